@@ -1,0 +1,7 @@
+#include "base/release.h"
+
+namespace tunerd {
+
+const char* Release() { return TUNERD_RELEASE; }
+
+}  // namespace tunerd

@@ -1,0 +1,1 @@
+tunerd_add_folder(ctl)

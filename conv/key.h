@@ -1,0 +1,20 @@
+// Identities: texts that are equal exactly when the things are. Protobuf's own
+// bytes do not promise that.
+#pragma once
+
+#include <string>
+
+#include "tunerd/v1/entry.pb.h"
+
+namespace tunerd {
+
+// Of a canonical problem. Caches store this text: it must never change.
+std::string ProblemKey(const v1::Problem& problem);
+
+// Of a device model, cuDNN version and canonical problem together.
+std::string FullKey(const v1::Key& key);
+
+// Of a kernel, within one key. Caches store this text too.
+std::string ChoiceKey(const v1::Choice& choice);
+
+}  // namespace tunerd

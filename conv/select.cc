@@ -1,0 +1,102 @@
+#include "conv/select.h"
+
+#include "conv/problem.h"
+
+namespace tunerd {
+namespace {
+
+bool Bars(const v1::Denial& denial, const v1::Key& key,
+          const v1::Choice& choice) {
+  const v1::Problem& problem = key.problem();
+  const int cudnn = key.cudnn().version();
+  const int64_t kernel = choice.has_algorithm() ? choice.algorithm().id()
+                                                : choice.engine().index();
+  return denial.api() == problem.api() && denial.pass() == problem.pass() &&
+         denial.kernel() == kernel &&
+         (denial.spatial_dims() == 0 ||
+          denial.spatial_dims() == SpatialDims(problem)) &&
+         cudnn >= denial.min_cudnn() &&
+         (denial.max_cudnn() == 0 || cudnn <= denial.max_cudnn());
+}
+
+v1::Denial DenyEngine23In3d(v1::Pass pass, int min_cudnn, int max_cudnn) {
+  v1::Denial denial;
+  denial.set_api(v1::API_GRAPH);
+  denial.set_pass(pass);
+  denial.set_kernel(23);
+  denial.set_spatial_dims(3);
+  denial.set_min_cudnn(min_cudnn);
+  denial.set_max_cudnn(max_cudnn);
+  denial.set_reason("gives wrong results; PyTorch blocks it too");
+  denial.set_built_in(true);
+  return denial;
+}
+
+}  // namespace
+
+bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
+          const v1::Constraints& constraints) {
+  const v1::Notes& notes = candidate.notes();
+  if (constraints.has_max_workspace_bytes() &&
+      candidate.workspace_bytes() > constraints.max_workspace_bytes()) {
+    return false;
+  }
+  if (constraints.deterministic() && notes.nondeterministic()) return false;
+  if (constraints.no_tf32() && notes.tf32()) return false;
+  return constraints.allow_f32_compute() ||
+         candidate.choice().compute_type() == problem.compute_type();
+}
+
+absl::Span<const v1::Denial> BuiltInDenials() {
+  static const auto& denials = *new std::vector<v1::Denial>{
+      DenyEngine23In3d(v1::PASS_DGRAD, 0, 0),
+      DenyEngine23In3d(v1::PASS_FWD, 90800, 91499)};
+  return denials;
+}
+
+absl::Status CheckDenial(const v1::Denial& denial) {
+  const int dims = denial.spatial_dims();
+  const struct {
+    bool holds;
+    const char* message;
+  } rules[] = {
+      {denial.api() != v1::API_UNSPECIFIED && v1::Api_IsValid(denial.api()),
+       "api: must be graph or legacy"},
+      {denial.pass() != v1::PASS_UNSPECIFIED && v1::Pass_IsValid(denial.pass()),
+       "pass: must be fwd, dgrad or wgrad"},
+      {denial.kernel() >= 0, "kernel: must not be negative"},
+      {dims == 0 || dims == 2 || dims == 3, "spatial_dims: must be 2 or 3"},
+      {denial.min_cudnn() >= 0, "min_cudnn: must not be negative"},
+      {denial.max_cudnn() == 0 || denial.max_cudnn() >= denial.min_cudnn(),
+       "max_cudnn: must not be below min_cudnn"},
+      {!denial.built_in(), "built_in: only tunerd's own denials have it"}};
+  for (const auto& [holds, message] : rules) {
+    if (!holds) return absl::InvalidArgumentError(message);
+  }
+  return absl::OkStatus();
+}
+
+const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
+                             absl::Span<const v1::Denial> denials) {
+  for (const auto list : {BuiltInDenials(), denials}) {
+    for (const v1::Denial& denial : list) {
+      if (Bars(denial, key, choice)) return &denial;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<const v1::Candidate*> Select(const v1::Entry& entry,
+                                         const v1::Constraints& constraints,
+                                         absl::Span<const v1::Denial> denials) {
+  std::vector<const v1::Candidate*> fitting;
+  for (const v1::Candidate& candidate : entry.ranking()) {
+    if (Fits(entry.key().problem(), candidate, constraints) &&
+        FindDenial(entry.key(), candidate.choice(), denials) == nullptr) {
+      fitting.push_back(&candidate);
+    }
+  }
+  return fitting;
+}
+
+}  // namespace tunerd

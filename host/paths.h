@@ -1,0 +1,37 @@
+// Where tunerd's sockets, caches and programs are. The environment's overrides
+// (TUNERD_SOCKET, TUNERD_DB) are the caller's business.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace tunerd {
+
+// /run/tunerd. Tests move it and /var/lib/tunerd under TUNERD_SYSTEM_ROOT.
+std::string SystemRuntimeDir();
+std::string SystemSocket(const std::string& uuid);
+std::string SystemDb();
+
+// The user's folder for sockets and logs, created if need be: local, mode 0700,
+// one for each Slurm job. PermissionDenied if someone else could write there.
+absl::StatusOr<std::string> UserRuntimeDir();
+absl::StatusOr<std::string> UserSocket(const std::string& uuid);
+
+struct UserDbChoice {
+  std::string path;    // Its folder may not exist yet.
+  std::string notice;  // For the user, if the usual place would not do.
+};
+// Under XDG_CACHE_HOME or ~/.cache, or on a local disk if that is not one.
+absl::StatusOr<UserDbChoice> UserDb();
+
+std::string AdminSocket(const std::string& socket);
+
+// The file that exists while the daemon on `socket` is drained.
+std::string DrainMarker(const std::string& socket);
+
+// One of tunerd's programs: beside the running program or in the bin/ beside
+// the running library's folder, else on PATH.
+absl::StatusOr<std::string> FindProgram(const std::string& name);
+
+}  // namespace tunerd

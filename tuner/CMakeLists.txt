@@ -1,0 +1,1 @@
+tunerd_library(protocol SOURCES protocol.cc DEPS tunerd_conv)
