@@ -1,3 +1,4 @@
 tunerd_library(conv
-  SOURCES key.cc names.cc problem.cc select.cc units.cc
+  SOURCES columns.cc csv.cc key.cc layer.cc names.cc problem.cc problem_list.cc select.cc
+          text.cc units.cc values.cc
   DEPS tunerd_base tunerd_proto)

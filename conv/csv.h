@@ -1,0 +1,43 @@
+// The syntax of CSV, whatever its cells mean.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace tunerd {
+
+// Reads RFC 4180's records, and what people type besides: spaces around cells,
+// lines that begin with #, and a tuple such as (3, 3) without quotes. A copy
+// reads on from the same place.
+class CsvReader {
+ public:
+  // `text` has "\n" line ends, and outlives the reader.
+  explicit CsvReader(absl::string_view text) : rest_(text) {}
+
+  // Skips blank lines and comments. False at the end of the text.
+  bool FindRecord();
+
+  // The line that is read next, from 1.
+  int line() const { return line_; }
+
+  void SkipLine();
+
+  // The record's trimmed cells. InvalidArgument names line and column.
+  absl::StatusOr<std::vector<std::string>> Read(char delimiter);
+
+ private:
+  absl::StatusOr<std::string> ReadCell(char delimiter);
+  absl::string_view Take(size_t size);
+
+  absl::string_view rest_;
+  int line_ = 1;
+};
+
+// `text` as a cell that CsvReader reads back. What a spreadsheet would run as a
+// formula gets an apostrophe in front, which CsvReader takes off.
+std::string CsvCell(absl::string_view text);
+
+}  // namespace tunerd

@@ -1,0 +1,232 @@
+#include "conv/problem_list.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "conv/csv.h"
+#include "conv/text.h"
+#include "conv/values.h"
+
+namespace tunerd {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+// Titles and notes may come before the header, but not without end.
+constexpr int kMaxTitleLines = 100;
+
+struct ListHeader {
+  int line = 0;
+  char delimiter = ',';
+  Cells headings;
+  std::vector<const Column*> columns;  // One a heading; null if it is unknown.
+
+  ptrdiff_t Known() const {
+    return std::ssize(columns) - std::ranges::count(columns, nullptr);
+  }
+
+  std::vector<absl::string_view> Missing() const {
+    std::vector<absl::string_view> missing;
+    for (const Column& column : Columns()) {
+      if (column.required && std::ranges::count(columns, &column) == 0) {
+        missing.emplace_back(column.name);
+      }
+    }
+    return missing;
+  }
+};
+
+absl::Status BadLine(int line, absl::string_view fault) {
+  return absl::InvalidArgumentError(absl::StrCat("line ", line, ": ", fault));
+}
+
+absl::Status BadCell(const ListHeader& header, int line, size_t index,
+                     absl::string_view fault) {
+  return absl::InvalidArgumentError(
+      absl::StrFormat("line %d, column %d (%s): %s", line, index + 1,
+                      header.columns[index]->name, fault));
+}
+
+// Reads up to the first record that has the required columns, under any
+// delimiter.
+absl::StatusOr<ListHeader> ReadListHeader(CsvReader& reader) {
+  ListHeader closest;
+  for (int i = 0; i < kMaxTitleLines && reader.FindRecord(); ++i) {
+    for (const char delimiter : {',', ';', '\t', '|'}) {
+      CsvReader after = reader;
+      ListHeader header = {reader.line(), delimiter,
+                           after.Read(delimiter).value_or(Cells())};
+      std::ranges::transform(header.headings,
+                             std::back_inserter(header.columns), FindColumn);
+      if (header.Missing().empty()) {
+        reader = after;
+        return header;
+      }
+      if (header.Known() > closest.Known()) closest = std::move(header);
+    }
+    reader.SkipLine();
+  }
+  if (closest.Known() >= 2) {
+    return BadLine(closest.line,
+                   absl::StrCat("the header lacks ",
+                                absl::StrJoin(closest.Missing(), ", ")));
+  }
+  return absl::InvalidArgumentError(
+      "found no header; a problem list begins with a line such as "
+      "dtype,input,out_channels,kernel");
+}
+
+absl::Status CheckHeadings(const ListHeader& header,
+                           const ListDefaults& defaults,
+                           std::vector<std::string>& warnings) {
+  Cells unknown;
+  for (size_t i = 0; i < header.columns.size(); ++i) {
+    const std::string& heading = header.headings[i];
+    if (header.columns[i] != nullptr) {
+      const auto first = static_cast<size_t>(
+          std::ranges::find(header.columns, header.columns[i]) -
+          header.columns.begin());
+      if (first == i) continue;
+      return BadCell(header, header.line, i,
+                     absl::StrFormat("repeats column %d; keep one", first + 1));
+    }
+    if (!heading.empty() &&
+        std::ranges::count(defaults.other_columns, heading) == 0) {
+      unknown.push_back(Quoted(heading));
+    }
+  }
+  if (!unknown.empty()) {
+    warnings.push_back(absl::StrFormat(
+        "line %d: ignoring the unknown column%s %s", header.line,
+        unknown.size() == 1 ? "" : "s", absl::StrJoin(unknown, ", ")));
+  }
+  return absl::OkStatus();
+}
+
+// An empty row, a comment that a spreadsheet has quoted, or the header of a
+// second list that was appended.
+bool HoldsNoLayer(const ListHeader& header, const Cells& cells) {
+  const int comments = absl::StartsWith(cells.front(), "#") ? 1 : 0;
+  return cells == header.headings ||
+         std::ranges::count(cells, "") + comments == std::ssize(cells);
+}
+
+// Drops a comment that follows the last column, and empty cells past it.
+void TrimRow(const ListHeader& header, Cells& cells) {
+  const size_t width = header.columns.size();
+  const Column* last = header.columns.back();
+  if (cells.size() >= width && last != nullptr && last != FindColumn("name")) {
+    if (const size_t hash = cells[width - 1].find('#');
+        hash != std::string::npos) {
+      cells[width - 1].resize(hash);
+      cells.resize(width);
+    }
+  }
+  if (cells.size() > width && absl::StartsWith(cells[width], "#")) {
+    cells.resize(width);
+  }
+  while (cells.size() > width && cells.back().empty()) cells.pop_back();
+}
+
+// Where commas do not separate cells, "3,0" is how many locales write 3.0.
+absl::StatusOr<std::string> ResolveDecimalComma(const Column& column,
+                                                const std::string& text) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(text, absl::MaxSplits(',', 1));
+  const auto& [whole, fraction] = parts;
+  if ((fraction != "0" && fraction != "00") || !ParseInteger(whole).ok() ||
+      column.name == absl::string_view("name")) {
+    return text;
+  }
+  if (absl::StrContains(column.name, "padding") && whole != "0" &&
+      fraction == "0") {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s may be one number or two; write %s or %sx0",
+                        Quoted(text), whole, whole));
+  }
+  return whole;
+}
+
+absl::StatusOr<std::vector<Case>> ParseRecord(const ListHeader& header,
+                                              int line, const Cells& cells,
+                                              const ListDefaults& defaults) {
+  const size_t width = header.columns.size();
+  if (cells.size() > width) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "line %d, column %d: %s is past the header's %d columns; put a cell "
+        "that holds '%c' in quotes",
+        line, cells.size(), Quoted(cells.back()), width, header.delimiter));
+  }
+  RowText row;
+  for (size_t i = 0; i < width; ++i) {
+    if (header.columns[i] == nullptr) continue;
+    // Any of the cells could be the one that was left out.
+    if (i >= cells.size()) {
+      return BadCell(header, line, i,
+                     absl::StrFormat("the row has %d of the header's %d cells; "
+                                     "an empty one needs its delimiter too",
+                                     cells.size(), width));
+    }
+    absl::StatusOr<std::string> text = cells[i];
+    if (header.delimiter != ',') {
+      text = ResolveDecimalComma(*header.columns[i], cells[i]);
+    }
+    if (!text.ok()) return BadCell(header, line, i, text.status().message());
+    row[header.columns[i]->name] = *std::move(text);
+  }
+  absl::StatusOr<std::vector<Case>> cases = ParseRow(row, defaults);
+  if (cases.ok()) return cases;
+  const std::pair<absl::string_view, absl::string_view> fault =
+      absl::StrSplit(cases.status().message(), absl::MaxSplits(": ", 1));
+  for (size_t i = 0; i < width; ++i) {
+    if (header.columns[i] != nullptr &&
+        header.columns[i]->name == fault.first) {
+      return BadCell(header, line, i, fault.second);
+    }
+  }
+  return BadLine(line, cases.status().message());
+}
+
+}  // namespace
+
+absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
+                                             const ListDefaults& defaults) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
+  CsvReader reader(text);
+  ASSIGN_OR_RETURN(const ListHeader header, ReadListHeader(reader));
+  ProblemList list;
+  RETURN_IF_ERROR(CheckHeadings(header, defaults, list.warnings));
+  while (reader.FindRecord()) {
+    const int line = reader.line();
+    ASSIGN_OR_RETURN(Cells cells, reader.Read(header.delimiter));
+    if (HoldsNoLayer(header, cells)) continue;
+    TrimRow(header, cells);
+    ASSIGN_OR_RETURN(std::vector<Case> cases,
+                     ParseRecord(header, line, cells, defaults));
+    std::ranges::move(cases, std::back_inserter(list.cases));
+  }
+  return list;
+}
+
+std::string FormatProblemList(absl::Span<const Case> cases) {
+  std::string text;
+  const auto add_line = [&text](const auto& cell_of) {
+    Cells cells;
+    std::ranges::transform(Columns(), std::back_inserter(cells), cell_of);
+    absl::StrAppend(&text, absl::StrJoin(cells, ","), "\n");
+  };
+  add_line([](const Column& column) { return column.name; });
+  for (const Case& c : cases) {
+    add_line(
+        [&](const Column& column) { return CsvCell(CellText(column.get(c))); });
+  }
+  return text;
+}
+
+}  // namespace tunerd
