@@ -1,0 +1,185 @@
+#include "dnn/engines.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace tunerd {
+namespace {
+
+// More than any release has of notes, or an engine of knobs.
+constexpr int64_t kMaxListed = 32;
+
+absl::StatusOr<Descriptor> BuildEngine(const Graph& graph, int64_t index) {
+  Descriptor engine(graph.descriptor.cudnn(), CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  engine.Nest(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph.descriptor})
+      .SetInt(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
+  if (graph.target.device) {
+    engine.Nest(CUDNN_ATTR_ENGINE_DEVICEPROP, {*graph.target.device});
+  }
+  RETURN_IF_ERROR(engine.Finalize("the engine"));
+  return engine;
+}
+
+absl::StatusOr<Descriptor> EngineOf(const Descriptor& config) {
+  ASSIGN_OR_RETURN(std::vector<Descriptor> engines,
+                   config.GetNested(CUDNN_ATTR_ENGINECFG_ENGINE,
+                                    CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1));
+  if (engines.empty()) return absl::InternalError("a configuration is empty");
+  return std::move(engines[0]);
+}
+
+absl::StatusOr<v1::Notes> EngineNotes(const Graph& graph,
+                                      const Descriptor& engine) {
+  // As int, since a newer cuDNN may know values that this build does not.
+  ASSIGN_OR_RETURN(const std::vector<int> numerical,
+                   engine.GetAll<int>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                      CUDNN_TYPE_NUMERICAL_NOTE, kMaxListed));
+  ASSIGN_OR_RETURN(const std::vector<int> behavior,
+                   engine.GetAll<int>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                      CUDNN_TYPE_BEHAVIOR_NOTE, kMaxListed));
+  const auto has = [](const std::vector<int>& notes, int note) {
+    return std::ranges::find(notes, note) != notes.end();
+  };
+  v1::Notes notes;
+  notes.set_nondeterministic(
+      has(numerical, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+  notes.set_tensor_core(has(numerical, CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+  notes.set_tf32(notes.tensor_core() && graph.dtype == v1::DATA_TYPE_F32);
+  notes.set_down_converts(
+      has(numerical, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+  notes.set_reduced_precision_reduction(
+      has(numerical, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
+  notes.set_fft(has(numerical, CUDNN_NUMERICAL_NOTE_FFT));
+  notes.set_winograd(has(numerical, CUDNN_NUMERICAL_NOTE_WINOGRAD));
+  notes.set_runtime_compiled(
+      has(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
+  return notes;
+}
+
+// Without knobs.
+absl::StatusOr<worker::Offer> OfferOf(const Graph& graph,
+                                      const Descriptor& engine) {
+  worker::Offer offer;
+  ASSIGN_OR_RETURN(*offer.mutable_notes(), EngineNotes(graph, engine));
+  ASSIGN_OR_RETURN(const int64_t index,
+                   engine.GetInt(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  offer.mutable_choice()->mutable_engine()->set_index(index);
+  offer.mutable_choice()->set_compute_type(graph.compute_type);
+  return offer;
+}
+
+absl::Status ReadKnobs(const Descriptor& config, v1::Engine& engine) {
+  ASSIGN_OR_RETURN(
+      const std::vector<Descriptor> choices,
+      config.GetNested(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                       CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, kMaxListed));
+  for (const Descriptor& choice : choices) {
+    ASSIGN_OR_RETURN(const int type,
+                     choice.Get<int>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE,
+                                     CUDNN_TYPE_KNOB_TYPE));
+    ASSIGN_OR_RETURN(const int64_t value,
+                     choice.GetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
+    v1::Knob& knob = *engine.add_knobs();
+    knob.set_type(type);
+    knob.set_value(value);
+  }
+  std::sort(
+      engine.mutable_knobs()->begin(), engine.mutable_knobs()->end(),
+      [](const v1::Knob& a, const v1::Knob& b) { return a.type() < b.type(); });
+  return absl::OkStatus();
+}
+
+absl::Status ReadKnobRanges(const Descriptor& engine, worker::Offer& offer) {
+  ASSIGN_OR_RETURN(
+      const std::vector<Descriptor> infos,
+      engine.GetNested(CUDNN_ATTR_ENGINE_KNOB_INFO,
+                       CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, kMaxListed));
+  for (const Descriptor& info : infos) {
+    ASSIGN_OR_RETURN(const int type, info.Get<int>(CUDNN_ATTR_KNOB_INFO_TYPE,
+                                                   CUDNN_TYPE_KNOB_TYPE));
+    ASSIGN_OR_RETURN(const int64_t min,
+                     info.GetInt(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE));
+    ASSIGN_OR_RETURN(const int64_t max,
+                     info.GetInt(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE));
+    ASSIGN_OR_RETURN(const int64_t step,
+                     info.GetInt(CUDNN_ATTR_KNOB_INFO_STRIDE));
+    worker::KnobRange& range = *offer.add_knobs();
+    range.set_type(type);
+    range.set_min(min);
+    range.set_max(max);
+    range.set_step(step);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<worker::Offer>> Suggest(
+    const Graph& graph, cudnnBackendHeurMode_t mode) {
+  Descriptor heuristic(graph.descriptor.cudnn(),
+                       CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristic.Nest(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph.descriptor})
+      .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+  if (graph.target.device) {
+    heuristic.Nest(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {*graph.target.device});
+  }
+  RETURN_IF_ERROR(heuristic.Finalize("the heuristic"));
+  ASSIGN_OR_RETURN(const int64_t count,
+                   heuristic.GetRaw(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
+  ASSIGN_OR_RETURN(
+      const std::vector<Descriptor> configs,
+      heuristic.GetNested(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                          CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count));
+  std::vector<worker::Offer> offers;
+  for (const Descriptor& config : configs) {
+    ASSIGN_OR_RETURN(const Descriptor engine, EngineOf(config));
+    ASSIGN_OR_RETURN(worker::Offer offer, OfferOf(graph, engine));
+    RETURN_IF_ERROR(
+        ReadKnobs(config, *offer.mutable_choice()->mutable_engine()));
+    offers.push_back(std::move(offer));
+  }
+  return offers;
+}
+
+absl::StatusOr<std::vector<worker::Offer>> ListEngines(const Graph& graph) {
+  ASSIGN_OR_RETURN(
+      const int64_t count,
+      graph.descriptor.GetInt(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT));
+  std::vector<worker::Offer> offers;
+  for (int64_t index = 0; index < count; ++index) {
+    const absl::StatusOr<Descriptor> engine = BuildEngine(graph, index);
+    if (!engine.ok()) continue;
+    absl::StatusOr<worker::Offer> offer = OfferOf(graph, *engine);
+    if (offer.ok() && ReadKnobRanges(*engine, *offer).ok()) {
+      offers.push_back(*std::move(offer));
+    }
+  }
+  return offers;
+}
+
+absl::Status Configure(const Graph& graph, const v1::Engine& engine,
+                       Descriptor& config) {
+  ASSIGN_OR_RETURN(const Descriptor built, BuildEngine(graph, engine.index()));
+  std::vector<Descriptor> knobs;
+  for (const v1::Knob& knob : engine.knobs()) {
+    RETURN_IF_ERROR(
+        knobs.emplace_back(config.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+            .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
+                 knob.type())
+            .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
+            .Finalize("a knob"));
+  }
+  return config.Nest(CUDNN_ATTR_ENGINECFG_ENGINE, {built})
+      .Nest(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
+      .Finalize("the engine's configuration");
+}
+
+absl::StatusOr<v1::Notes> ReadNotes(const Graph& graph,
+                                    const Descriptor& config) {
+  ASSIGN_OR_RETURN(const Descriptor engine, EngineOf(config));
+  return EngineNotes(graph, engine);
+}
+
+}  // namespace tunerd

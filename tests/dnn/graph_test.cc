@@ -1,0 +1,109 @@
+#include "dnn/graph.h"
+
+#include <set>
+
+#include "conv/key.h"
+#include "dnn/engines.h"
+#include "dnn/plan.h"
+#include "tests/dnn/offline.h"
+#include "tests/support/support.h"
+
+namespace tunerd {
+namespace {
+
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+Graph OfflineGraph(const v1::Problem& problem) {
+  return BuildGraph(TestCudnn(), OfflineTarget(), problem,
+                    problem.compute_type())
+      .value();
+}
+
+class AnyProblem
+    : public testing::TestWithParam<std::tuple<const char*, const char*>> {
+ protected:
+  const v1::Problem problem_ = CanonicalProblem(absl::StrCat(
+      "pass: ", std::get<0>(GetParam()), " ", std::get<1>(GetParam())));
+};
+
+TEST_P(AnyProblem, HasASuggestionThatRebuildsFromItsEngineAndKnobs) {
+  const Graph graph = OfflineGraph(problem_);
+  ASSERT_OK_AND_ASSIGN(const auto offers,
+                       Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
+  int built = 0;
+  for (const worker::Offer& offer : offers) {
+    if (offer.notes().runtime_compiled()) continue;
+    Descriptor config(TestCudnn(), CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    ASSERT_OK(Configure(graph, offer.choice().engine(), config))
+        << ChoiceKey(offer.choice());
+    EXPECT_THAT(ReadNotes(graph, config).value(), EqualsProto(offer.notes()));
+    built += BuildPlan(graph.target, config).ok() ? 1 : 0;
+  }
+  EXPECT_GT(built, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Graph, AnyProblem,
+    testing::Combine(
+        testing::Values("PASS_FWD", "PASS_DGRAD", "PASS_WGRAD"),
+        testing::Values(
+            "dtype: DATA_TYPE_F32 x { dims: [4, 32, 500] } "
+            "w { dims: [64, 32, 7] } dilation: 3",
+            "dtype: DATA_TYPE_BF16 layout: LAYOUT_NHWC stride: 2 pad_before: 1 "
+            "x { dims: [8, 64, 28, 28] } w { dims: [64, 16, 3, 3] }",
+            "dtype: DATA_TYPE_F16 x { dims: [2, 8, 9, 10, 11] } "
+            "w { dims: [16, 8, 3, 3, 3] }",
+            "dtype: DATA_TYPE_F64 x { dims: [2, 3, 16, 16] } "
+            "w { dims: [5, 3, 3, 3] }")));
+
+TEST(Engines, ListEveryEngineThatTheHeuristicNamesWithItsKnobs) {
+  const Graph graph = OfflineGraph(SampleProblem());
+  ASSERT_OK_AND_ASSIGN(const auto engines, ListEngines(graph));
+  std::set<std::pair<int64_t, int>> knobs;
+  for (const worker::Offer& engine : engines) {
+    for (const worker::KnobRange& range : engine.knobs()) {
+      knobs.emplace(engine.choice().engine().index(), range.type());
+    }
+  }
+  ASSERT_OK_AND_ASSIGN(const auto offers,
+                       Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
+  ASSERT_THAT(offers, Not(IsEmpty()));
+  for (const worker::Offer& offer : offers) {
+    const v1::Engine& engine = offer.choice().engine();
+    for (const v1::Knob& knob : engine.knobs()) {
+      EXPECT_TRUE(knobs.contains({engine.index(), knob.type()}))
+          << ChoiceKey(offer.choice());
+    }
+  }
+}
+
+TEST(Engines, MarkTensorCoresAsTf32ForF32DataAlone) {
+  v1::Problem problem = SampleProblem();
+  for (const v1::DataType dtype : {v1::DATA_TYPE_F32, v1::DATA_TYPE_F16}) {
+    problem.set_dtype(dtype);
+    ASSERT_OK_AND_ASSIGN(const auto engines,
+                         ListEngines(OfflineGraph(problem)));
+    int tensor_core = 0;
+    for (const worker::Offer& engine : engines) {
+      if (!engine.notes().tensor_core()) continue;
+      ++tensor_core;
+      EXPECT_EQ(engine.notes().tf32(), dtype == v1::DATA_TYPE_F32);
+    }
+    EXPECT_GT(tensor_core, 0);
+  }
+}
+
+TEST(Plans, AreRefusedForAnEngineThatDoesNotExist) {
+  v1::Engine engine;
+  engine.set_index(100000);
+  EXPECT_THAT(BuildPlan(OfflineGraph(SampleProblem()), engine),
+              Fails(absl::StatusCode::kUnimplemented, "engine"));
+}
+
+TEST(Plans, AreRefusedFromATextThatIsNoPlan) {
+  EXPECT_FALSE(LoadPlan(TestCudnn(), OfflineTarget(), "{}").ok());
+}
+
+}  // namespace
+}  // namespace tunerd

@@ -1,0 +1,24 @@
+#include "tests/dnn/offline.h"
+
+#include <fstream>
+#include <string>
+
+#include "tests/support/support.h"
+
+namespace tunerd {
+
+const Cudnn& TestCudnn() { return *Cudnn::Load(TUNERD_CUDNN_DIR).value(); }
+
+Target OfflineTarget() {
+  std::string json;
+  std::getline(
+      std::ifstream(SourcePath("tests/dnn/h200-device-properties.json")), json);
+  Descriptor device(TestCudnn(), CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  EXPECT_OK(device
+                .SetRaw(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+                        CUDNN_TYPE_CHAR, json.size() + 1, json.c_str())
+                .Finalize("the device"));
+  return {.device = device};
+}
+
+}  // namespace tunerd
