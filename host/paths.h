@@ -8,7 +8,8 @@
 
 namespace tunerd {
 
-// /run/tunerd. Tests move it and /var/lib/tunerd under TUNERD_SYSTEM_ROOT.
+// /run/tunerd. Tests move it, /var/lib/tunerd, and the user's fallback folders
+// in /tmp and /var/tmp under TUNERD_SYSTEM_ROOT.
 std::string SystemRuntimeDir();
 std::string SystemSocket(const std::string& uuid);
 std::string SystemDb();
@@ -16,7 +17,11 @@ std::string SystemDb();
 // The user's folder for sockets and logs, created if need be: local, mode 0700,
 // one for each Slurm job. PermissionDenied if someone else could write there.
 absl::StatusOr<std::string> UserRuntimeDir();
-absl::StatusOr<std::string> UserSocket(const std::string& uuid);
+// `device` is a UUID or "replay:FILE".
+absl::StatusOr<std::string> UserSocket(const std::string& device);
+
+// The absolute FILE of the device "replay:FILE"; empty for any other device.
+std::string ReplayFile(const std::string& device);
 
 struct UserDbChoice {
   std::string path;    // Its folder may not exist yet.

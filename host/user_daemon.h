@@ -6,8 +6,12 @@
 
 namespace tunerd {
 
-// Whether a process accepts connections on the Unix socket. Never blocks.
+// Whether a process listens on the Unix socket. Never blocks.
 bool IsListening(const std::string& socket);
+
+// Where the output of a daemon that EnsureUserDaemon started goes. Each call of
+// that moves a log of more than 1 MiB to "<log>.old".
+std::string UserDaemonLog(const std::string& socket);
 
 // Returns the socket of the user's own daemon for `device`, a UUID or
 // "replay:FILE", and starts that daemon if none listens there. Safe in a

@@ -1,0 +1,196 @@
+#include "host/gpus.h"
+
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "host/nvml.h"
+
+namespace tunerd {
+namespace {
+
+using NvmlText = std::array<char, nvml::kMaxText>;
+
+absl::StatusOr<Gpu> ReadGpu(const nvml::Session& nvml, nvml::Device device,
+                            unsigned index) {
+  NvmlText uuid = {};
+  RETURN_IF_ERROR(nvml.Check(nvml.uuid(device, uuid.data(), uuid.size()),
+                             absl::StrCat("the UUID of GPU ", index)));
+  NvmlText name = {};
+  const bool named =
+      nvml.name(device, name.data(), name.size()) == nvml::kSuccess;
+  return Gpu{.index = static_cast<int>(index),
+             .uuid = uuid.data(),
+             .name = named ? name.data() : "NVIDIA GPU"};
+}
+
+// The GPU itself, or in MIG mode those of its slices that this process may use.
+std::vector<nvml::Device> ComputeDevices(const nvml::Session& nvml,
+                                         nvml::Device gpu) {
+  unsigned mode = 0;
+  unsigned pending = 0;
+  if (nvml.mig_mode(gpu, &mode, &pending) != nvml::kSuccess ||
+      mode != nvml::kMigEnabled) {
+    return {gpu};
+  }
+  unsigned count = 0;
+  if (nvml.max_slices(gpu, &count) != nvml::kSuccess) return {};
+  std::vector<nvml::Device> slices;
+  for (unsigned i = 0; i < count; ++i) {
+    nvml::Device slice = nullptr;
+    if (nvml.slice(gpu, i, &slice) == nvml::kSuccess) slices.push_back(slice);
+  }
+  return slices;
+}
+
+absl::Status AppendGpu(const nvml::Session& nvml, unsigned index,
+                       std::vector<Gpu>& gpus) {
+  nvml::Device parent = nullptr;
+  const nvml::Result result = nvml.by_index(index, &parent);
+  if (result == nvml::kNoPermission) return absl::OkStatus();  // Another job's.
+  RETURN_IF_ERROR(nvml.Check(result, absl::StrCat("access to GPU ", index)));
+  for (nvml::Device device : ComputeDevices(nvml, parent)) {
+    ASSIGN_OR_RETURN(Gpu gpu, ReadGpu(nvml, device, index));
+    gpus.push_back(std::move(gpu));
+  }
+  return absl::OkStatus();
+}
+
+std::string DescribeGpus(const std::vector<Gpu>& gpus) {
+  return absl::StrJoin(gpus, ", ", [](std::string* out, const Gpu& gpu) {
+    absl::StrAppend(out, gpu.index, " = ", gpu.uuid, " (", gpu.name, ")");
+  });
+}
+
+bool ParseOrdinal(absl::string_view text, int& ordinal) {
+  return absl::SimpleAtoi(text, &ordinal) && ordinal >= 0;
+}
+
+absl::StatusOr<Gpu> PickGpu(const std::vector<Gpu>& gpus,
+                            absl::string_view device) {
+  if (gpus.empty()) {
+    return absl::NotFoundError(
+        "the NVIDIA driver shows no GPU; ask the scheduler for one, give a "
+        "container one with `--gpus all`, or in MIG mode create a slice");
+  }
+  int ordinal = 0;
+  const bool by_ordinal = ParseOrdinal(device, ordinal);
+  std::vector<Gpu> matches;
+  for (const Gpu& gpu : gpus) {
+    if (by_ordinal
+            ? gpu.index == ordinal
+            : !device.empty() && absl::StartsWithIgnoreCase(gpu.uuid, device)) {
+      matches.push_back(gpu);
+    }
+  }
+  if (matches.size() == 1) return matches.front();
+  const std::string quoted = absl::StrCat("\"", absl::CEscape(device), "\"");
+  if (matches.empty()) {
+    return absl::NotFoundError(absl::StrCat(
+        "there is no GPU ", quoted, "; choose from ", DescribeGpus(gpus)));
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("device ", quoted, " is ambiguous; give the UUID of one of ",
+                   DescribeGpus(matches)));
+}
+
+// Empty where the driver will not say, as in some containers.
+std::vector<int> ComputePids(const nvml::Session& nvml, nvml::Device device) {
+  std::vector<nvml::Process> processes(64);
+  auto count = static_cast<unsigned>(processes.size());
+  nvml::Result result = nvml.processes(device, &count, processes.data());
+  if (result == nvml::kInsufficientSize) {
+    count *= 2;  // More may start meanwhile.
+    processes.resize(count);
+    result = nvml.processes(device, &count, processes.data());
+  }
+  if (result != nvml::kSuccess) return {};
+  std::vector<int> pids(count);
+  for (unsigned i = 0; i < count; ++i) {
+    pids[i] = static_cast<int>(processes[i].pid);
+  }
+  return pids;
+}
+
+}  // namespace
+
+absl::StatusOr<Driver> FindDriver() {
+  ASSIGN_OR_RETURN(const auto nvml, nvml::Session::Open());
+  NvmlText version = {};
+  RETURN_IF_ERROR(nvml->Check(
+      nvml->driver_version(version.data(), version.size()), "its version"));
+  Driver driver = {.version = version.data()};
+  if (nvml->cuda_version(&driver.cuda_version) != nvml::kSuccess) {
+    driver.cuda_version = 0;
+  }
+  return driver;
+}
+
+absl::StatusOr<std::vector<Gpu>> ListGpus() {
+  ASSIGN_OR_RETURN(const auto nvml, nvml::Session::Open());
+  unsigned count = 0;
+  RETURN_IF_ERROR(nvml->Check(nvml->count(&count), "the number of GPUs"));
+  std::vector<Gpu> gpus;
+  absl::Status fault;
+  for (unsigned i = 0; i < count; ++i) fault.Update(AppendGpu(*nvml, i, gpus));
+  // A GPU that has fallen off the bus must not take the others with it.
+  if (gpus.empty() && !fault.ok()) return fault;
+  return gpus;
+}
+
+absl::StatusOr<Gpu> FindGpu(absl::string_view device) {
+  ASSIGN_OR_RETURN(const std::vector<Gpu> gpus, ListGpus());
+  return PickGpu(gpus, device);
+}
+
+absl::StatusOr<Gpu> FindVisibleGpu(absl::string_view device) {
+  ASSIGN_OR_RETURN(const std::vector<Gpu> gpus, ListGpus());
+  const char* variable = std::getenv("CUDA_VISIBLE_DEVICES");
+  int ordinal = 0;
+  if (variable == nullptr || gpus.empty() || !ParseOrdinal(device, ordinal)) {
+    return PickGpu(gpus, device);
+  }
+  const std::string setting =
+      absl::StrCat("CUDA_VISIBLE_DEVICES=\"", absl::CEscape(variable), "\"");
+  // As in CUDA, an entry that names no GPU hides all that follow it.
+  int visible = 0;
+  for (const absl::string_view entry :
+       absl::StrSplit(variable, ',', absl::SkipWhitespace())) {
+    absl::StatusOr<Gpu> gpu = PickGpu(gpus, absl::StripAsciiWhitespace(entry));
+    if (!gpu.ok()) return Annotate(gpu.status(), setting);
+    if (visible++ == ordinal) return gpu;
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "there is no GPU ", ordinal, " among the ", visible, " that ", setting,
+      " leaves visible; change it, or give the UUID of one of ",
+      DescribeGpus(gpus)));
+}
+
+absl::StatusOr<GpuActivity> ReadActivity(const std::string& uuid) {
+  ASSIGN_OR_RETURN(const auto nvml, nvml::Session::Open());
+  nvml::Device device = nullptr;
+  const nvml::Result result = nvml->by_uuid(uuid.c_str(), &device);
+  if (result == nvml::kNotFound) {
+    return absl::NotFoundError(absl::StrCat("there is no GPU ", uuid));
+  }
+  RETURN_IF_ERROR(nvml->Check(result, absl::StrCat("access to ", uuid)));
+
+  nvml::Memory memory = {};
+  int mode = 0;
+  return GpuActivity{
+      .pids = ComputePids(*nvml, device),
+      .free_bytes = nvml->memory(device, &memory) == nvml::kSuccess
+                        ? memory.free
+                        : std::numeric_limits<uint64_t>::max(),
+      .exclusive = nvml->compute_mode(device, &mode) == nvml::kSuccess &&
+                   mode == nvml::kComputeExclusiveProcess};
+}
+
+}  // namespace tunerd
