@@ -15,8 +15,10 @@ namespace tunerd {
 // a forked child must neither use nor destroy its parent's.
 //
 // It connects at the first call, and again at once after a restart of the
-// daemon. Statuses are the daemon's; Unavailable, naming the socket and the
-// cause, if nothing listens; DeadlineExceeded after `timeout`.
+// daemon: a call that finds the old connection dead is sent once more, except
+// Tune and the admin calls, which always connect afresh. Statuses are the
+// daemon's; Unavailable, naming the socket and the cause, if nothing listens;
+// DeadlineExceeded after `timeout`.
 class Connection {
  public:
   // `socket` is the client socket's path.
