@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# What the commands of ./dev share.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+build=$(realpath -m "${TUNERD_BUILD_DIR:-$root/build}")
+
+# shellcheck source=scripts/packages.sh
+source "$root/scripts/packages.sh"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+  printf 'dev: %s\n' "$*" >&2
+  exit 1
+}
+
+wrong_usage() {
+  printf 'dev: %s; see ./dev help\n' "$*" >&2
+  exit 2
+}
+
+# How many compilers to run: one a core, and each may need 2 GiB.
+jobs_count() {
+  local cores by_memory
+  cores=$(nproc)
+  by_memory=$(awk '/^MemTotal:/ { print int($2 / 2097152) + 1 }' /proc/meminfo)
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < by_memory ? cores : by_memory))}"
+}
+
+# configure [CMAKE-OPTION...] sets up $build, quietly unless it fails.
+configure() {
+  mkdir -p "$build"
+  if ! cmake -S "$root" -B "$build" -G Ninja "$@" >"$build/configure.log" 2>&1; then
+    cat "$build/configure.log" >&2
+    fail "CMake could not configure $build"
+  fi
+}
+
+# Repeats what CMake left out and how to get it, where it will be seen.
+report_skipped() {
+  sed -n 's/^-- \(Skipping .*\)/==> \1/p' "$build/configure.log" >&2
+}
