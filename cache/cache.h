@@ -65,7 +65,8 @@ class Cache {
   // What the owner should know now, such as that a file was set aside.
   std::vector<std::string> Warnings() const;
 
-  // All that answering one query needs, from one snapshot.
+  // All that answering one query needs, from one snapshot. DataLoss if the
+  // key's entry cannot be parsed, which a Put mends.
   struct Found {
     std::optional<v1::Entry> entry;
     std::optional<v1::Pin> pin;
@@ -84,9 +85,13 @@ class Cache {
   // commit. The key keeps its place in listings and its count of hits.
   absl::Status Put(const v1::Entry& entry, absl::Span<const v1::Plan> plans);
 
+  // Puts each entry, with no plans, in one commit: all of them or none.
+  absl::Status PutAll(absl::Span<const v1::Entry> entries);
+
   // Up to `limit` matching entries after `cursor`, which starts at 0, in the
   // order in which their keys were first stored. A bad filter is
-  // InvalidArgument, here and in Clear.
+  // InvalidArgument, here and in Clear. An entry that cannot be parsed is left
+  // out, with a warning.
   absl::StatusOr<Page> List(const v1::Filter& filter, int64_t cursor,
                             int limit);
 

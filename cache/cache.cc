@@ -1,0 +1,239 @@
+#include "cache/cache.h"
+
+#include "cache/columns.h"
+#include "cache/database.h"
+#include "cache/entries.h"
+#include "cache/rules.h"
+
+namespace tunerd {
+namespace {
+
+using sql::Connection;
+
+absl::Status CheckPages(Connection& db) {
+  sql::Rows rows = db.Query("PRAGMA integrity_check(1)");
+  if (rows.Next() && rows.Bytes(0) != "ok") {
+    // The finding is the last line, below one that names the database.
+    const absl::string_view text = rows.Bytes(0);
+    return sql::Corruption(text.substr(text.rfind('\n') + 1));
+  }
+  return rows.status();
+}
+
+}  // namespace
+
+class Cache::Impl {
+ public:
+  Impl(std::unique_ptr<Database> database, const Options& options)
+      : database_(std::move(database)), options_(options) {}
+
+  Database& database() { return *database_; }
+  absl::Time Now() const { return options_.clock->Now(); }
+
+  auto WarnOfDamage() {
+    return [this](const absl::Status& why) { database_->Warn(why.message()); };
+  }
+
+  // Gives each of the entries the same plans.
+  absl::Status Put(absl::Span<const v1::Entry> all,
+                   absl::Span<const v1::Plan> plans) {
+    return database_->Write([&](Connection& db) {
+      const absl::Time now = Now();
+      absl::flat_hash_set<int64_t> fresh;
+      for (const v1::Entry& entry : all) {
+        ASSIGN_OR_RETURN(const int64_t id, entries::Put(db, entry, plans, now));
+        fresh.insert(id);
+        RETURN_IF_ERROR(db.Run("DELETE FROM claims WHERE " TUNERD_KEY_MATCHES,
+                               KeyValues(entry.key())));
+      }
+      return entries::Evict(db, options_.max_bytes, fresh);
+    });
+  }
+
+ private:
+  const std::unique_ptr<Database> database_;
+  const Options options_;
+};
+
+absl::StatusOr<std::unique_ptr<Cache>> Cache::Open(const std::string& path,
+                                                   const Options& options) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
+                   Database::Open(path, options, CacheMigrations()));
+  return std::unique_ptr<Cache>(
+      new Cache(std::make_unique<Impl>(std::move(database), options)));
+}
+
+Cache::Cache(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Cache::~Cache() = default;
+
+const std::string& Cache::path() const { return impl_->database().path(); }
+
+std::vector<std::string> Cache::Warnings() const {
+  return impl_->database().Warnings();
+}
+
+absl::StatusOr<Cache::Found> Cache::Find(const v1::Key& key) {
+  return impl_->database().Read([&](Connection& db) -> absl::StatusOr<Found> {
+    Found found;
+    ASSIGN_OR_RETURN(found.entry, entries::Find(db, key));
+    ASSIGN_OR_RETURN(found.pin, rules::FindPin(db, key));
+    ASSIGN_OR_RETURN(found.denials, rules::FindDenials(db, key.problem()));
+    return found;
+  });
+}
+
+absl::StatusOr<std::vector<v1::Key>> Cache::Relatives(const v1::Key& key) {
+  return impl_->database().Read(
+      [&](Connection& db) { return entries::Relatives(db, key); });
+}
+
+absl::StatusOr<std::vector<v1::Plan>> Cache::Plans(const v1::Key& key) {
+  return impl_->database().Read(
+      [&](Connection& db) { return entries::Plans(db, key); });
+}
+
+absl::Status Cache::Put(const v1::Entry& entry,
+                        absl::Span<const v1::Plan> plans) {
+  return impl_->Put({&entry, 1}, plans);
+}
+
+absl::Status Cache::PutAll(absl::Span<const v1::Entry> entries) {
+  return impl_->Put(entries, {});
+}
+
+absl::StatusOr<Cache::Page> Cache::List(const v1::Filter& filter,
+                                        int64_t cursor, int limit) {
+  if (cursor < 0) return absl::InvalidArgumentError("cursor: is negative");
+  if (limit <= 0) return absl::InvalidArgumentError("limit: must be positive");
+  ASSIGN_OR_RETURN(const Condition matches, ToCondition(filter, impl_->Now()));
+  return impl_->database().Read([&](Connection& db) {
+    return entries::List(db, matches, cursor, limit, impl_->WarnOfDamage());
+  });
+}
+
+absl::StatusOr<uint64_t> Cache::Clear(const v1::ClearRequest& request) {
+  ASSIGN_OR_RETURN(const Condition matches,
+                   ToCondition(request.filter(), impl_->Now()));
+  if (matches.values.empty() && !request.all()) {
+    return absl::InvalidArgumentError(
+        "filter: is empty; set all to clear every entry");
+  }
+  const auto clear = [&](Connection& db) -> absl::StatusOr<uint64_t> {
+    if (request.rules() && !request.dry_run()) {
+      RETURN_IF_ERROR(rules::ClearPins(db, matches));
+      if (request.all()) RETURN_IF_ERROR(rules::ClearDenials(db));
+    }
+    return entries::Clear(db, matches, request.dry_run());
+  };
+  Database& database = impl_->database();
+  return request.dry_run() ? database.Read(clear) : database.Write(clear);
+}
+
+absl::StatusOr<uint64_t> Cache::Count() {
+  return impl_->database().Read(&entries::Count);
+}
+
+absl::StatusOr<bool> Cache::Claim(const v1::Key& key, const std::string& owner,
+                                  absl::Duration ttl) {
+  return impl_->database().Write([&](Connection& db) -> absl::StatusOr<bool> {
+    const absl::Time now = impl_->Now();
+    RETURN_IF_ERROR(
+        db.Run("DELETE FROM claims WHERE expires_at <= ?", {UnixSeconds(now)}));
+    RETURN_IF_ERROR(db.Run("INSERT INTO claims (" TUNERD_KEY_COLUMNS
+                           ", owner, expires_at) VALUES (" TUNERD_KEY_PARAMETERS
+                           ", ?7, ?8) ON CONFLICT DO UPDATE SET expires_at = ?8"
+                           " WHERE owner = ?7",
+                           KeyValues(key, {owner, UnixSeconds(now + ttl)})));
+    return db.changes() > 0;
+  });
+}
+
+absl::Status Cache::Release(const v1::Key& key, const std::string& owner) {
+  return impl_->database().Write([&](Connection& db) {
+    return db.Run("DELETE FROM claims WHERE " TUNERD_KEY_MATCHES
+                  " AND owner = ?7",
+                  KeyValues(key, {owner}));
+  });
+}
+
+absl::Status Cache::AddUsage(absl::Span<const Usage> usage) {
+  if (usage.empty()) return absl::OkStatus();
+  return impl_->database().Write([&](Connection& db) {
+    const absl::Time now = impl_->Now();
+    for (const Usage& one : usage) {
+      RETURN_IF_ERROR(entries::AddUsage(db, one, now));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<v1::Key>> Cache::Improvable(
+    const v1::DeviceModel& device, int limit) {
+  return impl_->database().Read([&](Connection& db) {
+    return entries::Improvable(db, device, limit, impl_->WarnOfDamage());
+  });
+}
+
+absl::StatusOr<std::vector<v1::Pin>> Cache::Pins() {
+  return impl_->database().Read(&rules::Pins);
+}
+
+absl::Status Cache::PutPin(const v1::Pin& pin) {
+  return impl_->database().Write(
+      [&](Connection& db) { return rules::PutPin(db, pin, impl_->Now()); });
+}
+
+absl::Status Cache::RemovePin(const v1::Key& key) {
+  return impl_->database().Write(
+      [&](Connection& db) { return rules::RemovePin(db, key); });
+}
+
+absl::StatusOr<std::vector<v1::Denial>> Cache::Denials() {
+  return impl_->database().Read(&rules::Denials);
+}
+
+absl::Status Cache::PutDenial(const v1::Denial& denial) {
+  return impl_->database().Write(
+      [&](Connection& db) { return rules::PutDenial(db, denial); });
+}
+
+absl::Status Cache::RemoveDenial(const v1::Denial& denial) {
+  return impl_->database().Write(
+      [&](Connection& db) { return rules::RemoveDenial(db, denial); });
+}
+
+absl::StatusOr<std::optional<std::string>> Cache::Fact(
+    const std::string& name) {
+  return impl_->database().Read(
+      [&](Connection& db) -> absl::StatusOr<std::optional<std::string>> {
+        sql::Rows rows =
+            db.Query("SELECT value FROM facts WHERE name = ?", {name});
+        if (rows.Next()) return std::string(rows.Bytes(0));
+        RETURN_IF_ERROR(rows.status());
+        return std::nullopt;
+      });
+}
+
+absl::Status Cache::PutFact(const std::string& name, const std::string& bytes) {
+  return impl_->database().Write([&](Connection& db) {
+    return db.Run("REPLACE INTO facts (name, value) VALUES (?, ?)",
+                  {name, sql::Blob{bytes}});
+  });
+}
+
+absl::Status Cache::CheckIntegrity() {
+  absl::Status pages;
+  return impl_->database().Read([&](Connection& db) {
+    // A second run is on the new file, and the verdict is on the old.
+    if (!pages.ok()) return Annotate(pages, "set aside as corrupt");
+    if (absl::Status checked = CheckPages(db); !checked.ok()) {
+      if (sql::IsCorruption(checked)) pages = checked;
+      return checked;
+    }
+    RETURN_IF_ERROR(entries::CheckAll(db));
+    RETURN_IF_ERROR(rules::Pins(db).status());
+    return rules::Denials(db).status();
+  });
+}
+
+}  // namespace tunerd
