@@ -6,7 +6,7 @@
 
 #include <fcntl.h>
 
-#include <optional>
+#include <mutex>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -30,16 +30,6 @@ namespace {
 
 constexpr int kMaxReplyBytes = 256 << 20;
 
-// Keeps gRPC initialized, so that it does not stop and restart its threads
-// between one connection and the next.
-class GrpcHold {
- public:
-  GrpcHold() { grpc_init(); }
-  GrpcHold(const GrpcHold&) = delete;
-  GrpcHold& operator=(const GrpcHold&) = delete;
-  ~GrpcHold() { grpc_shutdown(); }
-};
-
 // One connected socket. It is of no use once the daemon has hung up.
 struct Link {
   // gRPC takes over `fd`.
@@ -55,6 +45,21 @@ struct Link {
   std::unique_ptr<v1::Tuner::Stub> tuner;
 };
 
+absl::StatusOr<std::shared_ptr<Link>> Dial(const std::string& socket) {
+  const absl::StatusOr<UniqueFd> fd = ConnectUnix(socket);
+  const int copy = fd.ok() ? fcntl(fd->get(), F_DUPFD_CLOEXEC, 0) : -1;
+  if (copy < 0) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach tunerd at ", socket, ": ",
+                     fd.ok() ? "too many open files" : fd.status().message()));
+  }
+  // gRPC starts only now, so a process without a daemon gets none of its
+  // threads. It is never shut down, which can block for ten seconds.
+  static std::once_flag started;
+  std::call_once(started, grpc_init);
+  return std::make_shared<Link>(copy);
+}
+
 using Attempt = absl::FunctionRef<grpc::Status(Link&, grpc::ClientContext&)>;
 
 // One call's socket and time limit, which span its attempts.
@@ -65,7 +70,11 @@ class CallScope {
         timeout_(timeout),
         deadline_(Clock::Steady().Now() + timeout) {}
 
-  const std::string& socket() const { return socket_; }
+  // For a call that must not be repeated, and so gets a link of its own.
+  absl::Status RunOnce(Attempt attempt) const {
+    ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, Dial(socket_));
+    return Run(*link, attempt);
+  }
 
   absl::Status Run(Link& link, Attempt attempt) const {
     grpc::ClientContext context;
@@ -135,16 +144,6 @@ class Connection::Impl {
     return scope.Run(*link, attempt);
   }
 
-  // For a call that must not be repeated, and so gets a link of its own.
-  absl::Status CallOnce(const CallScope& scope, Attempt attempt) {
-    std::shared_ptr<Link> link;
-    {
-      const absl::MutexLock lock(&mutex_);
-      ASSIGN_OR_RETURN(link, Dial(scope.socket()));
-    }
-    return scope.Run(*link, attempt);
-  }
-
   template <typename Request, typename Response>
   absl::StatusOr<Response> Ask(
       grpc::Status (v1::Tuner::Stub::*method)(grpc::ClientContext*,
@@ -164,12 +163,11 @@ class Connection::Impl {
                                               const Request&, Response*),
       const Request& request, absl::Duration timeout) {
     Response response;
-    RETURN_IF_ERROR(CallOnce({AdminSocket(socket_), timeout},
-                             [&](Link& link, grpc::ClientContext& context) {
-                               v1::Admin::Stub admin(link.channel);
-                               return (admin.*method)(&context, request,
-                                                      &response);
-                             }));
+    RETURN_IF_ERROR(CallScope(AdminSocket(socket_), timeout)
+                        .RunOnce([&](Link& link, grpc::ClientContext& context) {
+                          v1::Admin::Stub admin(link.channel);
+                          return (admin.*method)(&context, request, &response);
+                        }));
     return response;
   }
 
@@ -190,24 +188,8 @@ class Connection::Impl {
     return standing_;
   }
 
-  absl::StatusOr<std::shared_ptr<Link>> Dial(const std::string& socket)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const absl::StatusOr<UniqueFd> fd = ConnectUnix(socket);
-    const int copy = fd.ok() ? fcntl(fd->get(), F_DUPFD_CLOEXEC, 0) : -1;
-    if (copy < 0) {
-      return absl::UnavailableError(absl::StrCat(
-          "cannot reach tunerd at ", socket, ": ",
-          fd.ok() ? "too many open files" : fd.status().message()));
-    }
-    // Not before now: without a daemon, the process gets none of gRPC's
-    // threads.
-    if (!grpc_) grpc_.emplace();
-    return std::make_shared<Link>(copy);
-  }
-
   const std::string socket_;
   absl::Mutex mutex_;
-  std::optional<GrpcHold> grpc_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Link> standing_ ABSL_GUARDED_BY(mutex_);
 };
 
@@ -238,8 +220,8 @@ absl::StatusOr<v1::DecideResponse> Connection::Decide(
 absl::Status Connection::Tune(
     const v1::TuneRequest& request, absl::Duration timeout,
     const std::function<void(const v1::TuneResponse&)>& report) {
-  return impl_->CallOnce(
-      {socket(), timeout}, [&](Link& link, grpc::ClientContext& context) {
+  return CallScope(socket(), timeout)
+      .RunOnce([&](Link& link, grpc::ClientContext& context) {
         const auto stream = link.tuner->Tune(&context, request);
         for (v1::TuneResponse step; stream->Read(&step);) report(step);
         return stream->Finish();
