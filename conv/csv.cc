@@ -27,10 +27,19 @@ size_t TupleLength(absl::string_view text) {
 
 }  // namespace
 
-bool CsvReader::FindRecord() {
+bool IsCsvComment(absl::string_view text) {
+  for (const char* error :
+       {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!"}) {
+    if (absl::StartsWith(text, error)) return false;
+  }
+  return absl::StartsWith(text, "#");
+}
+
+bool CsvReader::FindRecord(bool want_comments) {
   for (; !rest_.empty(); SkipLine()) {
     const absl::string_view line = Trimmed(rest_.substr(0, rest_.find('\n')));
-    if (!line.empty() && line.front() != '#') return true;
+    if (line.empty() || absl::StartsWith(line, "```")) continue;
+    if (want_comments || !IsCsvComment(line)) return true;
   }
   return false;
 }
@@ -92,7 +101,7 @@ absl::string_view CsvReader::Take(size_t size) {
 std::string CsvCell(absl::string_view text) {
   std::string cell = absl::StrCat(LooksLikeFormula(text) ? "'" : "", text);
   // Some spreadsheets split at semicolons and tabs, whatever the file uses.
-  if (cell.find_first_of(",;\t\"\r\n#([") == cell.npos) return cell;
+  if (cell.find_first_of(",;\t\"\r\n#([`") == cell.npos) return cell;
   return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
 }
 

@@ -17,8 +17,9 @@ class CsvReader {
   // `text` has "\n" line ends, and outlives the reader.
   explicit CsvReader(absl::string_view text) : rest_(text) {}
 
-  // Skips blank lines and comments. False at the end of the text.
-  bool FindRecord();
+  // Skips blank lines, Markdown's code fences and, unless they are wanted,
+  // comments. False at the end of the text.
+  bool FindRecord(bool want_comments = false);
 
   // The line that is read next, from 1.
   int line() const { return line_; }
@@ -35,6 +36,9 @@ class CsvReader {
   absl::string_view rest_;
   int line_ = 1;
 };
+
+// Whether `text` begins with #, and is not a spreadsheet's error such as #N/A.
+bool IsCsvComment(absl::string_view text);
 
 // `text` as a cell that CsvReader reads back. What a spreadsheet would run as a
 // formula gets an apostrophe in front, which CsvReader takes off.

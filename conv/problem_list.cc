@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "conv/csv.h"
 #include "conv/text.h"
@@ -53,24 +54,38 @@ absl::Status BadCell(const ListHeader& header, int line, size_t index,
                       header.columns[index]->name, fault));
 }
 
-// Reads up to the first record that has the required columns, under any
-// delimiter.
+// The record at `reader` as a header, under the delimiter that gives most
+// sense.
+ListHeader TryListHeader(const CsvReader& reader) {
+  ListHeader best;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    ListHeader header = {reader.line(), delimiter,
+                         CsvReader(reader).Read(delimiter).value_or(Cells())};
+    for (const std::string& heading : header.headings) {
+      header.columns.push_back(FindColumn(absl::StripPrefix(heading, "#")));
+    }
+    if (header.Known() > best.Known()) best = std::move(header);
+  }
+  return best;
+}
+
+// Reads up to the end of the first record that has the required columns. NumPy
+// writes its header as a comment, and people head a column of numbers with #.
 absl::StatusOr<ListHeader> ReadListHeader(CsvReader& reader) {
+  const CsvReader start = reader;
   ListHeader closest;
-  for (int i = 0; i < kMaxTitleLines && reader.FindRecord(); ++i) {
-    for (const char delimiter : {',', ';', '\t', '|'}) {
-      CsvReader after = reader;
-      ListHeader header = {reader.line(), delimiter,
-                           after.Read(delimiter).value_or(Cells())};
-      std::ranges::transform(header.headings,
-                             std::back_inserter(header.columns), FindColumn);
+  for (const bool in_comments : {false, true}) {
+    reader = start;
+    for (int i = 0; i < kMaxTitleLines && reader.FindRecord(in_comments); ++i) {
+      ListHeader header = TryListHeader(reader);
       if (header.Missing().empty()) {
-        reader = after;
+        RETURN_IF_ERROR(reader.Read(header.delimiter).status());
         return header;
       }
       if (header.Known() > closest.Known()) closest = std::move(header);
+      reader.SkipLine();
     }
-    reader.SkipLine();
+    if (closest.Known() >= 2) break;
   }
   if (closest.Known() >= 2) {
     return BadLine(closest.line,
@@ -112,7 +127,7 @@ absl::Status CheckHeadings(const ListHeader& header,
 // An empty row, a comment that a spreadsheet has quoted, or the header of a
 // second list that was appended.
 bool HoldsNoLayer(const ListHeader& header, const Cells& cells) {
-  const int comments = absl::StartsWith(cells.front(), "#") ? 1 : 0;
+  const int comments = IsCsvComment(cells.front()) ? 1 : 0;
   return cells == header.headings ||
          std::ranges::count(cells, "") + comments == std::ssize(cells);
 }
@@ -123,12 +138,13 @@ void TrimRow(const ListHeader& header, Cells& cells) {
   const Column* last = header.columns.back();
   if (cells.size() >= width && last != nullptr && last != FindColumn("name")) {
     if (const size_t hash = cells[width - 1].find('#');
-        hash != std::string::npos) {
+        hash != std::string::npos &&
+        IsCsvComment(cells[width - 1].substr(hash))) {
       cells[width - 1].resize(hash);
       cells.resize(width);
     }
   }
-  if (cells.size() > width && absl::StartsWith(cells[width], "#")) {
+  if (cells.size() > width && IsCsvComment(cells[width])) {
     cells.resize(width);
   }
   while (cells.size() > width && cells.back().empty()) cells.pop_back();

@@ -2,6 +2,7 @@
 
 #include <iconv.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -84,9 +85,15 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   }
   const std::optional<std::string> text =
       Recode(std::string(bytes), GuessEncoding(bytes));
-  if (!text || text->find('\0') != std::string::npos) {
+  if (!text) {
     return absl::InvalidArgumentError(
         "this is not text, or is cut short; save it as CSV in UTF-8");
+  }
+  if (const auto zero = std::ranges::find(*text, '\0'); zero != text->end()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("line %d holds a zero byte, so this is not text; save "
+                        "it as CSV in UTF-8",
+                        std::count(text->begin(), zero, '\n') + 1));
   }
   // Files that were joined have a byte-order mark each. DOS ends one with ^Z.
   absl::string_view body = *text;

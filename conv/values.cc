@@ -42,16 +42,28 @@ absl::StatusOr<T> ParseWord(absl::string_view text,
                   absl::StrCat("is not one of ", absl::StrJoin(names, ", ")));
 }
 
-// Typography's and other scripts' signs as ASCII's.
+// Typography's signs, and the full-width forms of East Asian keyboards, as
+// ASCII's.
 std::string PlainSigns(absl::string_view text) {
-  return absl::StrReplaceAll(Trimmed(text), {{"×", "x"},
-                                             {"X", "x"},
-                                             {"*", "x"},
-                                             {"−", "-"},
-                                             {"’", "'"},
-                                             {"\u00A0", " "},
-                                             {"\u2009", " "},
-                                             {"\u202F", " "}});
+  std::string plain;
+  for (text = Trimmed(text); !text.empty();) {
+    const char* start = text.data();
+    const char32_t c = ConsumeCharacter(text);
+    if (c >= 0xFF01 && c <= 0xFF5E) {
+      plain += static_cast<char>(c - 0xFEE0);
+    } else {
+      plain.append(start, text.data());
+    }
+  }
+  return absl::StrReplaceAll(plain, {{"×", "x"},
+                                     {"X", "x"},
+                                     {"*", "x"},
+                                     {"−", "-"},
+                                     {"’", "'"},
+                                     {"\u00A0", " "},
+                                     {"\u2009", " "},
+                                     {"\u202F", " "},
+                                     {"\u3000", " "}});
 }
 
 // Whether `number` is digits with `mark` between the thousands.
