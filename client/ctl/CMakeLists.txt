@@ -1,0 +1,9 @@
+# All but main(), so that tests can link it.
+tunerd_library(ctl
+  SOURCES batches.cc case_flags.cc clear.cc command.cc console.cc cudnn_choice.cc daemons.cc
+          doctor.cc doctor_checks.cc doctor_command.cc
+          drain.cc dump.cc filter_flags.cc query.cc records.cc results.cc status.cc store.cc
+          tables.cc tune.cc
+  DEPS tunerd_cache tunerd_connection tunerd_conv tunerd_host CLI11::CLI11)
+
+tunerd_program(tunerctl INSTALL SOURCES main.cc DEPS tunerd_ctl)

@@ -1,0 +1,17 @@
+#include <csignal>
+
+#include "client/ctl/command.h"
+
+int main(int argc, char** argv) {
+  namespace ctl = tunerd::ctl;
+  // A reader that has gone then shows as a failed write, which ends a command.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::vector<std::unique_ptr<ctl::Command>> commands;
+  commands.push_back(ctl::MakeTuneCommand());
+  commands.push_back(ctl::MakeQueryCommand());
+  commands.push_back(ctl::MakeDumpCommand());
+  commands.push_back(ctl::MakeClearCommand());
+  commands.push_back(ctl::MakeStatusCommand());
+  commands.push_back(ctl::MakeDrainCommand());
+  return static_cast<int>(ctl::RunCommandLine(argc, argv, commands));
+}

@@ -1,0 +1,40 @@
+// The rows of tune, query and dump: a case and its answer.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/ctl/console.h"
+#include "client/ctl/records.h"
+#include "conv/columns.h"
+#include "tunerd/v1/tuner.pb.h"
+
+namespace tunerd::ctl {
+
+struct Answer {
+  v1::DeviceModel device;
+  v1::CudnnVersion cudnn;
+  v1::Decision decision;
+};
+
+// The baseline's time over the pick's, if both were timed.
+std::optional<double> Gain(const v1::Decision& decision);
+
+// The problem list's columns.
+Record CaseRecord(const Case& c);
+
+// The names of the fields that follow those in a row with an answer.
+std::vector<std::string> AnswerFields();
+
+// Writes each row as it comes, and keeps none.
+class ResultWriter {
+ public:
+  static std::unique_ptr<ResultWriter> Create(Format format, Console& out);
+
+  virtual ~ResultWriter() = default;
+  virtual void Write(const Case& c, const Answer& answer) = 0;
+};
+
+}  // namespace tunerd::ctl

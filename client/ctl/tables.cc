@@ -1,0 +1,186 @@
+#include "client/ctl/tables.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "conv/names.h"
+#include "conv/problem.h"
+#include "conv/text.h"
+#include "conv/units.h"
+
+namespace tunerd::ctl {
+namespace {
+
+constexpr size_t kTableWidth = 80;
+// Where the text of a row without figures begins.
+constexpr size_t kRemarkIndent = 18;
+
+// printf's widths count bytes, and "µs" has one more of those than columns.
+size_t Characters(absl::string_view text) {
+  size_t count = 0;
+  for (; !text.empty(); ++count) ConsumeCharacter(text);
+  return count;
+}
+
+std::string RightAligned(absl::string_view text, size_t width) {
+  return absl::StrCat(
+      std::string(width - std::min(width, Characters(text)), ' '), text);
+}
+
+// `lead`, then `text` broken after `joint`s into lines that fit the table.
+std::string Wrapped(std::string lead, absl::string_view text,
+                    absl::string_view joint, size_t indent) {
+  std::string lines;
+  std::string line = std::move(lead);
+  bool first = true;
+  for (const absl::string_view part : absl::StrSplit(Printable(text), joint)) {
+    if (!std::exchange(first, false)) {
+      absl::StrAppend(&line, joint);
+      if (Characters(line) + Characters(part) >= kTableWidth) {
+        absl::StrAppend(&lines, absl::StripTrailingAsciiWhitespace(line), "\n");
+        line.assign(indent, ' ');
+      }
+    }
+    absl::StrAppend(&line, part);
+  }
+  return absl::StrCat(lines, absl::StripTrailingAsciiWhitespace(line), "\n");
+}
+
+// One number where it stands for every axis.
+std::string ShortSizes(const Layer::Sizes& sizes) {
+  const bool alike = std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
+  return alike ? absl::StrCat(sizes[0]) : absl::StrJoin(sizes, "x");
+}
+
+// Writes a layer's heading, unless it is the one that the last row is under.
+void WriteLayerHeading(const Case& c, std::string& last, Console& out) {
+  std::string heading = DescribeLayer(c);
+  if (heading != last) out.Write(Wrapped("", heading, ", ", 4));
+  last = std::move(heading);
+}
+
+std::string Remarks(const v1::Decision& d) {
+  std::vector<std::string> remarks;
+  if (d.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
+    remarks.push_back("provisional (" + Name(d.provisional()) + ")");
+  }
+  if (d.prefer_heuristic()) remarks.emplace_back("the heuristic may be faster");
+  if (d.not_stored()) remarks.emplace_back("not stored");
+  if (d.f32_compute_substituted()) remarks.emplace_back("f32 in place of f16");
+  if (!d.message().empty()) remarks.push_back(d.message());
+  return absl::StrJoin(remarks, "; ");
+}
+
+class ResultTable : public ResultWriter {
+ public:
+  explicit ResultTable(Console& out) : out_(out) {}
+
+  void Write(const Case& c, const Answer& answer) override {
+    WriteSectionHeading(c, answer);
+    WriteLayerHeading(c, layer_, out_);
+    const v1::Decision& d = answer.decision;
+    const std::string lead = Lead(Name(c.layer.pass), Name(d.outcome()));
+    if (!d.has_pick()) {
+      const std::string& why =
+          d.message().empty() ? Name(d.miss_reason()) : d.message();
+      out_.Write(Wrapped(lead, why, " ", kRemarkIndent));
+      return;
+    }
+    const v1::Candidate& pick = d.pick();
+    const std::optional<double> gain = Gain(d);
+    out_.Write(Row(lead,
+                   pick.has_timing()
+                       ? FormatTime(absl::Microseconds(pick.timing().time_us()))
+                       : "-",
+                   gain ? absl::StrFormat("%.2fx", *gain) : "-",
+                   FormatBytes(pick.workspace_bytes()),
+                   FormatChoice(c.problem.pass(), pick.choice())));
+    if (const std::string remarks = Remarks(d); !remarks.empty()) {
+      out_.Write(Wrapped(Lead("", "") + "! ", remarks, " ", kRemarkIndent + 2));
+    }
+  }
+
+ private:
+  static std::string Lead(absl::string_view pass, absl::string_view outcome) {
+    return absl::StrFormat("  %-7s%-9s", pass, outcome);
+  }
+
+  static std::string Row(const std::string& lead, absl::string_view time,
+                         absl::string_view gain, absl::string_view workspace,
+                         absl::string_view choice) {
+    return absl::StrCat(lead, RightAligned(time, 7), RightAligned(gain, 8),
+                        RightAligned(workspace, 12), "  ", choice, "\n");
+  }
+
+  void WriteSectionHeading(const Case& c, const Answer& answer) {
+    std::string heading = absl::StrFormat(
+        "%s, cuDNN %s, %s API\n", Printable(answer.device.name()),
+        FormatCudnn(answer.cudnn), Name(c.problem.api()));
+    if (heading == section_) return;
+    out_.Write(absl::StrCat(
+        section_.empty() ? "" : "\n", heading,
+        Row(Lead("PASS", "OUTCOME"), "TIME", "GAIN", "WORKSPACE", "CHOICE")));
+    section_ = std::move(heading);
+    layer_.clear();
+  }
+
+  Console& out_;
+  std::string section_;
+  std::string layer_;
+};
+
+}  // namespace
+
+std::string DescribeLayer(const Case& c) {
+  const Layer& layer = c.layer;
+  std::string text = absl::StrCat(
+      c.name, c.name.empty() ? "" : ": ", Name(layer.dtype), " ",
+      Name(layer.layout), " ", absl::StrJoin(layer.input, "x"), " -> ",
+      layer.out_channels, ", kernel ", ShortSizes(layer.kernel));
+  const auto add = [&text](const char* column, const std::string& value,
+                           const char* usual) {
+    if (value != usual) absl::StrAppend(&text, ", ", column, " ", value);
+  };
+  add("stride", ShortSizes(layer.stride), "1");
+  add("padding", ShortSizes(layer.padding), "0");
+  add("dilation", ShortSizes(layer.dilation), "1");
+  add("groups", absl::StrCat(layer.groups), "1");
+  add("alignment", absl::StrCat(layer.alignment), "16");
+  if (layer.transposed) text += ", transposed";
+  add("output_padding", ShortSizes(layer.output_padding), "0");
+  add("mode", Name(layer.mode), "cross_correlation");
+  static const Column* const kRare[] = {
+      FindColumn("compute"), FindColumn("padding_after"),
+      FindColumn("tensor_strides"), FindColumn("tensor_alignments")};
+  for (const Column* column : kRare) {
+    add(column->name, CellText(column->get(c)), "");
+  }
+  return text;
+}
+
+std::unique_ptr<ResultWriter> MakeResultTable(Console& out) {
+  return std::make_unique<ResultTable>(out);
+}
+
+void WriteCaseTable(absl::Span<const Case> cases, Console& out) {
+  constexpr char kRow[] = "  %-7s%-14s%10s%10s  %s\n";
+  out.Write(absl::StrFormat(kRow, "PASS", "CUDNN CALL", "TENSORS", "GFLOP",
+                            "WRITES"));
+  std::string layer;
+  for (const Case& c : cases) {
+    const v1::Problem& p = c.problem;
+    WriteLayerHeading(c, layer, out);
+    out.Write(absl::StrFormat(
+        kRow, Name(c.layer.pass), Name(p.api()) + " " + Name(p.pass()),
+        FormatBytes(TensorBytes(p)), absl::StrFormat("%.2f", Flops(p) / 1e9),
+        absl::StrJoin(Output(p).dims(), "x")));
+  }
+}
+
+}  // namespace tunerd::ctl
