@@ -1,0 +1,256 @@
+#include "server/core.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "base/proto_time.h"
+#include "base/release.h"
+#include "base/status.h"
+#include "conv/key.h"
+#include "conv/names.h"
+#include "conv/problem.h"
+#include "conv/select.h"
+#include "host/files.h"
+#include "host/paths.h"
+#include "server/log.h"
+
+namespace tunerd {
+namespace {
+
+constexpr absl::Duration kFlushInterval = absl::Seconds(5);
+constexpr int kMaxPageSize = 500;
+// A killed process goes at once, unless the driver is stuck.
+constexpr absl::Duration kDrainTimeout = absl::Seconds(20);
+
+v1::Decision DrainedMiss() {
+  return MissDecision(v1::MISS_REASON_DRAINED,
+                      "the GPU is drained: no sweeps until that is lifted");
+}
+
+// The candidate of `lookup`'s ranking that `request` means.
+absl::StatusOr<v1::Candidate> CandidateToPin(const v1::Key& key,
+                                             const Lookup& lookup,
+                                             const v1::SetPinRequest& request) {
+  if (!lookup.entry || lookup.entry->ranking().empty()) {
+    return absl::NotFoundError(
+        "problem: no kernel has been verified for it; tune it first");
+  }
+  const auto& ranking = lookup.entry->ranking();
+  auto found = ranking.begin();
+  if (request.has_choice()) {
+    v1::Choice choice = request.choice();
+    if (choice.compute_type() == v1::DATA_TYPE_UNSPECIFIED) {
+      choice.set_compute_type(key.problem().compute_type());
+    }
+    found = std::find_if(found, ranking.end(), [&](const v1::Candidate& c) {
+      return ChoiceKey(c.choice()) == ChoiceKey(choice);
+    });
+  }
+  if (found == ranking.end()) {
+    return absl::InvalidArgumentError(
+        "choice: not in the entry's ranking, and so not verified");
+  }
+  if (const auto* denial = FindDenial(key, found->choice(), lookup.denials)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "choice: ", FormatChoice(key.problem().pass(), found->choice()),
+        " is denied: ", denial->reason()));
+  }
+  return *found;
+}
+
+}  // namespace
+
+Core::Core(DaemonOptions options, ServedDevice device,
+           std::unique_ptr<Cache> cache)
+    : options_(std::move(options)),
+      device_(std::move(device)),
+      started_(Clock::Steady().Now()),
+      store_(std::move(cache)),
+      worker_(options_.worker, device_, stats_),
+      queue_(options_.max_queue, [this] { worker_.Interrupt(); }),
+      room_(options_.max_waiting_calls) {}
+
+absl::StatusOr<std::unique_ptr<Core>> Core::Create(DaemonOptions options,
+                                                   ServedDevice device) {
+  ASSIGN_OR_RETURN(auto cache, Cache::Open(options.db, options.cache));
+  std::unique_ptr<Core> core(
+      new Core(std::move(options), std::move(device), std::move(cache)));
+  Core& c = *core;
+  ASSIGN_OR_RETURN(c.identity_, Identity::Learn(c.options_, c.device_,
+                                                c.store_.cache(), c.worker_));
+  c.front_desk_.emplace(Wait::Parts{c.store_, c.queue_, c.room_, c.stats_},
+                        *c.identity_);
+  ASSIGN_OR_RETURN(c.sweeper_,
+                   Sweeper::Create({c.options_, c.device_, *c.identity_,
+                                    c.store_, c.queue_, c.worker_, c.stats_}));
+  if (PathExists(DrainMarker(c.options_.socket))) {
+    c.queue_.Refuse(DrainedMiss());
+  }
+  return core;
+}
+
+Core::~Core() {
+  sweeper_.reset();
+  flusher_.reset();
+  store_.Flush();
+}
+
+void Core::Start() {
+  sweeper_->Start();
+  flusher_.emplace(kFlushInterval, [this] { store_.Flush(); });
+}
+
+void Core::Stop() {
+  absl::MutexLock lock(&drain_mutex_);
+  stopped_ = true;
+  sweeper_->Stop();
+}
+
+absl::StatusOr<v1::ListEntriesResponse> Core::ListEntries(
+    const v1::ListEntriesRequest& request) {
+  int64_t cursor = 0;
+  if (!request.page_token().empty() &&
+      (!absl::SimpleAtoi(request.page_token(), &cursor) || cursor < 0)) {
+    return absl::InvalidArgumentError("page_token: not from a previous page");
+  }
+  if (request.page_size() < 0) {
+    return absl::InvalidArgumentError("page_size: must not be negative");
+  }
+  const int size = request.page_size() == 0
+                       ? kMaxPageSize
+                       : std::min(request.page_size(), kMaxPageSize);
+  ASSIGN_OR_RETURN(Cache::Page page,
+                   store_.cache().List(request.filter(), cursor, size));
+  v1::ListEntriesResponse response;
+  for (v1::Entry& entry : page.entries) {
+    *response.add_entries() = std::move(entry);
+  }
+  if (page.next != 0) response.set_next_page_token(absl::StrCat(page.next));
+  return response;
+}
+
+absl::StatusOr<v1::ListRulesResponse> Core::ListRules() {
+  ASSIGN_OR_RETURN(const auto pins, store_.cache().Pins());
+  ASSIGN_OR_RETURN(const auto denials, store_.cache().Denials());
+  v1::ListRulesResponse response;
+  response.mutable_pins()->Add(pins.begin(), pins.end());
+  response.mutable_denials()->Add(BuiltInDenials().begin(),
+                                  BuiltInDenials().end());
+  response.mutable_denials()->Add(denials.begin(), denials.end());
+  return response;
+}
+
+v1::GetStatusResponse Core::GetStatus() {
+  v1::GetStatusResponse status;
+  status.set_version(Release());
+  status.set_pid(getpid());
+  *status.mutable_uptime() = ToProto(Clock::Steady().Now() - started_);
+  *status.mutable_device() = identity_->model();
+  status.set_uuid(device_.uuid);
+  status.set_driver_version(device_.driver_version);
+  status.set_replay_file(device_.replay_file);
+  for (v1::CudnnLibrary& library : identity_->Libraries()) {
+    *status.add_cudnns() = std::move(library);
+  }
+  status.set_user_daemon(options_.user);
+  status.set_db_path(store_.cache().path());
+  if (const absl::StatusOr<uint64_t> count = store_.cache().Count();
+      count.ok()) {
+    status.set_entries(*count);
+  } else {
+    status.add_warnings(
+        absl::StrCat("cannot read the cache: ", count.status().message()));
+  }
+  status.set_queue_depth(queue_.depth());
+  status.set_worker_pid(worker_.pid());
+  status.set_drained(queue_.refusing());
+  *status.mutable_counters() = stats_.Snapshot();
+  v1::Limits& limits = *status.mutable_limits();
+  limits.set_max_message_bytes(kMaxMessageBytes);
+  limits.set_max_batch(kMaxBatch);
+  limits.set_max_queue(options_.max_queue);
+  limits.set_max_waiting_calls(options_.max_waiting_calls);
+  for (const auto& warnings : {identity_->Warnings(), store_.Warnings()}) {
+    status.mutable_warnings()->Add(warnings.begin(), warnings.end());
+  }
+  return status;
+}
+
+absl::StatusOr<v1::ClearResponse> Core::Clear(const v1::ClearRequest& request) {
+  ASSIGN_OR_RETURN(const uint64_t entries, store_.Clear(request));
+  if (!request.dry_run()) LogInfo(absl::StrCat("cleared entries: ", entries));
+  v1::ClearResponse response;
+  response.set_entries(entries);
+  response.set_db_path(store_.cache().path());
+  return response;
+}
+
+absl::Status Core::Drain(const v1::DrainRequest& request) {
+  {
+    const std::string marker = DrainMarker(options_.socket);
+    absl::MutexLock lock(&drain_mutex_);
+    if (stopped_) return absl::UnavailableError("the daemon is stopping");
+    if (request.lift()) {
+      if (unlink(marker.c_str()) != 0 && errno != ENOENT) {
+        return absl::ErrnoToStatus(errno, "cannot remove " + marker);
+      }
+      queue_.Reopen();
+      LogInfo("the drain is lifted");
+      return absl::OkStatus();
+    }
+    if (!UniqueFd(open(marker.c_str(),
+                       O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644))
+             .valid()) {
+      return absl::ErrnoToStatus(errno, "cannot create " + marker);
+    }
+    queue_.Refuse(DrainedMiss());
+    LogInfo("drained");
+  }
+  if (worker_.AwaitGone(kDrainTimeout)) return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      absl::StrCat("sweeps have stopped, but worker ", worker_.pid(),
+                   " is still on the GPU: its driver may be stuck"));
+}
+
+absl::StatusOr<v1::SetPinResponse> Core::SetPin(
+    const v1::SetPinRequest& request) {
+  v1::Key key;
+  *key.mutable_device() = identity_->model();
+  *key.mutable_cudnn() = identity_->Complete(request.cudnn());
+  ASSIGN_OR_RETURN(*key.mutable_problem(), Canonicalize(request.problem()));
+  v1::SetPinResponse response;
+  if (request.remove()) {
+    RETURN_IF_ERROR(store_.cache().RemovePin(key));
+    LogInfo("unpinned " + Describe(key.problem()));
+    return response;
+  }
+  ASSIGN_OR_RETURN(const Lookup lookup, store_.Find(key));
+  v1::Pin& pin = *response.mutable_pin();
+  ASSIGN_OR_RETURN(*pin.mutable_candidate(),
+                   CandidateToPin(key, lookup, request));
+  *pin.mutable_key() = key;
+  pin.set_reason(request.reason());
+  RETURN_IF_ERROR(store_.cache().PutPin(pin));
+  LogInfo(absl::StrCat("pinned ", Describe(key.problem()), ": ", pin.reason()));
+  return response;
+}
+
+absl::Status Core::SetDenial(const v1::SetDenialRequest& request) {
+  const v1::Denial& denial = request.denial();
+  RETURN_IF_ERROR(CheckDenial(denial));
+  if (!request.remove() && denial.reason().empty()) {
+    return absl::InvalidArgumentError("reason: is required");
+  }
+  RETURN_IF_ERROR(request.remove() ? store_.cache().RemoveDenial(denial)
+                                   : store_.cache().PutDenial(denial));
+  LogInfo(absl::StrCat(request.remove() ? "lifted the denial " : "denied ",
+                       denial.ShortDebugString()));
+  return absl::OkStatus();
+}
+
+}  // namespace tunerd

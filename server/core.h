@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "server/front_desk.h"
+#include "server/periodic.h"
+#include "server/sweeper.h"
+#include "tunerd/v1/admin.pb.h"
+
+namespace tunerd {
+
+// The daemon without its sockets. The calls are those of tuner.proto and
+// admin.proto. Thread-safe.
+class Core {
+ public:
+  // The options' socket and db must be set, and their folders exist.
+  static absl::StatusOr<std::unique_ptr<Core>> Create(DaemonOptions options,
+                                                      ServedDevice device);
+
+  // Every Wait must have finished, as it has after Stop.
+  ~Core();
+
+  // Lets sweeps begin.
+  void Start();
+  // Answers all who wait, and ends GPU work for good. Hits go on.
+  void Stop();
+
+  const ServedDevice& device() const { return device_; }
+  const Stats& stats() const { return stats_; }
+  int queue_depth() const { return queue_.depth(); }
+
+  // Decide and Tune.
+  FrontDesk& front_desk() { return *front_desk_; }
+
+  // These may wait for the disk.
+  absl::StatusOr<v1::ListEntriesResponse> ListEntries(
+      const v1::ListEntriesRequest& request);
+  absl::StatusOr<v1::ListRulesResponse> ListRules();
+  v1::GetStatusResponse GetStatus();
+  absl::StatusOr<v1::ClearResponse> Clear(const v1::ClearRequest& request);
+  absl::Status Drain(const v1::DrainRequest& request);
+  absl::StatusOr<v1::SetPinResponse> SetPin(const v1::SetPinRequest& request);
+  absl::Status SetDenial(const v1::SetDenialRequest& request);
+
+ private:
+  Core(DaemonOptions options, ServedDevice device,
+       std::unique_ptr<Cache> cache);
+
+  const DaemonOptions options_;
+  const ServedDevice device_;
+  const absl::Time started_;
+  Stats stats_;
+  Store store_;
+  WorkerProcess worker_;
+  SweepQueue queue_;
+  WaitingRoom room_;
+  std::unique_ptr<Identity> identity_;
+  std::optional<FrontDesk> front_desk_;
+  std::unique_ptr<Sweeper> sweeper_;
+  std::optional<Periodic> flusher_;
+
+  // Keeps the marker and the queue in step.
+  absl::Mutex drain_mutex_;
+  bool stopped_ ABSL_GUARDED_BY(drain_mutex_) = false;
+};
+
+}  // namespace tunerd

@@ -1,0 +1,197 @@
+#include "server/decision.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "conv/key.h"
+#include "conv/names.h"
+#include "conv/select.h"
+#include "conv/units.h"
+
+namespace tunerd {
+namespace {
+
+std::string ListFailures(const v1::Entry& entry) {
+  constexpr int kMaxNamed = 4;
+  const int count = entry.failures_size();
+  std::string text;
+  for (int i = 0; i < std::min(count, kMaxNamed); ++i) {
+    const v1::Failure& failure = entry.failures(i);
+    absl::StrAppend(
+        &text, i == 0 ? ": " : ", ",
+        FormatChoice(entry.key().problem().pass(), failure.choice()), " (",
+        Name(failure.cause()), failure.detail().empty() ? "" : ": ",
+        failure.detail(), ")");
+  }
+  if (count > kMaxNamed) {
+    absl::StrAppend(&text, " and ", count - kMaxNamed, " more");
+  }
+  return text;
+}
+
+std::string WhyNothingFits(const Lookup& lookup,
+                           const v1::Constraints& constraints) {
+  const v1::Entry& entry = *lookup.entry;
+  if (entry.ranking().empty()) {
+    return "no kernel passed the sweep" + ListFailures(entry);
+  }
+  for (const v1::Candidate* fitting : Select(entry, constraints)) {
+    if (const v1::Denial* denial =
+            FindDenial(entry.key(), fitting->choice(), lookup.denials)) {
+      return "every kernel that fits is denied: " + denial->reason();
+    }
+  }
+  std::string why = "no verified kernel meets the constraints";
+  v1::Constraints any_size = constraints;
+  any_size.clear_max_workspace_bytes();
+  if (const auto larger = Select(entry, any_size, lookup.denials);
+      !larger.empty()) {
+    const v1::Candidate* least =
+        std::ranges::min(larger, {}, &v1::Candidate::workspace_bytes);
+    absl::StrAppend(&why, "; the least workspace that would do is ",
+                    FormatBytes(least->workspace_bytes()));
+  }
+  return why;
+}
+
+void AddRemark(v1::Decision& decision, absl::string_view remark) {
+  absl::StrAppend(decision.mutable_message(),
+                  decision.message().empty() ? "" : "; ", remark);
+}
+
+}  // namespace
+
+v1::Decision MissDecision(v1::MissReason reason, std::string message) {
+  v1::Decision decision;
+  decision.set_outcome(v1::OUTCOME_MISS);
+  decision.set_miss_reason(reason);
+  decision.set_message(std::move(message));
+  return decision;
+}
+
+v1::Decision ErrorDecision(const absl::Status& status) {
+  v1::Decision decision;
+  decision.set_outcome(v1::OUTCOME_ERROR);
+  decision.set_error_code(status.raw_code());
+  decision.set_message(std::string(status.message()));
+  return decision;
+}
+
+std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
+                                       const Question& question,
+                                       v1::Outcome outcome) {
+  const auto& [entry, pin, denials] = static_cast<const Cache::Found&>(lookup);
+  const bool pinned =
+      pin && Fits(key.problem(), pin->candidate(), question.constraints) &&
+      FindDenial(key, pin->candidate().choice(), denials) == nullptr;
+  if (!pinned && !entry) return std::nullopt;
+
+  std::vector<const v1::Candidate*> fitting;
+  if (entry) fitting = Select(*entry, question.constraints, denials);
+  if (pinned) {
+    const std::string choice = ChoiceKey(pin->candidate().choice());
+    std::erase_if(fitting, [&](const v1::Candidate* candidate) {
+      return ChoiceKey(candidate->choice()) == choice;
+    });
+    fitting.insert(fitting.begin(), &pin->candidate());
+  }
+
+  v1::Decision decision;
+  if (fitting.empty()) {
+    decision = MissDecision(v1::MISS_REASON_NO_FIT,
+                            WhyNothingFits(lookup, question.constraints));
+  } else {
+    decision.set_outcome(pinned ? v1::OUTCOME_PINNED : outcome);
+    *decision.mutable_pick() = *fitting.front();
+    for (size_t i = 1; question.want_alternatives && i < fitting.size(); ++i) {
+      *decision.add_alternatives() = *fitting[i];
+    }
+    if (pinned) decision.set_message(pin->reason());
+    if (decision.pick().choice().compute_type() !=
+        key.problem().compute_type()) {
+      decision.set_f32_compute_substituted(true);
+      AddRemark(decision, "f32 arithmetic in place of f16");
+    }
+  }
+  if (!entry) return decision;
+
+  if (entry->has_baseline()) *decision.mutable_baseline() = entry->baseline();
+  decision.set_effort(entry->effort());
+  decision.set_provisional(entry->provisional());
+  decision.set_prefer_heuristic(
+      !pinned && entry->provisional() != v1::PROVISIONAL_UNSPECIFIED &&
+      !entry->baseline().has_timing());
+  if (lookup.not_stored) {
+    decision.set_not_stored(true);
+    AddRemark(decision, "not stored: the cache could not be written");
+  }
+  return decision;
+}
+
+void AttachPlans(Store& store, const v1::Key& key, const Question& question,
+                 v1::Decision& decision) {
+  if (!question.plan_uids) return;
+  std::set<std::string> compiled;
+  const auto note = [&](const v1::Candidate& candidate) {
+    if (candidate.notes().runtime_compiled()) {
+      compiled.insert(ChoiceKey(candidate.choice()));
+    }
+  };
+  note(decision.pick());
+  std::ranges::for_each(decision.alternatives(), note);
+  if (compiled.empty()) return;
+
+  absl::StatusOr<std::vector<v1::Plan>> plans = store.Plans(key);
+  if (!plans.ok()) {
+    decision = ErrorDecision(plans.status());
+    return;
+  }
+  const v1::TensorUids& uids = *question.plan_uids;
+  for (v1::Plan& plan : *plans) {
+    if (plan.uids().x() == uids.x() && plan.uids().w() == uids.w() &&
+        plan.uids().y() == uids.y() &&
+        compiled.contains(ChoiceKey(plan.choice()))) {
+      *decision.add_plans() = std::move(plan);
+    }
+  }
+}
+
+v1::Decision ExplainMiss(const v1::Key& key,
+                         absl::Span<const v1::Key> relatives) {
+  const v1::CudnnVersion& cudnn = key.cudnn();
+  std::set<std::string> other_cudnns;
+  const v1::Key* other_api = nullptr;
+  for (const v1::Key& relative : relatives) {
+    const v1::CudnnVersion& its = relative.cudnn();
+    const bool same_release = its.version() == cudnn.version();
+    const bool same_cudnn =
+        same_release && its.cuda_major() == cudnn.cuda_major();
+    if (relative.problem().api() != key.problem().api()) {
+      if (same_cudnn) other_api = &relative;
+    } else if (!same_release) {
+      other_cudnns.insert(FormatCudnn(its));
+    } else if (!same_cudnn) {
+      other_cudnns.insert(
+          absl::StrCat(FormatCudnn(its), " with CUDA ", its.cuda_major()));
+    }
+  }
+  if (!other_cudnns.empty()) {
+    return MissDecision(
+        v1::MISS_REASON_OTHER_CUDNN,
+        absl::StrCat("known for cuDNN ", absl::StrJoin(other_cudnns, " and "),
+                     ", not ", FormatCudnn(cudnn)));
+  }
+  if (other_api != nullptr) {
+    return MissDecision(
+        v1::MISS_REASON_OTHER_API,
+        absl::StrCat("known as ", Name(other_api->problem().api()), ", not ",
+                     Name(key.problem().api())));
+  }
+  return MissDecision(v1::MISS_REASON_UNKNOWN, "not swept yet");
+}
+
+}  // namespace tunerd

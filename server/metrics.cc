@@ -1,0 +1,94 @@
+#include "server/metrics.h"
+
+#include <exception>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "conv/names.h"
+#include "prometheus/collectable.h"
+#include "prometheus/exposer.h"
+#include "prometheus/metric_family.h"
+#include "server/core.h"
+
+namespace tunerd {
+namespace {
+
+// Reads the counters when asked, so that a hit pays nothing for metrics.
+class CoreCollector : public prometheus::Collectable {
+ public:
+  explicit CoreCollector(const Core& core) : core_(core) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    using prometheus::MetricType;
+    const v1::Counters counters = core_.stats().Snapshot();
+    std::vector<prometheus::MetricFamily> families;
+    const auto add = [&](const char* name, const char* help, auto value,
+                         MetricType type = MetricType::Counter) {
+      families.push_back({name, help, type, {Sample(value)}});
+    };
+    add("tunerd_hits_total", "Problems answered from an entry or a pin.",
+        counters.hits());
+    add("tunerd_errors_total", "Problems answered with an error.",
+        counters.errors());
+    add("tunerd_sweeps_total", "Sweeps that gave an entry.", counters.sweeps());
+    add("tunerd_sweep_seconds_total", "Time spent sweeping.",
+        counters.sweep_seconds());
+    add("tunerd_rejected_candidates_total", "Kernels that sweeps rejected.",
+        counters.rejected_candidates());
+    add("tunerd_worker_starts_total", "Worker processes started.",
+        counters.worker_starts());
+    add("tunerd_worker_failures_total",
+        "Workers that crashed or had to be killed.",
+        counters.worker_failures());
+    add("tunerd_queue_depth", "Sweeps waiting or running.", core_.queue_depth(),
+        MetricType::Gauge);
+
+    families.push_back({"tunerd_misses_total", "Problems answered with a miss.",
+                        MetricType::Counter});
+    for (int reason = 1; reason <= v1::MissReason_MAX; ++reason) {
+      prometheus::ClientMetric sample =
+          Sample(core_.stats().misses[reason].load());
+      sample.label.push_back(
+          {"reason", Name(static_cast<v1::MissReason>(reason))});
+      families.back().metric.push_back(std::move(sample));
+    }
+    return families;
+  }
+
+ private:
+  // With the labels of dcgm-exporter, so that the two can be joined.
+  template <typename Number>
+  prometheus::ClientMetric Sample(Number value) const {
+    prometheus::ClientMetric sample;
+    sample.label = {{"gpu", absl::StrCat(core_.device().index)},
+                    {"UUID", core_.device().uuid}};
+    sample.counter.value = sample.gauge.value = static_cast<double>(value);
+    return sample;
+  }
+
+  const Core& core_;
+};
+
+}  // namespace
+
+MetricsServer::MetricsServer() = default;
+MetricsServer::~MetricsServer() = default;
+
+absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
+    const Core& core, const std::string& address) {
+  std::unique_ptr<MetricsServer> server(new MetricsServer);
+  try {
+    server->exposer_ = std::make_unique<prometheus::Exposer>(address);
+  } catch (const std::exception&) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "--metrics: cannot listen on ", address,
+        "; it must be an address of this machine, with a free port"));
+  }
+  server->collector_ = std::make_shared<CoreCollector>(core);
+  server->exposer_->RegisterCollectable(server->collector_);
+  return server;
+}
+
+int MetricsServer::port() const { return exposer_->GetListeningPorts().at(0); }
+
+}  // namespace tunerd

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+
+namespace tunerd {
+
+// Takes the right to listen on `socket` and its admin socket, for as long as
+// the descriptor is open: gRPC would take over a live socket without a word.
+// AlreadyExists if another daemon has it; InvalidArgument if the path is too
+// long, or something else is there.
+absl::StatusOr<UniqueFd> LockSocket(const std::string& socket);
+
+}  // namespace tunerd

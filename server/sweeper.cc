@@ -1,0 +1,299 @@
+#include "server/sweeper.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "base/proto_time.h"
+#include "base/status.h"
+#include "conv/key.h"
+#include "conv/names.h"
+#include "server/decision.h"
+#include "server/log.h"
+#include "server/periodic.h"
+#include "server/second_chance.h"
+#include "tuner/replay/recorder.h"
+
+namespace tunerd {
+namespace {
+
+// How long a daemon that was killed keeps the others from its key.
+constexpr absl::Duration kClaimTtl = absl::Seconds(6);
+// Another daemon cannot tell this one when it has stored its result.
+constexpr absl::Duration kClaimedKeyPoll = absl::Milliseconds(25);
+// Nor does NVML announce a new process.
+constexpr absl::Duration kNeighbourPoll = absl::Milliseconds(200);
+constexpr absl::Duration kBusyGpuPoll = absl::Seconds(1);
+constexpr absl::Duration kNothingToDeepenPoll = absl::Minutes(1);
+
+absl::Time SteadyNow() { return Clock::Steady().Now(); }
+
+// Whether the job that waits may need the memory of the worker's context.
+bool MemoryIsLow(const worker::Memory& memory) {
+  return memory.free_bytes() <
+         std::max(memory.total_bytes() / 10, uint64_t{2} << 30);
+}
+
+int NewFailures(const v1::Entry& entry, const std::optional<v1::Entry>& old) {
+  absl::flat_hash_set<std::string> choices;
+  for (const v1::Failure& failure : entry.failures()) {
+    choices.insert(ChoiceKey(failure.choice()));
+  }
+  if (old) {
+    for (const v1::Failure& failure : old->failures()) {
+      choices.erase(ChoiceKey(failure.choice()));
+    }
+  }
+  return static_cast<int>(choices.size());
+}
+
+std::string SweepLogLine(const v1::Entry& entry) {
+  const v1::Problem& problem = entry.key().problem();
+  std::string line =
+      absl::StrFormat("swept %s in %.2f s: ", Describe(problem),
+                      absl::ToDoubleSeconds(FromProto(entry.sweep_time())));
+  if (entry.ranking().empty()) return line + "no kernel passed";
+  const v1::Candidate& best = entry.ranking(0);
+  absl::StrAppendFormat(&line, "%s, %.1f us",
+                        FormatChoice(problem.pass(), best.choice()),
+                        best.timing().time_us());
+  if (entry.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
+    absl::StrAppend(&line, ", provisional (", Name(entry.provisional()), ")");
+  }
+  return line;
+}
+
+}  // namespace
+
+Sweeper::Sweeper(const Parts& parts)
+    : parts_(parts),
+      // Unique while it lives, and a successor inherits its claims at once.
+      claimant_(absl::StrCat(parts.device.uuid, " ", parts.options.socket)),
+      deepener_(parts.identity, parts.store, parts.queue) {}
+
+absl::StatusOr<std::unique_ptr<Sweeper>> Sweeper::Create(const Parts& parts) {
+  std::unique_ptr<Sweeper> sweeper(new Sweeper(parts));
+  if (parts.options.record.empty()) return sweeper;
+  sweeper->recorded_cudnn_ = parts.identity.Complete({});
+  if (sweeper->recorded_cudnn_.version() == 0) {
+    return absl::FailedPreconditionError(
+        "--record needs a usable cuDNN: name one with --cudnn-dir");
+  }
+  ASSIGN_OR_RETURN(
+      sweeper->recorder_,
+      NewRecorder(parts.worker, parts.options.record, parts.identity.model(),
+                  sweeper->recorded_cudnn_));
+  return sweeper;
+}
+
+Sweeper::~Sweeper() {
+  Stop();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Sweeper::Start() {
+  thread_ = std::thread([this] { Loop(); });
+}
+
+void Sweeper::Stop() {
+  stopping_ = true;
+  parts_.queue.Refuse(
+      MissDecision(v1::MISS_REASON_DRAINED, "the daemon is stopping"));
+}
+
+void Sweeper::Loop() {
+  if (parts_.options.deepen) deepen_at_ = SteadyNow();
+  while (!stopping_) {
+    if (SteadyNow() >= deepen_at_) Deepen();
+    parts_.worker.Resume();
+    if (const std::optional<Job> job = parts_.queue.Next(
+            std::min(dismiss_worker_at_, deepen_at_) - SteadyNow())) {
+      Handle(*job);
+    } else if (SteadyNow() >= dismiss_worker_at_ || parts_.queue.refusing()) {
+      parts_.worker.Stop();
+      dismiss_worker_at_ = absl::InfiniteFuture();
+    }
+  }
+  parts_.worker.Stop();
+}
+
+void Sweeper::Deepen() {
+  const bool may =
+      parts_.queue.depth() == 0 && !parts_.queue.refusing() && GpuIsFree();
+  const bool exhausted = may && !deepener_.Refill();
+  deepen_at_ = SteadyNow() + (exhausted ? kNothingToDeepenPoll : kBusyGpuPoll);
+}
+
+bool Sweeper::OthersOnGpu(const GpuActivity& activity) const {
+  // By count, since in a container NVML knows the worker by another number.
+  return std::ssize(activity.pids) > (parts_.worker.pid() != 0 ? 1 : 0);
+}
+
+bool Sweeper::GpuIsFree() const {
+  const absl::StatusOr<GpuActivity> activity = parts_.device.activity();
+  return activity.ok() && !activity->exclusive && !OthersOnGpu(*activity);
+}
+
+bool Sweeper::MayStart(const Job& job) {
+  if (!job.background) return true;
+  const absl::StatusOr<GpuActivity> activity = parts_.device.activity();
+  if (activity.ok() && activity->exclusive) {
+    // The worker would keep the next job from starting.
+    parts_.queue.Finish(
+        MissDecision(v1::MISS_REASON_GPU_BUSY, "the GPU is in exclusive mode"));
+    return false;
+  }
+  if (activity.ok() && !OthersOnGpu(*activity)) return true;
+  parts_.queue.DeferBackground(kBusyGpuPoll);
+  return false;
+}
+
+void Sweeper::Handle(const Job& job) {
+  if (!MayStart(job)) return;
+  const std::optional<SweepEnd> end = ClaimAndSweep(job);
+  // Nobody watches for other processes between sweeps, so only a worker that
+  // a client needed may linger.
+  dismiss_worker_at_ = SteadyNow();
+  if (!job.background && !exclusive_) {
+    dismiss_worker_at_ += parts_.options.worker_idle;
+  }
+  if (end) parts_.queue.Finish(*end);
+  if (parts_.options.deepen) {
+    deepen_at_ = SteadyNow();
+    if (!job.background) deepen_at_ += kBusyGpuPoll;
+  }
+}
+
+std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
+  Cache& cache = parts_.store.cache();
+  const auto is_settled = [&](const absl::StatusOr<Lookup>& lookup) {
+    return !lookup.ok() || (lookup->entry && job.demand.MetBy(*lookup->entry));
+  };
+
+  absl::StatusOr<Lookup> lookup = parts_.store.FindToSweep(job.key);
+  if (!is_settled(lookup)) {
+    if (job.demand.if_more_memory && lookup->entry &&
+        !HasMoreMemory(*lookup->entry,
+                       parts_.device.activity().value_or(GpuActivity()),
+                       parts_.options.sweep)) {
+      return MissDecision(v1::MISS_REASON_NO_MEMORY,
+                          "no more GPU memory is free than at the last sweep");
+    }
+    if (std::optional<v1::Decision> pause = backoff_.Check(job)) return *pause;
+    // Without a claim, the worst is that two daemons sweep the same key.
+    const absl::StatusOr<bool> claim =
+        cache.Claim(job.key, claimant_, kClaimTtl);
+    if (claim.ok() && !*claim) {
+      parts_.queue.Defer(kClaimedKeyPoll);
+      return std::nullopt;
+    }
+    // The last holder may have stored its result just before the claim.
+    lookup = parts_.store.FindToSweep(job.key);
+    std::optional<SweepEnd> end;
+    const bool sweeps = !is_settled(lookup);
+    if (sweeps) end = SweepAndStore(job, *lookup);
+    const bool committed = end && std::holds_alternative<Lookup>(*end);
+    if (claim.ok() && !committed) {
+      cache.Release(job.key, claimant_).IgnoreError();  // Else it expires.
+    }
+    if (sweeps) return end;
+  }
+  if (!lookup.ok()) return ErrorDecision(lookup.status());
+  return *std::move(lookup);
+}
+
+absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
+                                              const Lookup& lookup) {
+  v1::CudnnLibrary cudnn;
+  *cudnn.mutable_version() = job.key.cudnn();
+  cudnn.set_dir(job.demand.cudnn_dir);
+  parts_.worker.Use(cudnn, [this, cudnn](const worker::Hello& hello) {
+    return parts_.identity.Confirm(cudnn, hello);
+  });
+  SweepOptions options = parts_.options.sweep;
+  options.effort = job.demand.effort;
+  options.budget = job.demand.budget;
+  options.denials = lookup.denials;
+  options.incumbent = lookup.entry;
+
+  const Periodic renewal(kClaimTtl / 3, [&] {
+    parts_.store.cache().Claim(job.key, claimant_, kClaimTtl).IgnoreError();
+  });
+  std::optional<Periodic> lookout;
+  if (job.background) {
+    lookout.emplace(kNeighbourPoll, [this] {
+      if (!GpuIsFree()) parts_.queue.Yield();
+    });
+  }
+  const bool records =
+      recorder_ != nullptr && job.key.cudnn().SerializeAsString() ==
+                                  recorded_cudnn_.SerializeAsString();
+  const absl::Time began = SteadyNow();
+  absl::StatusOr<SweepResult> result =
+      Sweep(records ? *recorder_ : parts_.worker, job.key, options);
+  parts_.stats.sweep_micros += absl::ToInt64Microseconds(SteadyNow() - began);
+  return result;
+}
+
+std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
+  parts_.queue.Begin();
+  // NVML can take as long to start as the worker does, so both start at once.
+  std::future<absl::StatusOr<GpuActivity>> activity;
+  if (parts_.worker.pid() == 0) {
+    activity = std::async(std::launch::async, parts_.device.activity);
+  }
+  absl::StatusOr<SweepResult> result = RunSweep(job, lookup);
+  if (activity.valid()) {
+    exclusive_ = activity.get().value_or(GpuActivity()).exclusive;
+  }
+  if (absl::IsCancelled(result.status())) {
+    parts_.worker.Stop();
+    parts_.queue.Defer(absl::ZeroDuration());
+    return std::nullopt;
+  }
+  const bool in_the_way =
+      exclusive_ || (result.ok() && MemoryIsLow(result->memory_after));
+  if (in_the_way && !parts_.queue.OthersWait()) parts_.worker.Stop();
+  if (!result.ok()) return ExplainFailure(job, result.status());
+
+  backoff_.Succeeded(job);
+  ++parts_.stats.sweeps;
+  parts_.stats.rejected_candidates += NewFailures(result->entry, lookup.entry);
+  LogInfo(SweepLogLine(result->entry));
+  const absl::Status stored =
+      parts_.store.Put(result->entry, std::move(result->plans));
+  if (!stored.ok()) LogError(absl::StrCat("not stored: ", stored.message()));
+
+  // Pins and denials may have changed during the sweep.
+  lookup = parts_.store.Find(job.key).value_or(std::move(lookup));
+  lookup.entry = std::move(result->entry);
+  lookup.not_stored = !stored.ok();
+  return lookup;
+}
+
+v1::Decision Sweeper::ExplainFailure(const Job& job, const absl::Status& why) {
+  LogWarning(absl::StrCat("cannot sweep ", Describe(job.key.problem()), ": ",
+                          why.message()));
+  switch (why.code()) {
+    case absl::StatusCode::kResourceExhausted:
+      parts_.worker.Stop();
+      return MissDecision(v1::MISS_REASON_NO_MEMORY,
+                          std::string(why.message()));
+    case absl::StatusCode::kUnavailable:
+      parts_.worker.Stop();
+      return MissDecision(v1::MISS_REASON_GPU_BUSY, std::string(why.message()));
+    case absl::StatusCode::kUnimplemented:
+    case absl::StatusCode::kNotFound:
+      // The problem's own, and cheap: no reason to pause.
+      return ErrorDecision(why);
+    default:
+      parts_.worker.Stop();
+      backoff_.Failed(job, why);
+      return ErrorDecision(why);
+  }
+}
+
+}  // namespace tunerd

@@ -1,0 +1,58 @@
+#include "tests/server/calls.h"
+
+namespace tunerd {
+namespace {
+
+template <typename Request>
+Request RequestOn(const std::vector<int>& batches, const std::string& rest) {
+  auto request = Parse<Request>(rest);
+  for (const int batch : batches)
+    *request.add_problems() = SampleProblem(batch);
+  return request;
+}
+
+}  // namespace
+
+v1::DecideRequest DecideOn(const std::vector<int>& batches,
+                           const std::string& rest) {
+  return RequestOn<v1::DecideRequest>(batches, rest);
+}
+
+v1::TuneRequest TuneOn(const std::vector<int>& batches,
+                       const std::string& rest) {
+  return RequestOn<v1::TuneRequest>(batches, rest);
+}
+
+v1::Decision Ask(const Daemon& daemon, int batch, const std::string& rest) {
+  const auto response =
+      daemon.connection().Decide(DecideOn({batch}, rest), kPatience);
+  EXPECT_OK(response) << daemon.log();
+  return response.ok() ? response->decisions(0) : v1::Decision();
+}
+
+std::future<v1::Decision> AskLater(const Daemon& daemon, int batch,
+                                   const std::string& rest) {
+  return std::async(std::launch::async, Ask, std::cref(daemon), batch, rest);
+}
+
+v1::Decision TuneOne(const Daemon& daemon, int batch, const std::string& rest) {
+  v1::Decision decision;
+  EXPECT_OK(daemon.connection().Tune(
+      TuneOn({batch}, rest), kPatience,
+      [&](const v1::TuneResponse& step) { decision = step.decision(); }));
+  return decision;
+}
+
+v1::Entry StoredEntry(const Daemon& daemon, int batch) {
+  v1::ListEntriesRequest request;
+  *request.mutable_filter()->mutable_problem() = SampleProblem(batch);
+  const auto page = daemon.connection().ListEntries(request, kPatience);
+  EXPECT_OK(page);
+  return page.ok() && !page->entries().empty() ? page->entries(0) : v1::Entry();
+}
+
+bool AwaitQueueDepth(const Daemon& daemon, int depth) {
+  return BecomesTrue([&] { return daemon.status().queue_depth() == depth; });
+}
+
+}  // namespace tunerd
