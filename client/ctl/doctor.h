@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace tunerd {
+namespace tunerd::ctl {
 
 // An empty string means that the user did not say. The caller has applied
 // TUNERD_SOCKET and TUNERD_DB.
@@ -22,4 +22,4 @@ struct DoctorOptions {
 // the exit status: 1 if a check failed, 2 for wrong options, else 0.
 int RunDoctor(const DoctorOptions& options);
 
-}  // namespace tunerd
+}  // namespace tunerd::ctl
