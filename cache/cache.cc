@@ -6,21 +6,8 @@
 #include "cache/rules.h"
 
 namespace tunerd {
-namespace {
 
 using sql::Connection;
-
-absl::Status CheckPages(Connection& db) {
-  sql::Rows rows = db.Query("PRAGMA integrity_check(1)");
-  if (rows.Next() && rows.Bytes(0) != "ok") {
-    // The finding is the last line, below one that names the database.
-    const absl::string_view text = rows.Bytes(0);
-    return sql::Corruption(text.substr(text.rfind('\n') + 1));
-  }
-  return rows.status();
-}
-
-}  // namespace
 
 class Cache::Impl {
  public:
@@ -226,7 +213,7 @@ absl::Status Cache::CheckIntegrity() {
   return impl_->database().Read([&](Connection& db) {
     // A second run is on the new file, and the verdict is on the old.
     if (!pages.ok()) return Annotate(pages, "set aside as corrupt");
-    if (absl::Status checked = CheckPages(db); !checked.ok()) {
+    if (absl::Status checked = db.CheckPages(); !checked.ok()) {
       if (sql::IsCorruption(checked)) pages = checked;
       return checked;
     }

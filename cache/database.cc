@@ -101,7 +101,12 @@ absl::Status Database::RunRead(SqlBody body) {
 
 Readers::Result Database::ReadWithin(absl::Duration timeout, SqlBody body) {
   Readers::Result result = readers_.Read(body);
-  if (!owner() || !sql::IsCorruption(result.status)) return result;
+  if (!sql::IsCorruption(result.status)) return result;
+  if (!owner()) {
+    result.status = absl::DataLossError(absl::StrCat(
+        result.status.message(), "; stop the daemons and move the file away"));
+    return result;
+  }
   {
     const absl::StatusOr<FileLock> lock = LockForWriting(timeout);
     const absl::Status aside =

@@ -35,18 +35,19 @@ int LastFileError(sqlite3* db) {
   return error;
 }
 
+// SQLite also reports damage after a read that the disk failed.
+absl::Status Damage(sqlite3* db, absl::string_view message) {
+  const int error = LastFileError(db);
+  return error != 0 ? SystemError(error, "cannot read") : Corruption(message);
+}
+
 absl::Status ToStatus(sqlite3* db, int code) {
   if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
   const std::string message = sqlite3_errmsg(db);
   switch (code & 0xff) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-      // SQLite also says "corrupt" of a read that the disk failed.
-      if (const int error = LastFileError(db);
-          error == EIO || error == ENXIO || error == ERANGE) {
-        return SystemError(error, "cannot read");
-      }
-      return Corruption(message);
+      return Damage(db, message);
     case SQLITE_FULL:
       return SystemError(ENOSPC, message);
     case SQLITE_READONLY:
@@ -284,6 +285,14 @@ absl::StatusOr<std::string> Connection::Head(int bytes) {
   const int code = file->pMethods->xRead(file, head.data(), bytes, 0);
   if (code == SQLITE_OK || code == SQLITE_IOERR_SHORT_READ) return head;
   return SystemError(LastFileError(db_.get()), "cannot read");
+}
+
+absl::Status Connection::CheckPages() {
+  Rows rows = Query("PRAGMA integrity_check(1)");
+  if (!rows.Next() || rows.Bytes(0) == "ok") return rows.status();
+  // The finding is the last line, below one that names the database.
+  const absl::string_view text = rows.Bytes(0);
+  return Damage(db_.get(), text.substr(text.rfind('\n') + 1));
 }
 
 absl::Status Connection::CopyTo(Connection& destination) {

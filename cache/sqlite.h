@@ -106,6 +106,9 @@ class Connection {
   // descriptor, because closing any other would drop the process's locks.
   absl::StatusOr<std::string> Head(int bytes);
 
+  // Reads every page. Corruption names the first fault.
+  absl::Status CheckPages();
+
   // Copies the database, with what its -wal holds, over `destination`'s.
   absl::Status CopyTo(Connection& destination);
 

@@ -114,6 +114,16 @@ void OverwriteBytes(const std::string& path, int64_t offset,
   EXPECT_TRUE(file.seekp(offset) << bytes) << path;
 }
 
+void RuinTable(const std::string& path, const std::string& table) {
+  const std::vector<std::string> offset =
+      RunSql(path,
+             "SELECT (rootpage - 1) * page_size FROM sqlite_schema,"
+             " pragma_page_size WHERE name = '" +
+                 table + "'");
+  ASSERT_EQ(offset.size(), 1U);
+  OverwriteBytes(path, std::stoll(offset[0]), std::string(512, 'x'));
+}
+
 std::vector<std::string> FileNames(const std::string& folder) {
   std::vector<std::string> names;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {

@@ -33,6 +33,8 @@ std::vector<std::string> RunSql(const std::string& path,
 std::string FileBytes(const std::string& path);
 void OverwriteBytes(const std::string& path, int64_t offset,
                     const std::string& bytes);
+// Overwrites the table's root page, in a cache that was closed cleanly.
+void RuinTable(const std::string& path, const std::string& table);
 // Sorted.
 std::vector<std::string> FileNames(const std::string& folder);
 
