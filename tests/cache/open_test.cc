@@ -10,14 +10,12 @@
 #include "tests/cache/cache_fixture.h"
 
 // The linker sends statfs here, so that a folder named "nfs" seems mounted.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" int __real_statfs(const char* path, struct statfs* info);
 extern "C" int __wrap_statfs(const char* path, struct statfs* info) {
   const int result = __real_statfs(path, info);
   if (result == 0 && absl::EndsWith(path, "/nfs")) info->f_type = 0x6969;
   return result;
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace tunerd {
 namespace {

@@ -106,7 +106,7 @@ class ProcessesTest : public CacheFileTest {
   }
 
   Acknowledged acknowledged_;
-  std::mt19937 random_{5};  // NOLINT(cert-msc51-cpp): a run must repeat.
+  std::mt19937 random_{5};  // Seeded, so that runs choose alike.
 };
 
 TEST_F(ProcessesTest, KillsAtRandomLoseNothingThatWasAcknowledged) {
