@@ -3,12 +3,23 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "conv/knobs.h"
 
 namespace tunerd {
 namespace {
 
 // More than any release has of notes, or an engine of knobs.
 constexpr int64_t kMaxListed = 32;
+// More than a search could try.
+constexpr size_t kMaxKernelsPerEngine = 256;
+
+static_assert(kKnobSplitK == CUDNN_KNOB_TYPE_SPLIT_K &&
+              kKnobSplitKBuffers == CUDNN_KNOB_TYPE_SPLIT_K_BUF &&
+              kKnobSplitKSlices == CUDNN_KNOB_TYPE_SPLIT_K_SLC &&
+              kKnobClusterM == CUDNN_KNOB_TYPE_TILE_CGA_M &&
+              kKnobClusterN == CUDNN_KNOB_TYPE_TILE_CGA_N);
+
+using KnobRanges = std::vector<worker::KnobRange>;
 
 absl::StatusOr<Descriptor> BuildEngine(const Graph& graph, int64_t index) {
   Descriptor engine(graph.descriptor.cudnn(), CUDNN_BACKEND_ENGINE_DESCRIPTOR);
@@ -90,11 +101,13 @@ absl::Status ReadKnobs(const Descriptor& config, v1::Engine& engine) {
   return absl::OkStatus();
 }
 
-absl::Status ReadKnobRanges(const Descriptor& engine, worker::Offer& offer) {
+// In ascending order of type.
+absl::StatusOr<KnobRanges> ReadKnobRanges(const Descriptor& engine) {
   ASSIGN_OR_RETURN(
       const std::vector<Descriptor> infos,
       engine.GetNested(CUDNN_ATTR_ENGINE_KNOB_INFO,
                        CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, kMaxListed));
+  KnobRanges ranges;
   for (const Descriptor& info : infos) {
     ASSIGN_OR_RETURN(const int type, info.Get<int>(CUDNN_ATTR_KNOB_INFO_TYPE,
                                                    CUDNN_TYPE_KNOB_TYPE));
@@ -104,13 +117,55 @@ absl::Status ReadKnobRanges(const Descriptor& engine, worker::Offer& offer) {
                      info.GetInt(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE));
     ASSIGN_OR_RETURN(const int64_t step,
                      info.GetInt(CUDNN_ATTR_KNOB_INFO_STRIDE));
-    worker::KnobRange& range = *offer.add_knobs();
+    worker::KnobRange& range = ranges.emplace_back();
     range.set_type(type);
     range.set_min(min);
     range.set_max(max);
-    range.set_step(step);
+    range.set_step(std::max<int64_t>(step, 1));
   }
-  return absl::OkStatus();
+  std::ranges::sort(ranges, {}, &worker::KnobRange::type);
+  return ranges;
+}
+
+absl::Status SetKnobs(const Descriptor& built, const v1::Engine& engine,
+                      Descriptor& config) {
+  std::vector<Descriptor> knobs;
+  for (const v1::Knob& knob : engine.knobs()) {
+    RETURN_IF_ERROR(
+        knobs.emplace_back(config.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+            .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
+                 knob.type())
+            .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
+            .Finalize("a knob"));
+  }
+  return config.Nest(CUDNN_ATTR_ENGINECFG_ENGINE, {built})
+      .Nest(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
+      .Finalize("the engine's configuration");
+}
+
+// Adds to `offers`, until it has `most`, each way to set the knobs of `rest` on
+// top of those of `offer`. Few of the combinations name a kernel, but cuDNN
+// takes an unset knob as "any", so a refusal rules out all that would follow
+// from it.
+void Enumerate(const Descriptor& engine,
+               absl::Span<const worker::KnobRange> rest, size_t most,
+               worker::Offer& offer, std::vector<worker::Offer>& offers) {
+  Descriptor config(engine.cudnn(), CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  if (!SetKnobs(engine, offer.choice().engine(), config).ok()) return;
+  if (rest.empty()) {
+    offers.push_back(offer);
+    return;
+  }
+  const worker::KnobRange& range = rest.front();
+  auto& knobs = *offer.mutable_choice()->mutable_engine()->mutable_knobs();
+  v1::Knob& knob = *knobs.Add();
+  knob.set_type(range.type());
+  for (int64_t value = range.min();
+       value <= range.max() && offers.size() < most; value += range.step()) {
+    knob.set_value(value);
+    Enumerate(engine, rest.subspan(1), most, offer, offers);
+  }
+  knobs.RemoveLast();
 }
 
 }  // namespace
@@ -143,7 +198,7 @@ absl::StatusOr<std::vector<worker::Offer>> Suggest(
   return offers;
 }
 
-absl::StatusOr<std::vector<worker::Offer>> ListEngines(const Graph& graph) {
+absl::StatusOr<std::vector<worker::Offer>> ListKernels(const Graph& graph) {
   ASSIGN_OR_RETURN(
       const int64_t count,
       graph.descriptor.GetInt(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT));
@@ -152,9 +207,19 @@ absl::StatusOr<std::vector<worker::Offer>> ListEngines(const Graph& graph) {
     const absl::StatusOr<Descriptor> engine = BuildEngine(graph, index);
     if (!engine.ok()) continue;
     absl::StatusOr<worker::Offer> offer = OfferOf(graph, *engine);
-    if (offer.ok() && ReadKnobRanges(*engine, *offer).ok()) {
-      offers.push_back(*std::move(offer));
+    if (!offer.ok() || offer->notes().down_converts()) continue;
+    const absl::StatusOr<KnobRanges> ranges = ReadKnobRanges(*engine);
+    if (!ranges.ok()) continue;
+    KnobRanges choosers;
+    for (const worker::KnobRange& range : *ranges) {
+      if (IsLaunchKnob(range.type())) {
+        *offer->add_knobs() = range;
+      } else {
+        choosers.push_back(range);
+      }
     }
+    Enumerate(*engine, choosers, offers.size() + kMaxKernelsPerEngine, *offer,
+              offers);
   }
   return offers;
 }
@@ -162,18 +227,7 @@ absl::StatusOr<std::vector<worker::Offer>> ListEngines(const Graph& graph) {
 absl::Status Configure(const Graph& graph, const v1::Engine& engine,
                        Descriptor& config) {
   ASSIGN_OR_RETURN(const Descriptor built, BuildEngine(graph, engine.index()));
-  std::vector<Descriptor> knobs;
-  for (const v1::Knob& knob : engine.knobs()) {
-    RETURN_IF_ERROR(
-        knobs.emplace_back(config.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
-            .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
-                 knob.type())
-            .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
-            .Finalize("a knob"));
-  }
-  return config.Nest(CUDNN_ATTR_ENGINECFG_ENGINE, {built})
-      .Nest(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
-      .Finalize("the engine's configuration");
+  return SetKnobs(built, engine, config);
 }
 
 absl::StatusOr<v1::Notes> ReadNotes(const Graph& graph,

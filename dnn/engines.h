@@ -13,8 +13,10 @@ namespace tunerd {
 absl::StatusOr<std::vector<worker::Offer>> Suggest(const Graph& graph,
                                                    cudnnBackendHeurMode_t mode);
 
-// Every engine that accepts the graph, with the ranges of its knobs.
-absl::StatusOr<std::vector<worker::Offer>> ListEngines(const Graph& graph);
+// Every kernel of every engine that accepts the graph and keeps its inputs'
+// type: the knobs that choose the kernel are set, and those that say how to
+// launch it are given as ranges.
+absl::StatusOr<std::vector<worker::Offer>> ListKernels(const Graph& graph);
 
 // Sets and finalizes `config`, a new CUDNN_BACKEND_ENGINECFG_DESCRIPTOR.
 // Unimplemented if the engine refuses the graph or the knobs.

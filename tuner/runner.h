@@ -16,7 +16,7 @@ class Runner {
   // These codes cost the step alone:
   //   Unimplemented      cuDNN refuses the kernel or the list (or a recording
   //                      lacks it).
-  //   ResourceExhausted  the tensors or the workspace do not fit.
+  //   ResourceExhausted  the GPU lacks the memory.
   //   Internal           cuDNN built the kernel and would not run it.
   //   Aborted            the step ended the worker or ruined its context.
   //   DeadlineExceeded   it outlasted `timeout`, and the worker was killed.

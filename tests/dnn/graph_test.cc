@@ -3,6 +3,7 @@
 #include <set>
 
 #include "conv/key.h"
+#include "conv/knobs.h"
 #include "dnn/engines.h"
 #include "dnn/plan.h"
 #include "tests/dnn/offline.h"
@@ -57,24 +58,23 @@ INSTANTIATE_TEST_SUITE_P(
             "dtype: DATA_TYPE_F64 x { dims: [2, 3, 16, 16] } "
             "w { dims: [5, 3, 3, 3] }")));
 
-TEST(Engines, ListEveryEngineThatTheHeuristicNamesWithItsKnobs) {
+TEST(Engines, ListEveryKernelThatTheHeuristicNamesAndMore) {
   const Graph graph = OfflineGraph(SampleProblem());
-  ASSERT_OK_AND_ASSIGN(const auto engines, ListEngines(graph));
-  std::set<std::pair<int64_t, int>> knobs;
-  for (const worker::Offer& engine : engines) {
-    for (const worker::KnobRange& range : engine.knobs()) {
-      knobs.emplace(engine.choice().engine().index(), range.type());
-    }
+  ASSERT_OK_AND_ASSIGN(const auto kernels, ListKernels(graph));
+  std::set<std::string> listed;
+  for (const worker::Offer& kernel : kernels) {
+    listed.insert(ChoiceKey(kernel.choice()));
   }
-  ASSERT_OK_AND_ASSIGN(const auto offers,
-                       Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
+  ASSERT_OK_AND_ASSIGN(auto offers, Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
   ASSERT_THAT(offers, Not(IsEmpty()));
-  for (const worker::Offer& offer : offers) {
-    const v1::Engine& engine = offer.choice().engine();
-    for (const v1::Knob& knob : engine.knobs()) {
-      EXPECT_TRUE(knobs.contains({engine.index(), knob.type()}))
-          << ChoiceKey(offer.choice());
-    }
+  EXPECT_GT(listed.size(), offers.size());
+  for (worker::Offer& offer : offers) {
+    if (offer.notes().down_converts()) continue;
+    auto& knobs = *offer.mutable_choice()->mutable_engine()->mutable_knobs();
+    knobs.erase(std::remove_if(knobs.begin(), knobs.end(),
+                               [](auto& k) { return IsLaunchKnob(k.type()); }),
+                knobs.end());
+    EXPECT_THAT(listed, testing::Contains(ChoiceKey(offer.choice())));
   }
 }
 
@@ -83,7 +83,7 @@ TEST(Engines, MarkTensorCoresAsTf32ForF32DataAlone) {
   for (const v1::DataType dtype : {v1::DATA_TYPE_F32, v1::DATA_TYPE_F16}) {
     problem.set_dtype(dtype);
     ASSERT_OK_AND_ASSIGN(const auto engines,
-                         ListEngines(OfflineGraph(problem)));
+                         ListKernels(OfflineGraph(problem)));
     int tensor_core = 0;
     for (const worker::Offer& engine : engines) {
       if (!engine.notes().tensor_core()) continue;

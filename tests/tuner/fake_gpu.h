@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "tuner/runner.h"
+
+namespace tunerd {
+
+struct FakeKernel {
+  // What goes wrong when it runs.
+  enum class Fault {
+    kNone,
+    kRefused,  // cuDNN will not build it.
+    kWrongResult,
+    kNotRepeatable,  // Found only by verification.
+    kCrash,
+    kCrashWhenTimed,
+    kHang,
+  };
+
+  v1::Choice choice;
+  double time_us = 100;
+  uint64_t workspace_bytes = 0;
+  v1::Notes notes;
+  double host_us = 20;
+  Fault fault = Fault::kNone;
+  // The list that holds it. Those of the heuristic are found by FindEx too.
+  worker::List::Source list = worker::List::SOURCE_HEURISTIC;
+};
+
+// With f32 arithmetic. `knobs` maps types to values.
+v1::Choice EngineChoice(int64_t index,
+                        const std::map<int, int64_t>& knobs = {});
+v1::Choice AlgorithmChoice(int id, v1::MathType math = v1::MATH_TYPE_DEFAULT);
+
+// A model of a GPU with cuDNN, on a clock of its own. A test sets its fields.
+// Each problem has the kernels of its API.
+class FakeGpu : public Runner {
+ public:
+  absl::StatusOr<worker::Result> Do(const worker::Step& step,
+                                    absl::Duration timeout) override;
+  absl::Time Now() const override { return now_; }
+
+  // In the heuristic's order.
+  std::vector<FakeKernel> kernels;
+  // The answer to SOURCE_ENGINES, and what the kernels not in `kernels` are.
+  std::vector<worker::Offer> engines;
+  std::function<std::optional<FakeKernel>(const v1::Choice&)> model;
+
+  uint64_t free_bytes = uint64_t{79} << 30;
+  uint64_t total_bytes = uint64_t{80} << 30;
+  double noise = 0;  // Each sample's standard deviation, as a share.
+  double slowdown_per_second = 0;
+  bool disturbed = false;
+
+  std::vector<worker::Step> steps;  // All that it was asked.
+  // How often a kernel was executed.
+  int Runs(const v1::Choice& choice) const;
+  bool is_open() const { return problem_.has_value(); }
+
+ private:
+  absl::StatusOr<worker::Result> Dispatch(const worker::Step& step);
+  absl::StatusOr<worker::Memory> Open(const worker::Open& open);
+  absl::StatusOr<worker::Offers> List(const worker::List& list);
+  absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
+  absl::StatusOr<worker::Timings> Time(const worker::Time& time);
+  absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
+  absl::StatusOr<FakeKernel> Find(const v1::Choice& choice) const;
+  // Returns the time that it took.
+  absl::StatusOr<float> Execute(const FakeKernel& kernel);
+
+  std::optional<v1::Problem> problem_;
+  worker::Memory memory_;
+  std::map<std::string, int> runs_;
+  absl::Time now_;
+  std::mt19937 random_{1};
+};
+
+}  // namespace tunerd

@@ -1,0 +1,23 @@
+// Timing until the order of the best kernels is known.
+#pragma once
+
+#include <vector>
+
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "tuner/lab.h"
+
+namespace tunerd {
+
+// Those of `trials` that more timing could still show to be the fastest, or to
+// tie with it.
+std::vector<Trial*> Contenders(absl::Span<Trial* const> trials);
+
+// The stopping rule: whether more samples of `contenders` would tell nothing.
+bool Settled(absl::Span<Trial* const> contenders);
+
+// Times the contenders in alternation, and drops those that fall behind, until
+// they are settled or `allowance` is spent. Each is timed at least once.
+void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance);
+
+}  // namespace tunerd

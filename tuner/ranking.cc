@@ -1,0 +1,111 @@
+#include "tuner/ranking.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace tunerd {
+namespace {
+
+// Bounds of the noise. A tie gives away at most the upper one.
+constexpr double kLeastNoise = 0.01;
+constexpr double kMostNoise = 0.015;
+
+// The GPU time that is given away to be rid of far more host time.
+constexpr double kHostMargin = 0.1;
+
+constexpr int kRunnersUp = 2;
+constexpr double kRunnerUpRatio = 1.5;
+
+bool Tied(const Trial& fastest, const Trial& other) {
+  const double noise =
+      std::clamp(2 * std::hypot(fastest.RelativeError(), other.RelativeError()),
+                 kLeastNoise, kMostNoise);
+  return other.timed() && other.Time() <= fastest.Time() * (1 + noise);
+}
+
+// Whether the thread that calls `trial` would be what the job waits for, where
+// with `other` it would not.
+bool HostBound(const Trial& trial, const Trial& other) {
+  constexpr double kFarMoreUs = 100;
+  return other.timed() && other.Time() <= trial.Time() * (1 + kHostMargin) &&
+         trial.host_us > 2 * other.host_us + kFarMoreUs &&
+         trial.host_us > other.Time();
+}
+
+auto Preference(const Trial* trial) {
+  const v1::Candidate& candidate = trial->candidate;
+  return std::tuple(!trial->incumbent, candidate.notes().nondeterministic(),
+                    candidate.notes().runtime_compiled(),
+                    candidate.workspace_bytes());
+}
+
+// `left` is sorted by time, and not empty.
+Trial* Best(const std::vector<Trial*>& left) {
+  const auto host_bound = [&left](const Trial* trial) {
+    return std::ranges::any_of(left, [trial](const Trial* other) {
+      return HostBound(*trial, *other);
+    });
+  };
+  // The one of least host time is never host-bound, so there is one.
+  const auto fastest = std::ranges::find_if_not(left, host_bound);
+  Trial* best = *fastest;
+  for (auto it = fastest + 1; it != left.end(); ++it) {
+    if ((*it)->Time() > (*fastest)->Time() * (1 + kMostNoise)) break;
+    if (Tied(**fastest, **it) && Preference(*it) < Preference(best) &&
+        !host_bound(*it)) {
+      best = *it;
+    }
+  }
+  return best;
+}
+
+// Whether every query that `b` fits, `a` fits too.
+bool Covers(const v1::Problem& problem, const v1::Candidate& a,
+            const v1::Candidate& b) {
+  return a.workspace_bytes() <= b.workspace_bytes() &&
+         (!a.notes().nondeterministic() || b.notes().nondeterministic()) &&
+         (!a.notes().tf32() || b.notes().tf32()) &&
+         (a.choice().compute_type() == problem.compute_type() ||
+          b.choice().compute_type() != problem.compute_type());
+}
+
+int64_t KernelNumber(const Trial& trial) {
+  const v1::Choice& choice = trial.candidate.choice();
+  return choice.has_engine() ? choice.engine().index()
+                             : choice.algorithm().id();
+}
+
+}  // namespace
+
+std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
+                         const v1::Problem& problem, const Trial* baseline) {
+  std::vector<Trial*> left = Fitting(trials, problem, Classes(problem).front());
+  std::vector<Trial*> ranking;
+  int runners_up = 0;
+  while (!left.empty()) {
+    Trial* next = Best(left);
+    std::erase(left, next);
+    const bool wins_somewhere =
+        std::ranges::none_of(ranking, [&](const Trial* kept) {
+          return Covers(problem, kept->candidate, next->candidate);
+        });
+    if (wins_somewhere || next == baseline) {
+      ranking.push_back(next);
+      continue;
+    }
+    // Runners-up stand in if an engine is denied, so they are other engines.
+    if (runners_up < kRunnersUp &&
+        next->Time() <= kRunnerUpRatio * ranking[0]->Time() &&
+        !next->candidate.notes().runtime_compiled() &&
+        std::ranges::none_of(ranking, [next](const Trial* kept) {
+          return KernelNumber(*kept) == KernelNumber(*next);
+        })) {
+      ranking.push_back(next);
+      ++runners_up;
+    }
+  }
+  return ranking;
+}
+
+}  // namespace tunerd

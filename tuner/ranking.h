@@ -1,0 +1,20 @@
+// From measurements to the order in which kernels are served.
+#pragma once
+
+#include <vector>
+
+#include "absl/types/span.h"
+#include "tuner/trial.h"
+
+namespace tunerd {
+
+// The trials worth storing, best first: each that wins under some constraints,
+// `baseline` (which may be null) if it is usable, and a few runners-up.
+//
+// The order is by GPU time, but a kernel with far more host time does not win
+// on a small margin; and within the noise the incumbent goes first, then the
+// deterministic, then one that needs no compiler, then the smaller workspace.
+std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
+                         const v1::Problem& problem, const Trial* baseline);
+
+}  // namespace tunerd

@@ -1,0 +1,115 @@
+#include "tuner/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "conv/select.h"
+
+namespace tunerd {
+namespace {
+
+// What cold caches may add to a first run: a share, and a fixed time.
+constexpr double kColdShare = 0.1;
+constexpr double kColdUs = 10;
+
+// Fewer samples say nothing about their spread; assume this much.
+constexpr size_t kSamplesForSpread = 3;
+constexpr double kAssumedError = 0.03;
+
+}  // namespace
+
+void Samples::Add(absl::Span<const float> values) {
+  values_.insert(values_.end(), values.begin(), values.end());
+  Summarize();
+}
+
+void Samples::Scale(double factor) {
+  for (double& value : values_) value *= factor;
+  median_ *= factor;
+  spread_ *= factor;
+}
+
+void Samples::KeepLast(size_t count) {
+  if (size() <= count) return;
+  values_.erase(values_.begin(), values_.end() - static_cast<ptrdiff_t>(count));
+  Summarize();
+}
+
+void Samples::Summarize() {
+  if (empty()) return;
+  median_ = Median(values_);
+  std::vector<double> deviations = values_;
+  for (double& value : deviations) value = std::abs(value - median_);
+  // The factor that makes this the standard deviation of a normal distribution.
+  spread_ = 1.4826 * Median(std::move(deviations));
+}
+
+double Trial::AtBest() const {
+  if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
+  return Time() * (1 - 3 * RelativeError());
+}
+
+double Trial::RelativeError() const {
+  if (samples.size() < kSamplesForSpread) return kAssumedError;
+  // The standard error of a median.
+  return 1.2533 * samples.spread() / std::sqrt(samples.size()) / Time();
+}
+
+v1::Candidate Trial::Result() const {
+  v1::Candidate result = candidate;
+  if (!ran) return result;
+  v1::Timing& timing = *result.mutable_timing();
+  // Timers resolve no finer, and further digits would clutter every listing.
+  const auto round = [](double us) { return std::round(us * 100) / 100; };
+  timing.set_time_us(round(Time()));
+  timing.set_spread_us(round(samples.spread()));
+  timing.set_host_us(round(host_us));
+  timing.set_samples(static_cast<int>(samples.size()));
+  return result;
+}
+
+std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
+                            const v1::Problem& problem,
+                            const v1::Constraints& constraints) {
+  std::vector<Trial*> fitting;
+  for (Trial* trial : trials) {
+    if (trial->usable() && Fits(problem, trial->candidate, constraints)) {
+      fitting.push_back(trial);
+    }
+  }
+  std::ranges::stable_sort(fitting, {}, &Trial::Time);
+  return fitting;
+}
+
+std::vector<v1::Constraints> Classes(const v1::Problem& problem) {
+  std::vector<v1::Constraints> classes(1);
+  classes[0].set_allow_f32_compute(true);
+  const auto split = [&classes](void (v1::Constraints::*set)(bool),
+                                bool value) {
+    for (v1::Constraints stricter : std::vector(classes)) {
+      (stricter.*set)(value);
+      classes.push_back(stricter);
+    }
+  };
+  if (problem.compute_type() == v1::DATA_TYPE_F16) {
+    split(&v1::Constraints::set_allow_f32_compute, false);
+  }
+  split(&v1::Constraints::set_deterministic, true);
+  if (problem.dtype() == v1::DATA_TYPE_F32) {
+    split(&v1::Constraints::set_no_tf32, true);
+  }
+  return classes;
+}
+
+bool IsLasting(v1::Failure::Cause cause) {
+  return cause != v1::Failure::CAUSE_TIME_OUT &&
+         cause != v1::Failure::CAUSE_NO_MEMORY &&
+         cause != v1::Failure::CAUSE_EXECUTION_ERROR;
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+}  // namespace tunerd

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "tunerd/v1/entry.pb.h"
+
+namespace tunerd {
+
+// A kernel's GPU times, in microseconds, in the order taken.
+class Samples {
+ public:
+  bool empty() const { return values_.empty(); }
+  size_t size() const { return values_.size(); }
+  // These two are 0 without samples.
+  double median() const { return median_; }
+  // The standard deviation, robust to outliers.
+  double spread() const { return spread_; }
+
+  void Add(absl::Span<const float> values);
+  void Scale(double factor);
+  void KeepLast(size_t count);
+
+ private:
+  void Summarize();
+
+  std::vector<double> values_;
+  double median_ = 0;
+  double spread_ = 0;
+};
+
+// All that one sweep has learned about one kernel. Times are microseconds.
+struct Trial {
+  v1::Candidate candidate;  // Without its timing, which Result() adds.
+  std::optional<v1::Failure> failure;
+  bool ran = false;        // False if it is denied, or cuDNN refused it.
+  bool incumbent = false;  // It leads the stored ranking for some constraints.
+
+  double first_us = 0;  // See FirstRun.
+  double slack_us = 0;
+  Samples samples;
+  double host_us = 0;
+
+  bool usable() const { return ran && !failure; }
+  bool timed() const { return !samples.empty(); }
+
+  // The best estimate: the median sample, or else the first run.
+  double Time() const { return timed() ? samples.median() : first_us; }
+  // The least that more timing could plausibly show.
+  double AtBest() const;
+  // Whether Time() could be far too high, so that it must not be relied on.
+  bool Rough() const { return !timed() && AtBest() < 0.85 * Time(); }
+  // The uncertainty of Time(), as a share of it.
+  double RelativeError() const;
+
+  v1::Candidate Result() const;
+};
+
+// The usable trials that meet `constraints`, fastest first.
+std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
+                            const v1::Problem& problem,
+                            const v1::Constraints& constraints);
+
+// Every combination of constraints, workspace aside, that can change the answer
+// for `problem`. The loosest is first and the strictest last.
+std::vector<v1::Constraints> Classes(const v1::Problem& problem);
+
+// Whether later sweeps should spare themselves a kernel that failed so.
+bool IsLasting(v1::Failure::Cause cause);
+
+// `values` is not empty.
+double Median(std::vector<double> values);
+
+}  // namespace tunerd

@@ -1,0 +1,16 @@
+# The judging of results needs no CUDA, so that it is tested everywhere.
+tunerd_library(verifier SOURCES tolerance.cc verifier.cc DEPS tunerd_conv)
+
+if(NOT TUNERD_HAVE_CUDA)
+  return()
+endif()
+
+add_library(tunerd_kernels STATIC kernels.cu)
+target_include_directories(tunerd_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tunerd_kernels PUBLIC CUDA::cudart_static)
+
+tunerd_library(gpu
+  SOURCES arena.cc catalog.cc cuda_inspector.cc gpu_runner.cc handles.cc open_problem.cc
+          stopwatch.cc
+  DEPS tunerd_dnn tunerd_kernels tunerd_verifier)
+tunerd_program(tunerd-worker INSTALL SOURCES main.cc DEPS tunerd_gpu tunerd_protocol CLI11::CLI11)

@@ -1,0 +1,84 @@
+#include "tuner/worker/arena.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "conv/problem.h"
+#include "conv/units.h"
+
+namespace tunerd {
+namespace {
+
+// What frameworks' allocators give, and so what jobs will run with.
+constexpr uint64_t kAllocatorAlignment = 512;
+// Growing the workspace costs a millisecond, so it is done seldom.
+constexpr uint64_t kFirstWorkspace = uint64_t{32} << 20;
+
+uint64_t RoundUp(uint64_t bytes) {
+  return (bytes + kAllocatorAlignment - 1) / kAllocatorAlignment *
+         kAllocatorAlignment;
+}
+
+}  // namespace
+
+absl::StatusOr<worker::Memory> ReadMemory() {
+  size_t free = 0;
+  size_t total = 0;
+  RETURN_IF_ERROR(CheckCuda(cudaMemGetInfo(&free, &total), "reading memory"));
+  worker::Memory memory;
+  memory.set_free_bytes(free);
+  memory.set_total_bytes(total);
+  return memory;
+}
+
+absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
+  const v1::Problem& problem = open.problem();
+  uint64_t end = kGuardBytes;
+  const auto place = [&](const v1::Tensor& tensor) {
+    // A tensor of small alignment gets exactly that, and no more by luck.
+    const uint64_t offset =
+        end + (tensor.alignment() < kMaxAlignment ? tensor.alignment() : 0);
+    end = RoundUp(offset + Span(tensor) * ElementBytes(problem.dtype())) +
+          kGuardBytes;
+    return offset;
+  };
+  const uint64_t offsets[] = {place(problem.x()), place(problem.w()),
+                              place(problem.y())};
+
+  Arena arena;
+  ASSIGN_OR_RETURN(arena.memory_, ReadMemory());
+  const uint64_t free = arena.memory_.free_bytes();
+  const auto limit = static_cast<uint64_t>(
+      static_cast<double>(free - std::min(free, open.reserve_bytes())) *
+      open.fraction());
+  const uint64_t needed = end + 2 * kGuardBytes;
+  if (needed > limit) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the tensors need ", FormatBytes(needed), ", but a sweep may use ",
+        FormatBytes(limit), " of the GPU's ", FormatBytes(free), " free"));
+  }
+  arena.memory_.set_limit_bytes(limit);
+  arena.memory_.set_workspace_bytes(limit - needed);
+  ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end));
+  char* block = arena.tensor_block_.get();
+  arena.tensors_ = {block + offsets[0], block + offsets[1], block + offsets[2]};
+  return arena;
+}
+
+absl::StatusOr<Workspace> Arena::Reserve(uint64_t bytes) {
+  const uint64_t most = memory_.workspace_bytes();
+  if (bytes > most) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("it needs a workspace of ", FormatBytes(bytes), ", and ",
+                     FormatBytes(most), " were left for one"));
+  }
+  if (workspace_block_ == nullptr || bytes > capacity_) {
+    workspace_block_.reset();
+    capacity_ = std::min(std::max(bytes + bytes / 4, kFirstWorkspace), most);
+    ASSIGN_OR_RETURN(workspace_block_,
+                     NewDeviceMemory(capacity_ + 2 * kGuardBytes));
+  }
+  return Workspace{workspace_block_.get() + kGuardBytes, bytes};
+}
+
+}  // namespace tunerd

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tuner/worker/arena.h"
+#include "tuner/worker/catalog.h"
+#include "tuner/worker/stopwatch.h"
+#include "tuner/worker/verifier.h"
+
+namespace tunerd {
+
+// One open problem on the GPU, and the steps that concern it.
+class OpenProblem {
+ public:
+  // The last two work on the catalog's stream, and must outlive the result.
+  static absl::StatusOr<std::unique_ptr<OpenProblem>> Create(
+      const worker::Open& open, std::unique_ptr<Catalog> catalog,
+      Inspector& inspector, Stopwatch& stopwatch);
+
+  const worker::Memory& memory() const { return arena_.memory(); }
+
+  absl::StatusOr<worker::Offers> List(const worker::List& list);
+  absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
+  absl::StatusOr<worker::Timings> Time(const worker::Time& time);
+  absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
+  absl::StatusOr<v1::Plan> Serialize(const v1::Choice& choice);
+
+ private:
+  struct Built {
+    Kernel kernel;
+    v1::DataType compute_type;
+    // The rest is set once it has run.
+    std::optional<Verifier::Finding> finding;
+    Stopwatch::Lap latest{};
+  };
+
+  OpenProblem(Arena arena, Verifier verifier, std::unique_ptr<Catalog> catalog,
+              Stopwatch& stopwatch);
+
+  absl::StatusOr<Built*> Build(const v1::Choice& choice);
+  // The same, and it has run.
+  absl::StatusOr<Built*> BuildAndRun(const v1::Choice& choice);
+  // Runs it on poisoned memory.
+  absl::StatusOr<Verifier::Finding> RunChecked(Built& built);
+  absl::Status StartLap(const Built& built, int repeats,
+                        absl::Duration patience);
+  Buffers BuffersWith(const Workspace& workspace) const;
+
+  Arena arena_;
+  const Verifier verifier_;
+  const std::unique_ptr<Catalog> catalog_;
+  Stopwatch& stopwatch_;
+  std::map<std::string, Built> built_;
+};
+
+}  // namespace tunerd

@@ -1,0 +1,65 @@
+#include "tuner/worker/stopwatch.h"
+
+#include <utility>
+
+#include "base/clock.h"
+#include "base/status.h"
+
+namespace tunerd {
+namespace {
+
+// A time slice lasts about 2 ms.
+constexpr uint64_t kWatchNs = 2'500'000;
+constexpr uint64_t kDisturbedNs = 1'000'000;
+
+}  // namespace
+
+absl::StatusOr<Stopwatch> Stopwatch::Create(cudaStream_t stream) {
+  ASSIGN_OR_RETURN(MappedMemory<GateState> gate, NewMappedMemory<GateState>());
+  return Stopwatch(stream, std::move(gate));
+}
+
+absl::Status Stopwatch::Start(absl::Duration patience,
+                              const std::function<absl::Status()>& enqueue) {
+  const size_t first = 2 * laps_.size();
+  while (events_.size() < first + 2) {
+    ASSIGN_OR_RETURN(Event event, NewEvent());
+    events_.push_back(std::move(event));
+  }
+  LaunchGate(stream_, gate(), ++gates_, absl::ToInt64Nanoseconds(patience));
+  cudaEventRecord(events_[first].get(), stream_);
+  const absl::Time start = Clock::Steady().Now();
+  absl::Status enqueued = enqueue();
+  const absl::Duration host = Clock::Steady().Now() - start;
+  cudaEventRecord(events_[first + 1].get(), stream_);
+  const bool leaked = host > patience / 2 &&
+                      cudaEventQuery(events_[first].get()) != cudaErrorNotReady;
+  gate()->opened = gates_;
+  laps_.push_back(
+      {0, static_cast<float>(absl::ToDoubleMicroseconds(host)), leaked});
+  return enqueued;
+}
+
+absl::StatusOr<std::vector<Stopwatch::Lap>> Stopwatch::Finish() {
+  std::vector<Lap> laps = std::exchange(laps_, {});
+  RETURN_IF_ERROR(
+      CheckCuda(cudaStreamSynchronize(stream_), "running the kernel"));
+  for (size_t i = 0; i < laps.size(); ++i) {
+    float ms = 0;
+    RETURN_IF_ERROR(CheckCuda(cudaEventElapsedTime(&ms, events_[2 * i].get(),
+                                                   events_[2 * i + 1].get()),
+                              "reading the timer"));
+    laps[i].gpu_us = ms * 1000;
+  }
+  return laps;
+}
+
+void Stopwatch::Watch() {
+  gate()->stolen_ns = 0;
+  // A number so far ahead that only the time-out ends it.
+  LaunchGate(stream_, gate(), gates_ + (1U << 30), kWatchNs);
+}
+
+bool Stopwatch::disturbed() const { return gate()->stolen_ns >= kDisturbedNs; }
+
+}  // namespace tunerd
