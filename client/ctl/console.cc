@@ -97,8 +97,6 @@ void Console::ShowProgress(size_t done, size_t total, absl::string_view label) {
 bool Console::Finish() {
   WipeProgress();
   Flush();
-  // Doctor's rows go to the stream directly.
-  if (ok() && std::ferror(data_) != 0) write_error_ = EIO;
   if (!ok() && write_error_ != EPIPE) {
     Note("tunerctl: cannot write the output: " +
          std::generic_category().message(write_error_));

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   commands.push_back(ctl::MakeDumpCommand());
   commands.push_back(ctl::MakeClearCommand());
   commands.push_back(ctl::MakeStatusCommand());
+  commands.push_back(ctl::MakeDoctorCommand());
   commands.push_back(ctl::MakeDrainCommand());
   return static_cast<int>(ctl::RunCommandLine(argc, argv, commands));
 }

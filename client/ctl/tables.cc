@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -67,12 +68,17 @@ void WriteLayerHeading(const Case& c, std::string& last, Console& out) {
 
 std::string Remarks(const v1::Decision& d) {
   std::vector<std::string> remarks;
+  // The daemon's message may have said it already.
+  const auto mark = [&](bool holds, const char* words, const char* sign) {
+    if (holds && !absl::StrContains(d.message(), sign))
+      remarks.push_back(words);
+  };
   if (d.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
     remarks.push_back("provisional (" + Name(d.provisional()) + ")");
   }
-  if (d.prefer_heuristic()) remarks.emplace_back("the heuristic may be faster");
-  if (d.not_stored()) remarks.emplace_back("not stored");
-  if (d.f32_compute_substituted()) remarks.emplace_back("f32 in place of f16");
+  mark(d.prefer_heuristic(), "the heuristic may be faster", "heuristic");
+  mark(d.not_stored(), "not stored", "not stored");
+  mark(d.f32_compute_substituted(), "f32 in place of f16", "in place of f16");
   if (!d.message().empty()) remarks.push_back(d.message());
   return absl::StrJoin(remarks, "; ");
 }
