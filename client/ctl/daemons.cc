@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "conv/names.h"
 #include "host/environment.h"
+#include "host/files.h"
 #include "host/gpus.h"
 #include "host/paths.h"
 #include "host/user_daemon.h"
@@ -49,14 +50,22 @@ absl::StatusOr<Tuner> TunerAt(const std::string& socket,
   return tuner;
 }
 
-absl::StatusOr<std::string> StartOwnDaemon(const std::string& device,
-                                           const std::string& cudnn_dir,
-                                           Console& out) {
-  if (EnvironmentValue("TUNERD_DB").empty()) {
-    ASSIGN_OR_RETURN(const UserDbChoice db, UserDb());
-    out.Note(db.notice);
+// A daemon keeps the cache that it was started with, whatever we were told.
+absl::Status NoteCache(const v1::GetStatusResponse& status, Console& out) {
+  std::string db = EnvironmentValue("TUNERD_DB");
+  if (db.empty() && status.user_daemon()) {
+    ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
+    out.Note(choice.notice);
+    db = choice.path;
   }
-  return EnsureUserDaemon(device, cudnn_dir);
+  if (db.empty() || Canonical(db) == Canonical(status.db_path()))
+    return absl::OkStatus();
+  out.Note(absl::StrFormat(
+      "warning: this daemon's cache is %s, not %s; %s", status.db_path(), db,
+      status.user_daemon()
+          ? absl::StrCat("to change that, end it with: kill ", status.pid())
+          : "for a daemon of your own, add --user"));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
@@ -71,7 +80,7 @@ absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
 
   ASSIGN_OR_RETURN(const std::string device, ResolveDevice(globals));
   if (replay) {
-    ASSIGN_OR_RETURN(const std::string socket, StartOwnDaemon(device, "", out));
+    ASSIGN_OR_RETURN(const std::string socket, EnsureUserDaemon(device, ""));
     return TunerAt(socket, cudnn, installed);
   }
   if (!globals.user && (globals.system || IsListening(SystemSocket(device)))) {
@@ -86,7 +95,7 @@ absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
     // One that runs already may have been given a folder that we do not know.
     if (!cudnn.given() || !IsListening(socket)) return installed.status();
   } else {
-    ASSIGN_OR_RETURN(socket, StartOwnDaemon(device, installed->dir(), out));
+    ASSIGN_OR_RETURN(socket, EnsureUserDaemon(device, installed->dir()));
   }
   return TunerAt(socket, cudnn, installed);
 }
@@ -130,6 +139,7 @@ absl::StatusOr<Tuner> ConnectTuner(const Globals& globals,
   out.Note(absl::StrFormat("Using cuDNN %s%s through %s",
                            FormatCudnn(library.version()),
                            has_dir ? " (" + library.dir() + ")" : "", daemon));
+  if (globals.socket.empty()) RETURN_IF_ERROR(NoteCache(status, out));
   for (const std::string& warning : status.warnings()) {
     out.Note("warning: " + warning);
   }

@@ -18,8 +18,8 @@ class Store {
 
   // Opens the first that is named of: the file `db`, the cache of the daemon on
   // Globals::socket, the system's (--system), TUNERD_DB, the user's (--user).
-  // Without any of these, root changes the system's and others their own, and
-  // everyone reads the one that `tune` would have filled.
+  // Without any of these, root changes the system's and others their own; and
+  // everyone reads the system's if its daemon runs or they have none.
   //
   // Null, with a note, if that is a default and does not exist yet.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const Globals& globals,
