@@ -62,8 +62,8 @@ std::string StatusText(const std::string& socket,
   };
   const v1::Counters& counters = s.counters();
   line("recording", s.replay_file());
-  if (!s.uuid().empty())
-    line("GPU", s.uuid() + ", driver " + s.driver_version());
+  line("GPU", s.uuid());
+  line("driver", s.driver_version());
   line("daemon", absl::StrFormat("tunerd %s%s, pid %d, up %s", s.version(),
                                  s.user_daemon() ? " (a user's own)" : "",
                                  s.pid(), FormatTime(FromProto(s.uptime()))));

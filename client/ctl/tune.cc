@@ -61,8 +61,7 @@ std::string Summarize(absl::Span<const Answer> answers, absl::Duration time) {
     absl::StrAppend(&summary, ", ", unanswered, " unanswered");
   absl::StrAppend(&summary, " in ", FormatTime(time));
   if (gains > 0) {
-    absl::StrAppendFormat(&summary,
-                          "; %.2fx the heuristic's speed (geometric mean)",
+    absl::StrAppendFormat(&summary, "; gain %.2fx (geometric mean)",
                           std::exp(log_sum / static_cast<double>(gains)));
   }
   return summary;

@@ -22,10 +22,11 @@ using ::testing::SizeIs;
 TEST_F(Tunerctl, TuneSweepsOnceAndReportsInTheListsOrder) {
   const std::string list = List({3, 1, 2});
   const ProcessOutput first = Expect(0, {"tune", list});
-  EXPECT_THAT(first.err, AllOf(HasSubstr("Using cuDNN 9.19.0"),
-                               HasSubstr("3 swept, 0 hits in "),
-                               testing::ContainsRegex("; [34]\\.[0-9]{2}x "),
-                               Not(HasSubstr("\r"))));
+  EXPECT_THAT(
+      first.err,
+      AllOf(HasSubstr("Using cuDNN 9.19.0"), HasSubstr("3 swept, 0 hits in "),
+            testing::ContainsRegex("; gain [34]\\.[0-9]{2}x "),
+            Not(HasSubstr("\r"))));
   EXPECT_THAT(Field("outcome", 0, {"tune", List({4, 1})}),
               ElementsAre("swept", "hit"));
   EXPECT_THAT(Field("name", 0, {"tune", List({5, 3, 6, 5})}),
