@@ -106,7 +106,7 @@ std::optional<v1::Decision> FrontDesk::Answer(Call& call, int index) {
 
   if (known) {
     const bool measures_again =
-        call.waits() && known->outcome() != v1::OUTCOME_PINNED &&
+        call.waits() && entry && known->outcome() != v1::OUTCOME_PINNED &&
         second_chance_.Grant(*entry, !call.tunes()) && CudnnDir(call).ok();
     if (!measures_again) return known;
   } else if (!CudnnDir(call).ok() || !call.waits()) {

@@ -187,7 +187,7 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
     const absl::StatusOr<bool> claim =
         cache.Claim(job.key, claimant_, kClaimTtl);
     if (claim.ok() && !*claim) {
-      parts_.queue.Defer(kClaimedKeyPoll);
+      parts_.queue.Defer(job.background ? kNeighbourPoll : kClaimedKeyPoll);
       return std::nullopt;
     }
     // The last holder may have stored its result just before the claim.
@@ -250,6 +250,8 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
     exclusive_ = activity.get().value_or(GpuActivity()).exclusive;
   }
   if (absl::IsCancelled(result.status())) {
+    // Whoever else ends the worker may do so every time.
+    if (!parts_.worker.interrupted()) backoff_.Failed(job, result.status());
     parts_.worker.Stop();
     parts_.queue.Defer(absl::ZeroDuration());
     return std::nullopt;

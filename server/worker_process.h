@@ -14,8 +14,8 @@
 namespace tunerd {
 
 // The Runner that owns the worker: at most one process, started by the first
-// step that finds none. One thread drives it; any may call the last three
-// methods.
+// step that finds none. One thread drives it; any may call Interrupt and
+// the const methods.
 class WorkerProcess : public Runner {
  public:
   // Says why a worker that has introduced itself must not be used.
@@ -43,6 +43,7 @@ class WorkerProcess : public Runner {
   // Kills the worker without waiting for it. The step in flight and all later
   // ones are Cancelled.
   void Interrupt();
+  bool interrupted() const;
 
   // False if there is still a worker after `timeout`.
   bool AwaitGone(absl::Duration timeout) const;
@@ -57,7 +58,6 @@ class WorkerProcess : public Runner {
   ProcessExit Reap();
   // Ends a worker that did not answer, and says what became of it.
   absl::Status Lose(const absl::Status& silence, absl::Duration timeout);
-  bool interrupted() const;
 
   const std::string program_;
   const ServedDevice& device_;

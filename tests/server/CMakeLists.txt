@@ -3,8 +3,10 @@ tunerd_program(scripted_worker
   DEPS tunerd_fake_gpu tunerd_host tunerd_protocol)
 
 tunerd_library(test_daemon SOURCES daemon.cc DEPS tunerd_connection tunerd_test_machine)
-add_dependencies(tunerd_test_daemon tunerd scripted_worker)
+add_dependencies(tunerd_test_daemon tunerd tunerd-replay-worker scripted_worker)
 
 tunerd_test(server
-  SOURCES calls.cc decide_test.cc
-  DEPS tunerd_test_daemon)
+  SOURCES admin_test.cc calls.cc decide_test.cc decision_test.cc neighbour_test.cc pacing_test.cc
+          process_test.cc queue_test.cc services_test.cc sharing_test.cc storage_test.cc
+          worker_test.cc
+  DEPS tunerd_server tunerd_test_daemon SQLite::SQLite3)

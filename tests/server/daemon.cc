@@ -12,6 +12,14 @@
 #include "tests/host/machine.h"
 
 namespace tunerd {
+namespace {
+
+std::vector<int> NumbersIn(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istream_iterator<int>(file), std::istream_iterator<int>()};
+}
+
+}  // namespace
 
 std::string Stage::Worker() { return BuildPath("tests/bin/scripted_worker"); }
 
@@ -23,9 +31,10 @@ void Stage::Set(Cue cue, bool on) const {
   }
 }
 
-std::vector<int> Stage::Opened() const {
-  std::ifstream file(OpenedPath(path()));
-  return {std::istream_iterator<int>(file), std::istream_iterator<int>()};
+std::vector<int> Stage::Opened() const { return NumbersIn(OpenedPath(path())); }
+
+std::vector<int> Stage::Workers() const {
+  return NumbersIn(WorkersPath(path()));
 }
 
 bool Stage::AwaitOpened(int count) const {

@@ -29,6 +29,8 @@ class Stage : public TempDir {
   std::vector<int> Opened() const;
   // Waits until there are `count` of them.
   bool AwaitOpened(int count) const;
+  // The process ids of all the workers that have started.
+  std::vector<int> Workers() const;
 
   // Makes a folder that the scripted worker loads as that cuDNN, for CUDA 13.
   std::string InstallCudnn(int version) const;

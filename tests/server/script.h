@@ -47,4 +47,9 @@ inline std::string OpenedPath(const std::string& script) {
   return script + "/opened";
 }
 
+// And its process id, when it starts.
+inline std::string WorkersPath(const std::string& script) {
+  return script + "/workers";
+}
+
 }  // namespace tunerd

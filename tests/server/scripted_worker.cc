@@ -85,6 +85,8 @@ class ScriptedGpu : public Runner {
 };
 
 int RunScriptedWorker(const std::string& cudnn_dir) {
+  std::ofstream(WorkersPath(EnvironmentValue(kScriptVariable)), std::ios::app)
+      << getpid() << "\n";
   if (Cued(Cue::kCrashAtStart)) Crash();
   worker::Hello hello;
   hello.set_uuid(EnvironmentValue("CUDA_VISIBLE_DEVICES"));
