@@ -3,5 +3,6 @@ if(NOT TUNERD_HAVE_CUDA)
 endif()
 
 tunerd_library(dnn
-  SOURCES algorithms.cc descriptor.cc driver.cc engines.cc graph.cc legacy.cc library.cc plan.cc
+  SOURCES algorithms.cc context.cc descriptor.cc driver.cc engines.cc graph.cc legacy.cc
+          library.cc plan.cc
   DEPS tunerd_conv cudnn_headers)

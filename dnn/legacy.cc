@@ -194,6 +194,34 @@ absl::StatusOr<v1::Problem> ReadProblem(const Cudnn& cudnn,
   return Canonicalize(problem);
 }
 
+cudnnStatus_t CopyConvolution(const Cudnn& cudnn,
+                              cudnnConvolutionDescriptor_t from,
+                              cudnnDataType_t compute_type,
+                              cudnnMathType_t math_type,
+                              cudnnConvolutionDescriptor_t to) {
+  int axes = 0;
+  int groups = 0;
+  Ints padding{};
+  Ints stride{};
+  Ints dilation{};
+  cudnnConvolutionMode_t mode{};
+  cudnnDataType_t own_type{};
+  cudnnStatus_t status = cudnn.GetConvolutionNdDescriptor(
+      from, CUDNN_DIM_MAX - 2, &axes, padding.data(), stride.data(),
+      dilation.data(), &mode, &own_type);
+  if (status != CUDNN_STATUS_SUCCESS) return status;
+  for (const cudnnStatus_t step :
+       {cudnn.GetConvolutionGroupCount(from, &groups),
+        cudnn.SetConvolutionNdDescriptor(to, axes, padding.data(),
+                                         stride.data(), dilation.data(), mode,
+                                         compute_type),
+        cudnn.SetConvolutionGroupCount(to, groups),
+        cudnn.SetConvolutionMathType(to, math_type)}) {
+    if (status == CUDNN_STATUS_SUCCESS) status = step;
+  }
+  return status;
+}
+
 cudnnMathType_t ToCudnn(v1::MathType math_type) {
   switch (math_type) {
     case v1::MATH_TYPE_TENSOR_OP:

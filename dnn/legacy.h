@@ -46,6 +46,14 @@ class LegacyDescriptors {
 absl::StatusOr<v1::Problem> ReadProblem(const Cudnn& cudnn,
                                         const LegacyCall& call);
 
+// Gives `to` the geometry of `from`, which may be the same descriptor, with
+// these types.
+cudnnStatus_t CopyConvolution(const Cudnn& cudnn,
+                              cudnnConvolutionDescriptor_t from,
+                              cudnnDataType_t compute_type,
+                              cudnnMathType_t math_type,
+                              cudnnConvolutionDescriptor_t to);
+
 cudnnMathType_t ToCudnn(v1::MathType math_type);
 v1::MathType FromCudnn(cudnnMathType_t math_type);
 

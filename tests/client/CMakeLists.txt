@@ -2,4 +2,8 @@ tunerd_test(connection SOURCES connection_test.cc DEPS tunerd_connection)
 tunerd_test(doctor SOURCES doctor_test.cc PROGRAMS tunerctl
   DEPS tunerd_cache tunerd_proto_grpc tunerd_test_machine)
 
+if(TUNERD_HAVE_CUDA)
+  include(Library.cmake)
+endif()
+
 tunerd_add_folder(ctl)

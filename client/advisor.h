@@ -1,0 +1,101 @@
+// All that the C++ library and the preload library do alike, free of cuDNN.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "client/answer_memory.h"
+#include "client/daemon_link.h"
+#include "client/job_log.h"
+#include "client/settings.h"
+#include "client/size_limit.h"
+#include "client/wait_ledger.h"
+
+namespace tunerd {
+
+struct Query {
+  std::vector<v1::Problem> problems;  // Canonical.
+  v1::Constraints constraints;
+  // Asks for the stored plans that fit these ids.
+  std::optional<v1::TensorUids> plan_uids;
+};
+
+// The caller's GPU. The advisor asks it nothing that it does not need to know.
+class Workplace {
+ public:
+  virtual ~Workplace() = default;
+
+  virtual absl::StatusOr<Platform> Identify() const = 0;
+
+  // An error, with the reason, if the caller must not wait now.
+  virtual absl::StatusOr<Drain> PrepareToWait() const = 0;
+};
+
+// Gets decisions from the right daemon, waits for sweeps within the job's
+// budget, and never holds a job up for long. Thread-safe.
+class Advisor {
+ public:
+  explicit Advisor(ClientSettings settings,
+                   const Clock& clock = Clock::Steady());
+
+  // Whether this process was forked from one that had already asked. It then
+  // gets no decisions, and must not destroy an Advisor that it inherited.
+  static bool InForkedChild();
+
+  // A decision, with alternatives, for each problem. Where there is no pick,
+  // whatever the cause, the message says why.
+  std::vector<Advice> Ask(const Workplace& workplace, const Query& query);
+
+  // Under TUNERD_LOG, prints what was chosen for `problem` and from where.
+  void Report(const v1::Problem& problem, const v1::Choice* choice,
+              absl::string_view source, absl::string_view reason) const;
+
+ private:
+  // Problems that go into one call.
+  struct Batch {
+    v1::DecideRequest request;
+    std::vector<v1::Decision> decisions;
+  };
+
+  DaemonLink& LinkTo(const Platform& platform);
+  void Decide(const Workplace& workplace, DaemonLink& link, Batch& batch);
+  void WaitForMisses(const Workplace& workplace, DaemonLink& link,
+                     Batch& batch);
+  absl::StatusOr<v1::DecideResponse> Wait(const Workplace& workplace,
+                                          DaemonLink& link,
+                                          v1::DecideRequest request);
+  void WarnOnce(absl::string_view fault);
+
+  const ClientSettings settings_;
+  const Clock& clock_;
+  AnswerMemory memory_;
+  SizeLimit size_limit_;
+  WaitLedger ledger_;
+  JobLog job_log_;
+  std::atomic<bool> warned_ = false;
+  absl::Mutex mutex_;
+  std::map<std::string, DaemonLink> links_ ABSL_GUARDED_BY(mutex_);  // By UUID.
+};
+
+// Reasons for taking the heuristic although the daemon has a pick.
+inline constexpr char kHeuristicUntimed[] =
+    "the sweep could not time the heuristic's pick, which may be faster";
+inline constexpr char kNoneSuits[] = "no stored kernel suits this call";
+
+// The pick and then the alternatives. They point into `decision`.
+std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
+
+// The stored plan of `choice`, or null.
+const v1::Plan* StoredPlan(const v1::Decision& decision,
+                           const v1::Choice& choice);
+
+// "cache", "swept" or "pinned", for a decision with a pick.
+const char* SourceName(const v1::Decision& decision);
+
+}  // namespace tunerd

@@ -1,0 +1,285 @@
+// The public API: it converts, delegates, and lets no exception out.
+#include "tunerd/client.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/status.h"
+#include "client/advisor.h"
+#include "client/algorithm_trial.h"
+#include "client/cudnn_workplace.h"
+#include "client/plan_trial.h"
+#include "conv/key.h"
+#include "conv/names.h"
+
+namespace tunerd::client {
+namespace {
+
+const absl::StatusOr<const Cudnn*>& ProcessCudnn() {
+  static const auto& cudnn = *new auto(Cudnn::Load());
+  return cudnn;
+}
+
+ClientSettings SettingsFrom(const Options& options) {
+  ClientSettings settings = ReadClientSettings();
+  settings.autostart = options.start_daemon;
+  if (!options.socket.empty()) settings.socket = options.socket;
+  if (options.on_miss) {
+    settings.on_miss = options.on_miss == OnMiss::kWait ? v1::ON_MISS_WAIT
+                       : options.on_miss == OnMiss::kBackground
+                           ? v1::ON_MISS_BACKGROUND
+                           : v1::ON_MISS_SKIP;
+  }
+  if (const std::optional<double> seconds = options.max_wait_seconds) {
+    settings.max_wait = absl::Seconds(*seconds > 0 ? *seconds : 0);
+  }
+  return settings;
+}
+
+v1::Constraints ToWire(const Constraints& constraints) {
+  v1::Constraints wire;
+  if (constraints.max_workspace_bytes != Constraints().max_workspace_bytes) {
+    wire.set_max_workspace_bytes(constraints.max_workspace_bytes);
+  }
+  wire.set_deterministic(constraints.deterministic);
+  wire.set_no_tf32(constraints.no_tf32);
+  wire.set_allow_f32_compute(constraints.allow_f32_compute);
+  return wire;
+}
+
+LegacyCall CallOf(const Convolution& c) {
+  const v1::Pass pass = c.pass == Pass::kForward        ? v1::PASS_FWD
+                        : c.pass == Pass::kBackwardData ? v1::PASS_DGRAD
+                        : c.pass == Pass::kBackwardFilter
+                            ? v1::PASS_WGRAD
+                            : v1::PASS_UNSPECIFIED;
+  return {pass, c.x, c.w, c.convolution, c.y};
+}
+
+absl::StatusOr<Requirement> RequirementOf(cudnnHandle_t handle,
+                                          const Convolution& c, v1::Api api,
+                                          const Constraints& constraints) {
+  ASSIGN_OR_RETURN(const Cudnn* cudnn, ProcessCudnn());
+  const LegacyCall call = CallOf(c);
+  if (handle == nullptr) return absl::InvalidArgumentError("handle: is null");
+  if (call.pass == v1::PASS_UNSPECIFIED) {
+    return absl::InvalidArgumentError("pass: is none of Pass's values");
+  }
+  return Requirement::Read(*cudnn, call, api,
+                           {c.x_alignment, c.w_alignment, c.y_alignment},
+                           ToWire(constraints));
+}
+
+void SetError(const absl::Status& error, Answer& answer) {
+  answer.status = absl::IsInvalidArgument(error) ? CUDNN_STATUS_BAD_PARAM
+                  : absl::IsUnimplemented(error) ? CUDNN_STATUS_NOT_SUPPORTED
+                                                 : CUDNN_STATUS_NOT_INITIALIZED;
+  answer.reason = std::string(error.message());
+}
+
+Source SourceOf(const v1::Decision& decision, const Trial::Verdict& verdict) {
+  if (verdict.heuristic) return Source::kHeuristic;
+  if (decision.outcome() == v1::OUTCOME_SWEPT) return Source::kSwept;
+  const bool pinned = decision.outcome() == v1::OUTCOME_PINNED &&
+                      ChoiceKey(decision.pick().choice()) ==
+                          ChoiceKey(verdict.candidate.choice());
+  return pinned ? Source::kPinned : Source::kCache;
+}
+
+}  // namespace
+
+struct Plan::Impl {
+  ExecutionPlan plan;
+  v1::TensorUids uids;
+};
+
+struct Client::Impl {
+  explicit Impl(const Options& options) : advisor(SettingsFrom(options)) {}
+
+  // Fills in all of `answer` that both APIs have, and returns the kernel.
+  std::optional<v1::Choice> Settle(Trial& trial, const Requirement& requirement,
+                                   const v1::Decision& decision,
+                                   Answer& answer) const {
+    const absl::StatusOr<Trial::Verdict> verdict = trial.Choose(decision);
+    if (!verdict.ok()) {
+      SetError(
+          requirement.tunable.ok() ? verdict.status() : requirement.tunable,
+          answer);
+      return std::nullopt;
+    }
+    const v1::Choice& choice = verdict->candidate.choice();
+    answer.source = SourceOf(decision, *verdict);
+    answer.reason = verdict->reason;
+    answer.name = FormatChoice(requirement.problem().pass(), choice);
+    answer.compute_type = requirement.CudnnComputeType(choice.compute_type());
+    answer.workspace_bytes = verdict->candidate.workspace_bytes();
+    advisor.Report(requirement.problem(), &choice, SourceName(answer.source),
+                   answer.reason);
+    answer.status = CUDNN_STATUS_SUCCESS;
+    return choice;
+  }
+
+  std::vector<AlgorithmChoice> ChooseAlgorithms(
+      cudnnHandle_t handle, const std::vector<Convolution>& network,
+      const Constraints& constraints) {
+    std::vector<absl::StatusOr<Requirement>> requirements;
+    Query query;
+    for (const Convolution& convolution : network) {
+      const auto& requirement = requirements.emplace_back(
+          RequirementOf(handle, convolution, v1::API_LEGACY, constraints));
+      if (!requirement.ok() || !requirement->tunable.ok()) continue;
+      query.problems.push_back(requirement->problem());
+      query.constraints = requirement->constraints;
+    }
+    std::vector<Advice> advice;
+    if (!query.problems.empty()) {
+      advice = advisor.Ask(CudnnWorkplace(**ProcessCudnn(), handle), query);
+    }
+
+    std::vector<AlgorithmChoice> choices(network.size());
+    auto next = advice.begin();
+    for (size_t i = 0; i < network.size(); ++i) {
+      if (!requirements[i].ok()) {
+        SetError(requirements[i].status(), choices[i]);
+        continue;
+      }
+      const Requirement& requirement = *requirements[i];
+      v1::Decision untuned;
+      untuned.set_message(absl::StrCat("tunerd does not tune this: ",
+                                       requirement.tunable.message()));
+      AlgorithmTrial trial(**ProcessCudnn(), handle, CallOf(network[i]),
+                           requirement);
+      if (const auto choice = Settle(
+              trial, requirement, requirement.tunable.ok() ? **next++ : untuned,
+              choices[i])) {
+        choices[i].algorithm = choice->algorithm().id();
+        choices[i].math_type = ToCudnn(choice->algorithm().math_type());
+      }
+    }
+    return choices;
+  }
+
+  absl::Status BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
+                         const Constraints& constraints, const TensorUids& ids,
+                         Plan& plan) {
+    ASSIGN_OR_RETURN(
+        const Requirement requirement,
+        RequirementOf(handle, convolution, v1::API_GRAPH, constraints));
+    RETURN_IF_ERROR(requirement.tunable);
+    if (ids.x == ids.w || ids.x == ids.y || ids.w == ids.y) {
+      return absl::InvalidArgumentError("uids: must all differ");
+    }
+    v1::TensorUids uids;
+    uids.set_x(ids.x);
+    uids.set_w(ids.w);
+    uids.set_y(ids.y);
+
+    const Cudnn& cudnn = **ProcessCudnn();
+    const Advice decision = advisor.Ask(
+        CudnnWorkplace(cudnn, handle),
+        {{requirement.problem()}, requirement.constraints, uids})[0];
+    PlanTrial trial(cudnn, {.handle = handle}, uids, requirement, *decision);
+    if (Settle(trial, requirement, *decision, plan)) {
+      plan.impl_ = std::make_shared<Plan::Impl>(Plan::Impl{trial.plan(), uids});
+    }
+    return absl::OkStatus();
+  }
+
+  Advisor advisor;
+};
+
+const char* SourceName(Source source) noexcept {
+  switch (source) {
+    case Source::kCache:
+      return "cache";
+    case Source::kSwept:
+      return "swept";
+    case Source::kPinned:
+      return "pinned";
+    default:
+      return "heuristic";
+  }
+}
+
+// From here on, what can be thrown is std::bad_alloc, and the answer is then a
+// default one, whose status is an error.
+
+cudnnStatus_t AlgorithmChoice::ApplyTo(
+    cudnnConvolutionDescriptor_t convolution) const noexcept {
+  // Only a choice that a Client has made is ok, so cuDNN has been loaded.
+  if (!ok()) return status;
+  return CopyConvolution(**ProcessCudnn(), convolution, compute_type, math_type,
+                         convolution);
+}
+
+cudnnBackendDescriptor_t Plan::get() const noexcept {
+  return impl_ != nullptr ? impl_->plan.descriptor.get() : nullptr;
+}
+
+cudnnStatus_t Plan::Execute(cudnnHandle_t handle, const void* x, const void* w,
+                            const void* y, void* workspace) const noexcept try {
+  if (impl_ == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  const Buffers buffers = {const_cast<void*>(x), const_cast<void*>(w),
+                           const_cast<void*>(y), workspace, workspace_bytes};
+  const absl::Status executed =
+      tunerd::Execute(impl_->plan, handle, buffers, impl_->uids);
+  if (executed.ok()) return CUDNN_STATUS_SUCCESS;
+  return absl::IsUnimplemented(executed) ? CUDNN_STATUS_BAD_PARAM
+                                         : CUDNN_STATUS_EXECUTION_FAILED;
+} catch (...) {
+  return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+}
+
+Client::Client(const Options& options) noexcept {
+  try {
+    impl_ = std::make_unique<Impl>(options);
+  } catch (...) {
+    impl_ = nullptr;
+  }
+}
+
+Client::~Client() {
+  // One of the parent's threads may have been in the middle of changing it.
+  if (Advisor::InForkedChild()) std::ignore = impl_.release();
+}
+
+AlgorithmChoice Client::ChooseAlgorithm(cudnnHandle_t handle,
+                                        const Convolution& convolution,
+                                        const Constraints& constraints) noexcept
+    try {
+  if (impl_ == nullptr) return {};
+  return impl_->ChooseAlgorithms(handle, {convolution}, constraints)[0];
+} catch (...) {
+  return {};
+}
+
+NetworkChoice Client::ChooseAlgorithms(cudnnHandle_t handle,
+                                       const std::vector<Convolution>& network,
+                                       const Constraints& constraints) noexcept
+    try {
+  if (impl_ == nullptr) return {};
+  NetworkChoice all = {CUDNN_STATUS_SUCCESS,
+                       impl_->ChooseAlgorithms(handle, network, constraints)};
+  for (const AlgorithmChoice& choice : all.choices) {
+    if (all.ok()) all.status = choice.status;
+    all.workspace_bytes = std::max(all.workspace_bytes, choice.workspace_bytes);
+  }
+  return all;
+} catch (...) {
+  return {};
+}
+
+Plan Client::BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
+                       const Constraints& constraints,
+                       const TensorUids& uids) noexcept try {
+  Plan plan;
+  if (impl_ == nullptr) return plan;
+  const absl::Status built =
+      impl_->BuildPlan(handle, convolution, constraints, uids, plan);
+  if (!built.ok()) SetError(built, plan);
+  return plan;
+} catch (...) {
+  return {};
+}
+
+}  // namespace tunerd::client

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "client/advisor.h"
+#include "dnn/library.h"
+
+namespace tunerd {
+
+// The calling thread's GPU, the process's cuDNN, and the stream of `handle`.
+class CudnnWorkplace : public Workplace {
+ public:
+  CudnnWorkplace(const Cudnn& cudnn, cudnnHandle_t handle)
+      : cudnn_(cudnn), handle_(handle) {}
+
+  absl::StatusOr<Platform> Identify() const override;
+  absl::StatusOr<Drain> PrepareToWait() const override;
+
+ private:
+  const Cudnn& cudnn_;
+  cudnnHandle_t handle_;
+};
+
+// Whether NVIDIA_TF32_OVERRIDE forbids TF32 to the whole process.
+bool Tf32IsOverridden();
+
+}  // namespace tunerd

@@ -1,0 +1,41 @@
+// How the client speaks to the user of someone else's program. The preload shim
+// includes this too, so it needs nothing but the C library.
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace tunerd {
+
+// Prints a line to standard error. One write keeps the lines of many processes
+// whole, and takes none of stdio's locks, which a forked child may find held.
+inline void Say(const char* text) {
+  const auto part = [](const char* bytes) {
+    return iovec{const_cast<char*>(bytes), std::strlen(bytes)};
+  };
+  const iovec line[] = {part("tunerd: "), part(text), part("\n")};
+  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, line, 3);
+}
+
+// The topic of every warning that a daemon is absent or at fault.
+inline constexpr char kDaemonTopic[] = "daemon";
+
+// Says `text` unless a process that shares `job_dir` has already warned about
+// `topic`. `job_dir` may be null or empty.
+inline void WarnOnceInJob(const char* job_dir, const char* topic,
+                          const char* text) {
+  if (job_dir != nullptr && *job_dir != '\0') {
+    char marker[PATH_MAX];
+    std::snprintf(marker, sizeof marker, "%s/warned-%s", job_dir, topic);
+    if (mknod(marker, S_IFREG | S_IRUSR, 0) != 0 && errno == EEXIST) return;
+  }
+  Say(text);
+}
+
+}  // namespace tunerd

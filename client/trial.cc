@@ -1,0 +1,49 @@
+#include "client/trial.h"
+
+#include "client/advisor.h"
+
+namespace tunerd {
+
+absl::StatusOr<Trial::Verdict> Trial::Choose(const v1::Decision& decision) {
+  std::optional<v1::Candidate> suggested;
+  if (decision.prefer_heuristic() && (suggested = FirstSuggestion())) {
+    return Verdict{*suggested, true, kHeuristicUntimed};
+  }
+  for (const v1::Candidate* stored : Ranked(decision)) {
+    if (!Confirms(*stored)) continue;
+    return Verdict{*stored, false,
+                   stored == &decision.pick()
+                       ? decision.message()
+                       : "the best stored kernel does not suit this call"};
+  }
+  if (!decision.prefer_heuristic() && (suggested = FirstSuggestion())) {
+    return Verdict{*suggested, true,
+                   decision.has_pick() ? kNoneSuits : decision.message()};
+  }
+  return absl::UnimplementedError(
+      "cuDNN has no kernel for this convolution within the constraints");
+}
+
+bool Trial::Confirms(const v1::Candidate& stored) {
+  if (!requirement_.Accepts(stored)) return false;
+  const absl::StatusOr<uint64_t> bytes = Try(stored.choice());
+  return bytes.ok() && *bytes == stored.workspace_bytes();
+}
+
+std::optional<v1::Candidate> Trial::FirstSuggestion() {
+  for (const bool last_resorts : {false, true}) {
+    for (const v1::DataType compute_type : requirement_.ComputeTypes()) {
+      for (v1::Candidate& candidate : Suggestions(compute_type, last_resorts)) {
+        // Trying may run a compiler, so the notes are looked at first.
+        if (!requirement_.Accepts(candidate)) continue;
+        const absl::StatusOr<uint64_t> bytes = Try(candidate.choice());
+        if (!bytes.ok()) continue;
+        candidate.set_workspace_bytes(*bytes);
+        if (requirement_.Accepts(candidate)) return candidate;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tunerd
