@@ -135,8 +135,10 @@ class Explorer {
       const Trial* like = family.best() != nullptr ? family.best() : sibling;
       // Of an engine that has not run, nothing is known, and the best is hoped.
       const double time_us = like != nullptr ? like->Time() : 0;
-      if (Score(family.offer(), kBestHope * time_us) >= best_score) continue;
-      const std::optional<Family::Move> move = family.Next(Hint(sibling));
+      if (Score(family.offer(), Family::kLeastHope * time_us) >= best_score)
+        continue;
+      const std::optional<Family::Move> move =
+          family.Next(Hint(sibling), family.best() == sibling);
       if (!move || !Affordable(time_us)) continue;
       const double score = Score(family.offer(), move->hope * time_us);
       if (score < best_score) {
@@ -199,9 +201,6 @@ class Explorer {
     KeepFaster(by_engine_[EngineOf(choice)], trial);
     KeepFaster(by_kind_[Kind(choice, trial.candidate.notes())], trial);
   }
-
-  // No move hopes for more.
-  static constexpr double kBestHope = 0.25;
 
   Lab& lab_;
   const absl::Duration until_;

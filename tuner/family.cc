@@ -108,14 +108,14 @@ Launch Family::Clamp(Launch launch) const {
           Within(launch.cluster_n, cluster_n_)};
 }
 
-std::optional<Family::Move> Family::Next(const Launch& hint) const {
+std::optional<Family::Move> Family::Next(const Launch& hint, bool leads) const {
   std::vector<Move> moves;
   if (best_ == nullptr) {
     // Another kernel of an engine often differs by a third.
     moves = {{hint, 0.7}, {{.split = hint.split}, 0.7}, {{}, 0.9}};
   } else {
     const Launch from = LaunchOf(best_->candidate.choice());
-    if (split_) AddSplitMoves(from, hint, moves);
+    if (split_) AddSplitMoves(from, hint, leads, moves);
     if (cluster_m_ || cluster_n_) AddClusterMoves(from, hint, moves);
   }
   std::optional<Move> next;
@@ -130,7 +130,7 @@ std::optional<Family::Move> Family::Next(const Launch& hint) const {
 // Time falls with the split until the GPU is full and then rises slowly, with a
 // sawtooth on top as the last wave of blocks fills. So: long steps first, then
 // short ones, and the splits that make whole waves.
-void Family::AddSplitMoves(const Launch& from, const Launch& hint,
+void Family::AddSplitMoves(const Launch& from, const Launch& hint, bool leads,
                            std::vector<Move>& moves) const {
   const auto add = [&](int64_t split, double hope) {
     // Beyond a split that was slower, the way is uphill.
@@ -143,6 +143,7 @@ void Family::AddSplitMoves(const Launch& from, const Launch& hint,
       moves.push_back({{split, from.cluster_m, from.cluster_n}, hope});
   };
   add(hint.split, std::max(0.25, 1 / Distance(hint.split, from.split)));
+  if (leads) add(2 * from.split, kLeastHope);
   const struct {
     double factor, hope;
   } steps[] = {{2, 0.55}, {4, 0.6}, {1.41, 0.8}, {1.19, 0.88}, {1.09, 0.93}};

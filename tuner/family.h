@@ -47,12 +47,17 @@ class Family {
   void Record(Trial& trial);
 
   // The most promising launch that has not been tried: near the best so far, or
-  // like `hint`, which served another family well.
-  std::optional<Move> Next(const Launch& hint) const;
+  // like `hint`, which served another family well. The family that `leads` its
+  // engine finds out for all whether splitting further pays, however far
+  // behind.
+  std::optional<Move> Next(const Launch& hint, bool leads) const;
+
+  // No move hopes for less.
+  static constexpr double kLeastHope = 0.02;
 
  private:
   Launch Clamp(Launch launch) const;
-  void AddSplitMoves(const Launch& from, const Launch& hint,
+  void AddSplitMoves(const Launch& from, const Launch& hint, bool leads,
                      std::vector<Move>& moves) const;
   void AddClusterMoves(const Launch& from, const Launch& hint,
                        std::vector<Move>& moves) const;

@@ -184,6 +184,10 @@ void Lab::Time(absl::Span<Trial* const> batch, int rounds) {
   std::vector<Trial*> usable;
   std::ranges::copy_if(batch, std::back_inserter(usable), &Trial::usable);
   if (usable.empty()) return;
+  if (!CanTryMore()) {
+    cut_short_ = true;
+    return;
+  }
   if (usable.size() > 1 && TimeTogether(usable, rounds).ok()) return;
   // Alone, so that an error has a culprit.
   for (Trial* trial : usable) Blame(*trial, TimeTogether({trial}, rounds));

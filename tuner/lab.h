@@ -55,7 +55,8 @@ class Lab {
   // Runs the kernel once, unless it is known already, denied or rejected.
   Trial& Try(const v1::Choice& choice);
 
-  // Adds `rounds` samples to each usable trial, in alternation.
+  // Adds `rounds` samples to each usable trial, in alternation, if there is
+  // time.
   void Time(absl::Span<Trial* const> batch, int rounds);
 
   // Gives the trial its check or a failure, if there is time.

@@ -35,7 +35,7 @@ bool HostBound(const Trial& trial, const Trial& other) {
 
 auto Preference(const Trial* trial) {
   const v1::Candidate& candidate = trial->candidate;
-  return std::tuple(!trial->incumbent, candidate.notes().nondeterministic(),
+  return std::tuple(trial->stored_place, candidate.notes().nondeterministic(),
                     candidate.notes().runtime_compiled(),
                     candidate.workspace_bytes());
 }

@@ -6,7 +6,6 @@
 #include "base/proto_time.h"
 #include "base/status.h"
 #include "conv/key.h"
-#include "conv/select.h"
 #include "tuner/explore.h"
 #include "tuner/lab.h"
 #include "tuner/race.h"
@@ -36,11 +35,9 @@ constexpr int kMaxPassingFailures = 32;
 std::vector<Trial*> TryIncumbent(Lab& lab, const v1::Entry& incumbent) {
   std::vector<Trial*> trials;
   for (const v1::Candidate& candidate : incumbent.ranking()) {
-    trials.push_back(&lab.Try(candidate.choice()));
-  }
-  for (const v1::Constraints& constraints : Classes(lab.problem())) {
-    const auto fitting = Select(incumbent, constraints);
-    if (!fitting.empty()) lab.Try(fitting[0]->choice()).incumbent = true;
+    Trial& trial = lab.Try(candidate.choice());
+    trial.stored_place = static_cast<int>(trials.size());
+    trials.push_back(&trial);
   }
   return trials;
 }
@@ -71,7 +68,7 @@ void RaceFinalists(Lab& lab, const Survey& survey) {
   size_t kept = 0;
   std::erase_if(finalists, [&](const Trial* trial) {
     const bool must =
-        trial->incumbent || (!rivals.empty() && trial == rivals[0]);
+        trial->stored_place == 0 || (!rivals.empty() && trial == rivals[0]);
     return trial->Time() > near_us || (++kept > kFinalists && !must);
   });
   constexpr int kRounds = 3;

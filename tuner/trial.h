@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -34,8 +35,9 @@ class Samples {
 struct Trial {
   v1::Candidate candidate;  // Without its timing, which Result() adds.
   std::optional<v1::Failure> failure;
-  bool ran = false;        // False if it is denied, or cuDNN refused it.
-  bool incumbent = false;  // It leads the stored ranking for some constraints.
+  bool ran = false;  // False if it is denied, or cuDNN refused it.
+  // Its place in the stored ranking, if it has one.
+  int stored_place = std::numeric_limits<int>::max();
 
   double first_us = 0;  // See FirstRun.
   double slack_us = 0;

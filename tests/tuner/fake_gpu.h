@@ -62,6 +62,7 @@ class FakeGpu : public Runner {
   // How often a kernel was executed.
   int Runs(const v1::Choice& choice) const;
   bool is_open() const { return problem_.has_value(); }
+  void Seed(unsigned seed) { random_.seed(seed); }
 
  private:
   absl::StatusOr<worker::Result> Dispatch(const worker::Step& step);

@@ -1,0 +1,233 @@
+// tunerd-kernel-bench: how good are the kernels that tunerd picks?
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#include "CLI/CLI.hpp"
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "base/proto_time.h"
+#include "base/status.h"
+#include "bench/kernels/referee.h"
+#include "bench/kernels/roofline.h"
+#include "bench/kernels/tuning.h"
+#include "conv/names.h"
+#include "conv/problem_list.h"
+#include "dnn/driver.h"
+#include "host/cudnn_install.h"
+
+namespace tunerd {
+namespace {
+
+struct BenchOptions {
+  std::string list;
+  std::string api = "graph";
+  std::vector<std::string> efforts = {"quick"};
+  double budget = 2;
+  std::string cudnn_dir;
+  std::string keep;
+};
+
+// One tuning from an empty cache, and its picks' times.
+struct Contestant {
+  std::string effort;
+  Tuning tuning;
+};
+
+struct Row {
+  std::string name;
+  double floor_us;
+  Standings standings;
+};
+
+std::string Cell(const std::optional<double>& us) {
+  return us ? absl::StrFormat(" %10.1f", *us) : absl::StrFormat(" %10s", "-");
+}
+
+void PrintRatios(const std::vector<Row>& rows, size_t pick, const char* rival,
+                 std::optional<double> Standings::*rival_time) {
+  double log_sum = 0;
+  double best = 0;
+  double worst = INFINITY;
+  int count = 0;
+  std::string slower;
+  for (const Row& row : rows) {
+    const std::optional<double>& ours = row.standings.picks[pick];
+    const std::optional<double>& theirs = row.standings.*rival_time;
+    if (!ours || !theirs) continue;
+    const double ratio = *theirs / *ours;
+    log_sum += std::log(ratio);
+    best = std::max(best, ratio);
+    worst = std::min(worst, ratio);
+    ++count;
+    if (*ours > std::max(*theirs * 1.03, *theirs + 1)) {
+      absl::StrAppendFormat(&slower, " [%s %.3fx]", row.name, ratio);
+    }
+  }
+  if (count == 0) return;
+  absl::PrintF("  over %-12s %.3fx (%.3f to %.2f); slower by 3%% and 1 us:%s\n",
+               rival, std::exp(log_sum / count), worst, best,
+               slower.empty() ? " none" : slower);
+}
+
+void PrintSummary(const std::vector<Row>& rows, size_t pick,
+                  const Contestant& contestant) {
+  double log_share = 0;
+  int answered = 0;
+  for (const Row& row : rows) {
+    if (const std::optional<double>& ours = row.standings.picks[pick]) {
+      log_share += std::log(row.floor_us / *ours);
+      ++answered;
+    }
+  }
+  absl::PrintF("%s: %d of %d answered in %.2f s, at %.0f%% of the roofline\n",
+               contestant.effort, answered, rows.size(),
+               absl::ToDoubleSeconds(contestant.tuning.elapsed),
+               100 * std::exp(log_share / answered));
+  PrintRatios(rows, pick, "heuristic", &Standings::heuristic);
+  PrintRatios(rows, pick, "best of ten", &Standings::best_of_ten);
+  PrintRatios(rows, pick, "FindEx", &Standings::find_ex);
+}
+
+// How far the picks of repeated sweeps of one effort are apart.
+void PrintAgreement(const std::vector<Row>& rows, const std::string& effort,
+                    const std::vector<std::string>& efforts) {
+  const auto sweeps = std::ranges::count(efforts, effort);
+  if (sweeps < 2) return;
+  std::pair<double, std::string> widest;
+  for (const Row& row : rows) {
+    std::vector<double> times;
+    for (size_t i = 0; i < efforts.size(); ++i) {
+      if (efforts[i] == effort)
+        times.push_back(row.standings.picks[i].value_or(INFINITY));
+    }
+    const auto [least, most] = std::ranges::minmax(times);
+    widest = std::max(widest, {most / least - 1, row.name});
+  }
+  absl::PrintF("%d %s sweeps agree within %.2f%% (%s)\n", sweeps, effort,
+               100 * widest.first, widest.second);
+}
+
+absl::StatusOr<std::vector<Case>> ReadCases(const BenchOptions& options) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(options.list).rdbuf();
+  ListDefaults defaults;
+  defaults.api = options.api == "legacy" ? v1::API_LEGACY : v1::API_GRAPH;
+  ASSIGN_OR_RETURN(const ProblemList list,
+                   ParseProblemList(bytes.str(), defaults));
+  return list.cases;
+}
+
+absl::StatusOr<std::vector<Contestant>> TuneAll(
+    const BenchOptions& options, const std::vector<Case>& cases,
+    const std::vector<std::string>& daemon_flags) {
+  std::string scratch = "/tmp/tunerd-bench-XXXXXX";
+  if (mkdtemp(scratch.data()) == nullptr) {
+    return absl::FailedPreconditionError("cannot make a folder in /tmp");
+  }
+  const absl::Cleanup remove = [&scratch] {
+    std::filesystem::remove_all(scratch);
+  };
+  v1::TuneRequest request;
+  for (const Case& each : cases) *request.add_problems() = each.problem;
+  *request.mutable_budget() = ToProto(absl::Seconds(options.budget));
+  std::vector<Contestant> contestants;
+  for (const std::string& effort : options.efforts) {
+    request.set_effort(effort == "deep" ? v1::EFFORT_DEEP : v1::EFFORT_QUICK);
+    const std::string folder =
+        absl::StrCat(options.keep.empty() ? scratch : options.keep, "/",
+                     contestants.size(), "-", effort);
+    ASSIGN_OR_RETURN(Tuning tuning, TuneAfresh(folder, daemon_flags, request));
+    contestants.push_back({effort, std::move(tuning)});
+  }
+  return contestants;
+}
+
+absl::Status RunBench(const BenchOptions& options) {
+  ASSIGN_OR_RETURN(const std::vector<Case> cases, ReadCases(options));
+  ASSIGN_OR_RETURN(const std::string cudnn_dir,
+                   options.cudnn_dir.empty()
+                       ? FindUserCudnn()
+                       : ResolveCudnnDir(options.cudnn_dir));
+  ASSIGN_OR_RETURN(const Cudnn* cudnn, Cudnn::Load(cudnn_dir));
+  ASSIGN_OR_RETURN(const CudaDevice device, IdentifyDevice(0));
+  ASSIGN_OR_RETURN(
+      const std::vector<Contestant> contestants,
+      TuneAll(options, cases,
+              {"--device", device.uuid, "--cudnn-dir", cudnn_dir}));
+
+  ASSIGN_OR_RETURN(const Roofline roofline, Roofline::Create());
+  Referee referee(*cudnn);
+  absl::PrintF("%-28s %10s %10s %10s %10s", "GPU time, us", "roofline",
+               "heuristic", "best of 10", "FindEx");
+  for (const std::string& effort : options.efforts)
+    absl::PrintF(" %10s", effort);
+  absl::PrintF("  last pick\n");
+  std::vector<Row> rows;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const v1::Problem& problem = cases[i].problem;
+    std::vector<v1::Choice> picks;
+    picks.reserve(contestants.size());
+    for (const Contestant& contestant : contestants) {
+      picks.push_back(contestant.tuning.decisions[i].pick().choice());
+    }
+    Row& row = rows.emplace_back(
+        absl::StrCat(cases[i].name, " ", Name(problem.pass())),
+        roofline.FloorUs(problem));
+    ASSIGN_OR_RETURN(row.standings, referee.Judge(problem, picks));
+    const Standings& times = row.standings;
+    absl::PrintF("%-28s%s%s%s%s", row.name, Cell(row.floor_us),
+                 Cell(times.heuristic), Cell(times.best_of_ten),
+                 Cell(times.find_ex));
+    for (const auto& pick : times.picks) absl::PrintF("%s", Cell(pick));
+    absl::PrintF("  %s %s\n", FormatChoice(problem.pass(), picks.back()),
+                 contestants.back().tuning.decisions[i].message());
+  }
+
+  absl::PrintF("\n%s, %s API, %s, cuDNN %s; geometric means\n",
+               std::filesystem::path(options.list).filename().string(),
+               options.api, device.model.name(), FormatCudnn(cudnn->version()));
+  for (size_t i = 0; i < contestants.size(); ++i)
+    PrintSummary(rows, i, contestants[i]);
+  for (const char* effort : {"quick", "deep"})
+    PrintAgreement(rows, effort, options.efforts);
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  BenchOptions options;
+  CLI::App app(
+      "Tunes a problem list from an empty cache, then times each pick beside "
+      "the "
+      "heuristic's first, the best of its first ten, and FindEx's first.");
+  app.add_option("list", options.list, "A problem list")
+      ->required()
+      ->check(CLI::ExistingFile);
+  app.add_option("--api", options.api)
+      ->check(CLI::IsMember({"graph", "legacy"}));
+  app.add_option("--effort", options.efforts,
+                 "One tuning for each; repeat one to see how well sweeps agree")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"quick", "deep"}));
+  app.add_option("--budget", options.budget, "Seconds for each deep sweep")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--cudnn-dir", options.cudnn_dir,
+                 "Default: the active Python environment's, else the system's");
+  app.add_option("--keep", options.keep,
+                 "A folder in which to leave the caches, logs and recordings");
+  CLI11_PARSE(app, argc, argv);
+  const absl::Status status = RunBench(options);
+  if (!status.ok())
+    std::cerr << "tunerd-kernel-bench: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace tunerd
+
+int main(int argc, char** argv) { return tunerd::Main(argc, argv); }

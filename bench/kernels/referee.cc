@@ -1,0 +1,133 @@
+#include "bench/kernels/referee.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/status.h"
+#include "conv/key.h"
+#include "tuner/survey.h"
+#include "tuner/trial.h"
+#include "tuner/worker/gpu_runner.h"
+
+namespace tunerd {
+namespace {
+
+// FindEx and its algorithms beside the problem's own API, so that both can be
+// timed in one alternation.
+class BothApis : public Catalog {
+ public:
+  static std::unique_ptr<Catalog> New(const Cudnn& cudnn, cudnnHandle_t handle,
+                                      const v1::Problem& problem) {
+    auto both = std::make_unique<BothApis>();
+    both->own_ = Catalog::Create(cudnn, handle, problem);
+    v1::Problem legacy = problem;
+    legacy.set_api(v1::API_LEGACY);
+    both->legacy_ = Catalog::Create(cudnn, handle, legacy);
+    return both;
+  }
+
+  absl::StatusOr<std::vector<worker::Offer>> List(
+      const worker::List& list, const Provide& provide) override {
+    return (list.source() == worker::List::SOURCE_FIND ? legacy_ : own_)
+        ->List(list, provide);
+  }
+
+  absl::StatusOr<Kernel> Build(const v1::Choice& choice) override {
+    return (choice.has_algorithm() ? legacy_ : own_)->Build(choice);
+  }
+
+ private:
+  std::unique_ptr<Catalog> own_, legacy_;
+};
+
+}  // namespace
+
+Referee::Referee(const Cudnn& cudnn)
+    : runner_(NewGpuRunner(cudnn, BothApis::New)) {}
+
+absl::StatusOr<worker::Result> Referee::Do(const worker::Step& step) {
+  return runner_->Do(step, absl::InfiniteDuration());
+}
+
+std::vector<v1::Choice> Referee::First(const v1::Problem& problem,
+                                       worker::List::Source source,
+                                       size_t count) {
+  worker::Step step;
+  step.mutable_list()->set_source(source);
+  step.mutable_list()->set_compute_type(problem.compute_type());
+  const worker::Result listed = Do(step).value_or(worker::Result());
+  std::vector<v1::Choice> choices;
+  for (const worker::Offer& offer : listed.offers().offers()) {
+    if (choices.size() == count) break;
+    if (offer.notes().down_converts()) continue;
+    *step.mutable_run() = offer.choice();
+    const absl::StatusOr<worker::Result> run = Do(step);
+    // A job checks no result, so a kernel that fails verification counts too.
+    if (run.ok() && run->first_run().gpu_us() > 0)
+      choices.push_back(offer.choice());
+  }
+  return choices;
+}
+
+absl::StatusOr<std::vector<double>> Referee::Time(
+    const std::vector<v1::Choice>& choices, int rounds) {
+  worker::Step step;
+  step.mutable_time()->mutable_choices()->Assign(choices.begin(),
+                                                 choices.end());
+  step.mutable_time()->set_warmup(1);
+  step.mutable_time()->set_rounds(rounds);
+  ASSIGN_OR_RETURN(const worker::Result result, Do(step));
+  std::vector<double> medians;
+  for (const worker::Samples& samples : result.timings().samples()) {
+    medians.push_back(
+        Median({samples.gpu_us().begin(), samples.gpu_us().end()}));
+  }
+  return medians;
+}
+
+absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
+                                         const std::vector<v1::Choice>& picks) {
+  worker::Step step;
+  *step.mutable_open()->mutable_problem() = problem;
+  step.mutable_open()->set_fraction(0.9);
+  RETURN_IF_ERROR(Do(step).status());
+
+  const bool graph = problem.api() == v1::API_GRAPH;
+  const std::vector<v1::Choice> suggested = First(
+      problem, worker::List::SOURCE_HEURISTIC, graph ? kBenchmarkLimit : 1);
+  const std::vector<v1::Choice> found =
+      First(problem, worker::List::SOURCE_FIND, 1);
+  const v1::Choice none;
+  v1::Choice best_of_ten;
+  if (graph && !suggested.empty()) {
+    // Chosen in a round of its own, so that luck does not flatter its time.
+    ASSIGN_OR_RETURN(const std::vector<double> times, Time(suggested, 3));
+    best_of_ten = suggested[std::ranges::min_element(times) - times.begin()];
+  }
+
+  std::vector<v1::Choice> entrants = {suggested.empty() ? none : suggested[0],
+                                      best_of_ten,
+                                      found.empty() ? none : found[0]};
+  entrants.insert(entrants.end(), picks.begin(), picks.end());
+  std::vector<v1::Choice> distinct;
+  std::map<std::string, size_t> places;
+  for (const v1::Choice& choice : entrants) {
+    if (choice.kernel_case() != v1::Choice::KERNEL_NOT_SET &&
+        places.emplace(ChoiceKey(choice), distinct.size()).second) {
+      distinct.push_back(choice);
+    }
+  }
+  ASSIGN_OR_RETURN(const std::vector<double> times, Time(distinct, 16));
+  const auto time_of = [&](const v1::Choice& choice) -> std::optional<double> {
+    const auto it = places.find(ChoiceKey(choice));
+    if (it == places.end()) return std::nullopt;
+    return times[it->second];
+  };
+  Standings standings = {.heuristic = time_of(entrants[0]),
+                         .best_of_ten = time_of(entrants[1]),
+                         .find_ex = time_of(entrants[2])};
+  for (const v1::Choice& pick : picks) standings.picks.push_back(time_of(pick));
+  return standings;
+}
+
+}  // namespace tunerd

@@ -1,0 +1,103 @@
+#include "base/proto_time.h"
+#include "conv/knobs.h"
+#include "tests/tuner/sweep_fixture.h"
+#include "tuner/family.h"
+
+namespace tunerd {
+namespace {
+
+constexpr int kTile = 2;
+
+// Engine 1 has three tiles, each best at another split; the heuristic knows
+// only a poor setting of it.
+class DeepSweep : public SweepFixture {
+ protected:
+  DeepSweep() {
+    options_.effort = v1::EFFORT_DEEP;
+    AddEngine(1000);
+    gpu_.kernels.push_back(
+        {EngineChoice(1, {{kKnobSplitK, 2}, {kTile, 0}}), Model(0, 2)});
+    for (int tile = 0; tile < 3; ++tile) {
+      worker::Offer& offer = gpu_.engines.emplace_back(
+          Parse<worker::Offer>("knobs { type: 0 min: 1 max: 2048 step: 1 }"));
+      *offer.mutable_choice() = EngineChoice(1, {{kTile, tile}});
+    }
+    gpu_.model = [](const v1::Choice& choice) -> std::optional<FakeKernel> {
+      if (choice.engine().index() != 1) return std::nullopt;
+      return FakeKernel{.time_us = Model(choice.engine().knobs(1).value(),
+                                         LaunchOf(choice).split)};
+    };
+  }
+
+  // The least is 200, for tile 2 at a split of 300.
+  static double Model(int64_t tile, int64_t split) {
+    const double best_split = 100.0 * static_cast<double>(tile + 1);
+    const double share = static_cast<double>(split) / best_split;
+    return (160 - 30 * static_cast<double>(tile)) * (share + 1 / share);
+  }
+};
+
+TEST_F(DeepSweep, ClimbsToAKernelAndSplitThatNoHeuristicNames) {
+  gpu_.noise = 0.005;
+  const v1::Entry entry = SweepEntry();
+  EXPECT_NEAR(entry.ranking(0).timing().time_us(), 200, 5);
+  EXPECT_EQ(entry.effort(), v1::EFFORT_DEEP);
+  EXPECT_LT(entry.candidates_run(), 200);
+}
+
+TEST_F(DeepSweep, TakesEveryListAndEveryEngine) {
+  AddEngine(50).list = worker::List::SOURCE_HEURISTIC_B;
+  EXPECT_EQ(Pick(SweepEntry()), "e2");
+
+  gpu_.kernels.push_back({.choice = EngineChoice(9),
+                          .time_us = 20,
+                          .notes = NotesOf("runtime_compiled: true"),
+                          .list = worker::List::SOURCE_UNSPECIFIED});
+  worker::Offer& offer = gpu_.engines.emplace_back();
+  *offer.mutable_choice() = EngineChoice(9);
+  *offer.mutable_notes() = gpu_.kernels.back().notes;
+  EXPECT_EQ(Pick(SweepEntry()), "e9");
+}
+
+TEST_F(DeepSweep, SearchesNoLongerThanItsBudget) {
+  const int unhurried = SweepEntry().candidates_run();
+  options_.budget = absl::Milliseconds(20);
+  const v1::Entry entry = SweepEntry();
+  EXPECT_LT(entry.candidates_run(), unhurried / 2);
+  EXPECT_EQ(entry.provisional(), v1::PROVISIONAL_UNSPECIFIED);
+}
+
+TEST_F(DeepSweep, DoesNotClimbFromAWrongKernel) {
+  gpu_.model = [right = gpu_.model](const v1::Choice& choice) {
+    std::optional<FakeKernel> kernel = right(choice);
+    if (kernel && choice.engine().knobs(1).value() == 2)
+      kernel->fault = Fault::kWrongResult;
+    return kernel;
+  };
+  const v1::Entry entry = SweepEntry();
+  EXPECT_NEAR(entry.ranking(0).timing().time_us(), 260, 6);
+  EXPECT_LE(entry.failures_size(), 8);
+}
+
+TEST_F(DeepSweep, IsNotUndoneByALaterQuickOne) {
+  options_.incumbent = SweepEntry();
+  options_.effort = v1::EFFORT_QUICK;
+  const v1::Entry entry = SweepEntry();
+  EXPECT_EQ(Pick(entry), Pick(*options_.incumbent));
+  EXPECT_EQ(entry.effort(), v1::EFFORT_DEEP);
+  EXPECT_EQ(FromProto(entry.budget()), options_.budget);
+}
+
+TEST(Family, GivesEachSliceButTheLastABufferAndSortsItsKnobs) {
+  auto offer = Parse<worker::Offer>(
+      "knobs { type: 12 min: 1 max: 2048 step: 1 } "
+      "knobs { type: 17 min: 1 max: 2048 step: 1 }");
+  *offer.mutable_choice() = EngineChoice(30, {{kTile, 5}, {14, 3}});
+  const Family family(offer, 132);
+  EXPECT_EQ(ChoiceKey(family.ChoiceFor({.split = 64})),
+            "f32 e30 2=5 12=63 14=3 17=64");
+  EXPECT_EQ(family.Next({}, false)->launch.split, 2);
+}
+
+}  // namespace
+}  // namespace tunerd
