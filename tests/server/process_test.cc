@@ -122,7 +122,8 @@ TEST_F(ProcessTest, ItFindsItsGpuByNvmlAndItsFilesByTheGpu) {
                                   "--device", "1", "--worker", Stage::Worker(),
                                   "--cudnn-dir", daemon_.InstallCudnn(91900)},
                          .environment = {{"LD_LIBRARY_PATH", MockNvmlFolder()},
-                                         {kScriptVariable, daemon_.path()}}}));
+                                         {kScriptVariable, daemon_.path()}},
+                         .die_with_parent = true}));
   Connection connection(SystemSocket("GPU-b"));
   ASSERT_TRUE(
       BecomesTrue([&] { return connection.CheckHealth(kPatience).ok(); }));

@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <iostream>
 
 #include "absl/time/clock.h"
 #include "host/environment.h"
@@ -85,6 +86,10 @@ class ScriptedGpu : public Runner {
 };
 
 int RunScriptedWorker(const std::string& cudnn_dir) {
+  if (EnvironmentValue(kScriptVariable).empty()) {
+    std::cerr << kScriptVariable << " must name the script's folder\n";
+    return 2;
+  }
   std::ofstream(WorkersPath(EnvironmentValue(kScriptVariable)), std::ios::app)
       << getpid() << "\n";
   if (Cued(Cue::kCrashAtStart)) Crash();
