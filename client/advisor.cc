@@ -154,12 +154,13 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
   return advice;
 }
 
-void Advisor::Report(const v1::Problem& problem, const v1::Choice* choice,
-                     absl::string_view source, absl::string_view reason) const {
+void Advisor::Report(const v1::Problem& problem, const v1::Decision& decision,
+                     const v1::Candidate* served) const {
   if (!settings_.log) return;
-  std::string line = absl::StrCat(Describe(problem), ": ", source);
-  if (choice != nullptr) {
-    absl::StrAppend(&line, " ", FormatChoice(problem.pass(), *choice));
+  const auto [outcome, reason] = Explain(decision, served);
+  std::string line = absl::StrCat(Describe(problem), ": ", SourceName(outcome));
+  if (served != nullptr) {
+    absl::StrAppend(&line, " ", FormatChoice(problem.pass(), served->choice()));
   }
   if (!reason.empty()) absl::StrAppend(&line, " (", Printable(reason), ")");
   Say(line.c_str());
@@ -246,28 +247,6 @@ void Advisor::WarnOnce(absl::string_view fault) {
   const std::string text =
       absl::StrCat(Printable(fault), "; going on with cuDNN's heuristic");
   WarnOnceInJob(settings_.job_dir.c_str(), kDaemonTopic, text.c_str());
-}
-
-std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision) {
-  std::vector<const v1::Candidate*> ranked;
-  if (decision.has_pick()) ranked.push_back(&decision.pick());
-  for (const v1::Candidate& alternative : decision.alternatives()) {
-    ranked.push_back(&alternative);
-  }
-  return ranked;
-}
-
-const v1::Plan* StoredPlan(const v1::Decision& decision,
-                           const v1::Choice& choice) {
-  for (const v1::Plan& plan : decision.plans()) {
-    if (ChoiceKey(plan.choice()) == ChoiceKey(choice)) return &plan;
-  }
-  return nullptr;
-}
-
-const char* SourceName(const v1::Decision& decision) {
-  if (decision.outcome() == v1::OUTCOME_PINNED) return "pinned";
-  return decision.outcome() == v1::OUTCOME_SWEPT ? "swept" : "cache";
 }
 
 }  // namespace tunerd

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "client/advice.h"
 #include "client/answer_memory.h"
 #include "client/daemon_link.h"
 #include "client/job_log.h"
@@ -52,9 +52,9 @@ class Advisor {
   // whatever the cause, the message says why.
   std::vector<Advice> Ask(const Workplace& workplace, const Query& query);
 
-  // Under TUNERD_LOG, prints what was chosen for `problem` and from where.
-  void Report(const v1::Problem& problem, const v1::Choice* choice,
-              absl::string_view source, absl::string_view reason) const;
+  // Under TUNERD_LOG, prints what became of a decision; see Explain.
+  void Report(const v1::Problem& problem, const v1::Decision& decision,
+              const v1::Candidate* served) const;
 
  private:
   // Problems that go into one call.
@@ -82,20 +82,5 @@ class Advisor {
   absl::Mutex mutex_;
   std::map<std::string, DaemonLink> links_ ABSL_GUARDED_BY(mutex_);  // By UUID.
 };
-
-// Reasons for taking the heuristic although the daemon has a pick.
-inline constexpr char kHeuristicUntimed[] =
-    "the sweep could not time the heuristic's pick, which may be faster";
-inline constexpr char kNoneSuits[] = "no stored kernel suits this call";
-
-// The pick and then the alternatives. They point into `decision`.
-std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
-
-// The stored plan of `choice`, or null.
-const v1::Plan* StoredPlan(const v1::Decision& decision,
-                           const v1::Choice& choice);
-
-// "cache", "swept" or "pinned", for a decision with a pick.
-const char* SourceName(const v1::Decision& decision);
 
 }  // namespace tunerd

@@ -2,17 +2,13 @@
 
 #include <cstddef>
 #include <deque>
-#include <memory>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "tunerd/v1/tuner.pb.h"
+#include "client/advice.h"
 
 namespace tunerd {
-
-// A decision, shared because its stored plans are large.
-using Advice = std::shared_ptr<const v1::Decision>;
 
 // The latest answers, so that asking again costs no call. Thread-safe.
 class AnswerMemory {

@@ -2,6 +2,7 @@
 #include "tunerd/client.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "base/status.h"
@@ -9,16 +10,10 @@
 #include "client/algorithm_trial.h"
 #include "client/cudnn_workplace.h"
 #include "client/plan_trial.h"
-#include "conv/key.h"
 #include "conv/names.h"
 
 namespace tunerd::client {
 namespace {
-
-const absl::StatusOr<const Cudnn*>& ProcessCudnn() {
-  static const auto& cudnn = *new auto(Cudnn::Load());
-  return cudnn;
-}
 
 ClientSettings SettingsFrom(const Options& options) {
   ClientSettings settings = ReadClientSettings();
@@ -77,13 +72,15 @@ void SetError(const absl::Status& error, Answer& answer) {
   answer.reason = std::string(error.message());
 }
 
-Source SourceOf(const v1::Decision& decision, const Trial::Verdict& verdict) {
-  if (verdict.heuristic) return Source::kHeuristic;
-  if (decision.outcome() == v1::OUTCOME_SWEPT) return Source::kSwept;
-  const bool pinned = decision.outcome() == v1::OUTCOME_PINNED &&
-                      ChoiceKey(decision.pick().choice()) ==
-                          ChoiceKey(verdict.candidate.choice());
-  return pinned ? Source::kPinned : Source::kCache;
+// By Source.
+constexpr std::array kOutcomes = {v1::OUTCOME_HIT, v1::OUTCOME_SWEPT,
+                                  v1::OUTCOME_PINNED, v1::OUTCOME_MISS};
+
+Source SourceOf(v1::Outcome outcome) {
+  const auto* found = std::ranges::find(kOutcomes, outcome);
+  return found != kOutcomes.end()
+             ? static_cast<Source>(found - kOutcomes.begin())
+             : Source::kCache;
 }
 
 }  // namespace
@@ -108,13 +105,13 @@ struct Client::Impl {
       return std::nullopt;
     }
     const v1::Choice& choice = verdict->candidate.choice();
-    answer.source = SourceOf(decision, *verdict);
-    answer.reason = verdict->reason;
+    const Provenance provenance = Explain(decision, verdict->stored);
+    answer.source = SourceOf(provenance.outcome);
+    answer.reason = provenance.reason;
     answer.name = FormatChoice(requirement.problem().pass(), choice);
     answer.compute_type = requirement.CudnnComputeType(choice.compute_type());
     answer.workspace_bytes = verdict->candidate.workspace_bytes();
-    advisor.Report(requirement.problem(), &choice, SourceName(answer.source),
-                   answer.reason);
+    advisor.Report(requirement.problem(), decision, verdict->stored);
     answer.status = CUDNN_STATUS_SUCCESS;
     return choice;
   }
@@ -189,16 +186,8 @@ struct Client::Impl {
 };
 
 const char* SourceName(Source source) noexcept {
-  switch (source) {
-    case Source::kCache:
-      return "cache";
-    case Source::kSwept:
-      return "swept";
-    case Source::kPinned:
-      return "pinned";
-    default:
-      return "heuristic";
-  }
+  return tunerd::SourceName(
+      kOutcomes[static_cast<size_t>(source) % kOutcomes.size()]);
 }
 
 // From here on, what can be thrown is std::bad_alloc, and the answer is then a

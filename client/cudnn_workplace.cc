@@ -44,6 +44,11 @@ absl::StatusOr<Drain> CudnnWorkplace::PrepareToWait() const {
   return [context] { return context.Synchronize(); };
 }
 
+const absl::StatusOr<const Cudnn*>& ProcessCudnn() {
+  static const auto& cudnn = *new auto(Cudnn::Load());
+  return cudnn;
+}
+
 bool Tf32IsOverridden() {
   return EnvironmentValue("NVIDIA_TF32_OVERRIDE") == "0";
 }

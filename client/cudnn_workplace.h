@@ -19,6 +19,9 @@ class CudnnWorkplace : public Workplace {
   cudnnHandle_t handle_;
 };
 
+// The cuDNN that the process has loaded.
+const absl::StatusOr<const Cudnn*>& ProcessCudnn();
+
 // Whether NVIDIA_TF32_OVERRIDE forbids TF32 to the whole process.
 bool Tf32IsOverridden();
 

@@ -2,7 +2,7 @@
 // includes this too, so it needs nothing but the C library.
 #pragma once
 
-#include <sys/stat.h>
+#include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -10,6 +10,8 @@
 #include <climits>
 #include <cstdio>
 #include <cstring>
+
+#include "base/unique_fd.h"
 
 namespace tunerd {
 
@@ -33,7 +35,8 @@ inline void WarnOnceInJob(const char* job_dir, const char* topic,
   if (job_dir != nullptr && *job_dir != '\0') {
     char marker[PATH_MAX];
     std::snprintf(marker, sizeof marker, "%s/warned-%s", job_dir, topic);
-    if (mknod(marker, S_IFREG | S_IRUSR, 0) != 0 && errno == EEXIST) return;
+    const UniqueFd first(open(marker, O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
+    if (!first.valid() && errno == EEXIST) return;
   }
   Say(text);
 }

@@ -1,7 +1,7 @@
 #include "client/plan_trial.h"
 
 #include "base/status.h"
-#include "client/advisor.h"
+#include "client/advice.h"
 #include "dnn/engines.h"
 
 namespace tunerd {

@@ -1,25 +1,18 @@
 #include "client/trial.h"
 
-#include "client/advisor.h"
+#include "client/advice.h"
 
 namespace tunerd {
 
 absl::StatusOr<Trial::Verdict> Trial::Choose(const v1::Decision& decision) {
   std::optional<v1::Candidate> suggested;
-  if (decision.prefer_heuristic() && (suggested = FirstSuggestion())) {
-    return Verdict{*suggested, true, kHeuristicUntimed};
-  }
+  if (decision.prefer_heuristic()) suggested = FirstSuggestion();
+  if (suggested) return Verdict{*suggested};
   for (const v1::Candidate* stored : Ranked(decision)) {
-    if (!Confirms(*stored)) continue;
-    return Verdict{*stored, false,
-                   stored == &decision.pick()
-                       ? decision.message()
-                       : "the best stored kernel does not suit this call"};
+    if (Confirms(*stored)) return Verdict{*stored, stored};
   }
-  if (!decision.prefer_heuristic() && (suggested = FirstSuggestion())) {
-    return Verdict{*suggested, true,
-                   decision.has_pick() ? kNoneSuits : decision.message()};
-  }
+  if (!decision.prefer_heuristic()) suggested = FirstSuggestion();
+  if (suggested) return Verdict{*suggested};
   return absl::UnimplementedError(
       "cuDNN has no kernel for this convolution within the constraints");
 }

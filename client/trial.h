@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,8 +16,7 @@ class Trial {
  public:
   struct Verdict {
     v1::Candidate candidate;
-    bool heuristic = false;
-    std::string reason;
+    const v1::Candidate* stored = nullptr;  // Null if it is the heuristic's.
   };
 
   virtual ~Trial() = default;

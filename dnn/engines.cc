@@ -170,8 +170,8 @@ void Enumerate(const Descriptor& engine,
 
 }  // namespace
 
-absl::StatusOr<std::vector<worker::Offer>> Suggest(
-    const Graph& graph, cudnnBackendHeurMode_t mode) {
+absl::StatusOr<Descriptor> AskHeuristic(const Graph& graph,
+                                        cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(graph.descriptor.cudnn(),
                        CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.Nest(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph.descriptor})
@@ -180,6 +180,12 @@ absl::StatusOr<std::vector<worker::Offer>> Suggest(
     heuristic.Nest(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {*graph.target.device});
   }
   RETURN_IF_ERROR(heuristic.Finalize("the heuristic"));
+  return heuristic;
+}
+
+absl::StatusOr<std::vector<worker::Offer>> Suggest(
+    const Graph& graph, cudnnBackendHeurMode_t mode) {
+  ASSIGN_OR_RETURN(const Descriptor heuristic, AskHeuristic(graph, mode));
   ASSIGN_OR_RETURN(const int64_t count,
                    heuristic.GetRaw(CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                     CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
@@ -226,8 +232,29 @@ absl::StatusOr<std::vector<worker::Offer>> ListKernels(const Graph& graph) {
 
 absl::Status Configure(const Graph& graph, const v1::Engine& engine,
                        Descriptor& config) {
+  ASSIGN_OR_RETURN(const ConfigParts parts, BuildConfigParts(graph, engine));
+  return Configure(parts, config);
+}
+
+absl::StatusOr<ConfigParts> BuildConfigParts(const Graph& graph,
+                                             const v1::Engine& engine) {
   ASSIGN_OR_RETURN(const Descriptor built, BuildEngine(graph, engine.index()));
-  return SetKnobs(built, engine, config);
+  std::vector<Descriptor> knobs;
+  for (const v1::Knob& knob : engine.knobs()) {
+    RETURN_IF_ERROR(
+        knobs.emplace_back(built.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+            .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
+                 knob.type())
+            .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
+            .Finalize("a knob"));
+  }
+  return ConfigParts{built, std::move(knobs)};
+}
+
+absl::Status Configure(const ConfigParts& parts, Descriptor& config) {
+  return config.Nest(CUDNN_ATTR_ENGINECFG_ENGINE, {parts.engine})
+      .Nest(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, parts.knobs)
+      .Finalize("the engine's configuration");
 }
 
 absl::StatusOr<v1::Notes> ReadNotes(const Graph& graph,

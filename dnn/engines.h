@@ -9,6 +9,10 @@
 
 namespace tunerd {
 
+// A finalized CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR.
+absl::StatusOr<Descriptor> AskHeuristic(const Graph& graph,
+                                        cudnnBackendHeurMode_t mode);
+
 // What a heuristic suggests, in its order.
 absl::StatusOr<std::vector<worker::Offer>> Suggest(const Graph& graph,
                                                    cudnnBackendHeurMode_t mode);
@@ -22,6 +26,15 @@ absl::StatusOr<std::vector<worker::Offer>> ListKernels(const Graph& graph);
 // Unimplemented if the engine refuses the graph or the knobs.
 absl::Status Configure(const Graph& graph, const v1::Engine& engine,
                        Descriptor& config);
+
+// The same in two steps, for filling several configurations with one choice.
+struct ConfigParts {
+  Descriptor engine;
+  std::vector<Descriptor> knobs;
+};
+absl::StatusOr<ConfigParts> BuildConfigParts(const Graph& graph,
+                                             const v1::Engine& engine);
+absl::Status Configure(const ConfigParts& parts, Descriptor& config);
 
 // How the engine of a configuration computes.
 absl::StatusOr<v1::Notes> ReadNotes(const Graph& graph,
