@@ -12,3 +12,17 @@ add_test(NAME Installation.ServesAnotherProjectAfterItIsMoved
           -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/installation -DLIBDIR=${CMAKE_INSTALL_LIBDIR}
           -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${flags}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/install_test.cmake)
+
+add_subdirectory(fake)
+tunerd_library(test_rig SOURCES rig.cc DEPS tunerd_cache tunerd_dnn tunerd_test_daemon fake_cudnn)
+# These programs reach the fake libraries by dlopen alone.
+target_link_options(tunerd_test_rig INTERFACE LINKER:--no-as-needed)
+tunerd_test(client SOURCES client_test.cc DEPS tunerd_api tunerd_test_rig)
+tunerd_test(preload
+  SOURCES preload_test.cc shortlist_test.cc
+  DEPS tunerd_agent tunerd_test_rig
+  PROGRAMS fake_python tunerd_preload)
+tunerd_test(client_gpu GPU
+  SOURCES gpu_test.cc
+  DEPS tunerd_api ${CUDNN_LIBRARY} CUDA::cudart_static
+  PROGRAMS tunerd tunerd-example-train tunerd-worker)
