@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/status.h"
+#include "conv/problem.h"
 
 namespace tunerd {
 namespace {
@@ -140,6 +141,8 @@ v1::Notes AlgorithmNotes(v1::Pass pass, v1::DataType dtype,
   notes.set_winograd((facts.winograd & bit) != 0);
   // Only this math type is a promise; under the others cuDNN may use them.
   notes.set_tensor_core(algorithm.math_type() != v1::MATH_TYPE_FMA);
+  // Nor does an algorithm tell in which type its slices meet.
+  notes.set_reduced_precision_reduction(ElementBytes(dtype) == 2);
   notes.set_tf32(f32 && notes.tensor_core());
   notes.set_down_converts(f32 && algorithm.math_type() ==
                                      v1::MATH_TYPE_ALLOW_CONVERSION);

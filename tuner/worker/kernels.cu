@@ -86,6 +86,7 @@ __global__ void Gate(volatile GateState* state, uint32_t number,
     }
     last = now;
   }
+  if (last != start) state->held_ns = state->held_ns + (last - start);
 }
 
 }  // namespace

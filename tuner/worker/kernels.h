@@ -33,7 +33,8 @@ void LaunchObserve(cudaStream_t stream, const ObserveJob& job);
 // Shared by the host and the gate kernel.
 struct GateState {
   uint32_t opened;     // The host's: gates up to this number may end.
-  uint64_t stolen_ns;  // The kernel's: time during which it did not run.
+  uint64_t held_ns;    // The kernel's: how long gates have held,
+  uint64_t stolen_ns;  // and for how much of that they did not run.
 };
 
 // Holds the stream until gate `number` is opened or `timeout_ns` has passed.

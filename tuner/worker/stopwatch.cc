@@ -35,6 +35,8 @@ absl::Status Stopwatch::Start(absl::Duration patience,
   const bool leaked = host > patience / 2 &&
                       cudaEventQuery(events_[first].get()) != cudaErrorNotReady;
   gate()->opened = gates_;
+  // "Not ready" would stay behind as the last error.
+  if (cudaPeekAtLastError() == cudaErrorNotReady) cudaGetLastError();
   laps_.push_back(
       {0, static_cast<float>(absl::ToDoubleMicroseconds(host)), leaked});
   return enqueued;
@@ -55,11 +57,16 @@ absl::StatusOr<std::vector<Stopwatch::Lap>> Stopwatch::Finish() {
 }
 
 void Stopwatch::Watch() {
+  gate()->held_ns = 0;
   gate()->stolen_ns = 0;
   // A number so far ahead that only the time-out ends it.
   LaunchGate(stream_, gate(), gates_ + (1U << 30), kWatchNs);
 }
 
-bool Stopwatch::disturbed() const { return gate()->stolen_ns >= kDisturbedNs; }
+bool Stopwatch::disturbed() const {
+  // A rival takes about half of the time; a hiccup does not.
+  const uint64_t stolen_ns = gate()->stolen_ns;
+  return stolen_ns >= kDisturbedNs && stolen_ns >= gate()->held_ns / 10;
+}
 
 }  // namespace tunerd

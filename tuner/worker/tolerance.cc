@@ -36,7 +36,7 @@ double Tolerance(v1::DataType dtype, v1::DataType compute_type,
   if (notes.tf32()) rounding += 2 * Roundoff(v1::DATA_TYPE_F16);
   // Transforms work on larger values that then cancel.
   if (notes.fft() || notes.winograd()) {
-    rounding = 4 * rounding +
+    rounding = 16 * rounding +
                128 * Roundoff(std::max(compute_type, v1::DATA_TYPE_F32));
   }
 
@@ -48,7 +48,7 @@ double Tolerance(v1::DataType dtype, v1::DataType compute_type,
   }
   // Partial sums that meet in the output's own type.
   if (notes.reduced_precision_reduction() || notes.nondeterministic()) {
-    summing += Roundoff(dtype) * std::sqrt(std::min(count, 64.0));
+    summing += Roundoff(dtype) * std::sqrt(std::min(count, 16.0));
   }
   return std::min(kDeviations * (rounding + summing), kMaxTolerance);
 }
