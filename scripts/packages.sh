@@ -7,9 +7,9 @@ packages_for() {
       echo g++ cmake ninja-build ccache mold pkg-config \
         libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler \
         libabsl-dev libsqlite3-dev libcli11-dev libspdlog-dev libsystemd-dev \
-        prometheus-cpp-dev
+        prometheus-cpp-dev libhiredis-dev
       ;;
-    test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 ;;
+    test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 ;;
     lint) echo clang-format-16 clang-tidy-16 shellcheck git python3 ;;
     bundle) echo binutils patchelf ;;
   esac
