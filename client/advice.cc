@@ -21,6 +21,14 @@ const v1::Plan* StoredPlan(const v1::Decision& decision,
   return nullptr;
 }
 
+bool IsBehindHeuristic(const v1::Decision& decision,
+                       const v1::Candidate& candidate) {
+  const v1::Candidate& baseline = decision.baseline();
+  return baseline.has_timing() &&
+         ChoiceKey(candidate.choice()) != ChoiceKey(baseline.choice()) &&
+         candidate.timing().time_us() > baseline.timing().time_us();
+}
+
 Provenance Explain(const v1::Decision& decision, const v1::Candidate* served) {
   if (!decision.has_pick()) return {v1::OUTCOME_MISS, decision.message()};
   if (served == nullptr) {

@@ -19,6 +19,11 @@ std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
 const v1::Plan* StoredPlan(const v1::Decision& decision,
                            const v1::Choice& choice);
 
+// Whether the sweep found `candidate` slower than the heuristic's pick. It is
+// then no substitute for a better kernel that turns out not to work.
+bool IsBehindHeuristic(const v1::Decision& decision,
+                       const v1::Candidate& candidate);
+
 struct Provenance {
   v1::Outcome outcome;  // OUTCOME_MISS stands for cuDNN's heuristic.
   std::string reason;

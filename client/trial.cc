@@ -9,7 +9,7 @@ absl::StatusOr<Trial::Verdict> Trial::Choose(const v1::Decision& decision) {
   if (decision.prefer_heuristic()) suggested = FirstSuggestion();
   if (suggested) return Verdict{*suggested};
   for (const v1::Candidate* stored : Ranked(decision)) {
-    if (Confirms(*stored)) return Verdict{*stored, stored};
+    if (Confirms(decision, *stored)) return Verdict{*stored, stored};
   }
   if (!decision.prefer_heuristic()) suggested = FirstSuggestion();
   if (suggested) return Verdict{*suggested};
@@ -17,10 +17,17 @@ absl::StatusOr<Trial::Verdict> Trial::Choose(const v1::Decision& decision) {
       "cuDNN has no kernel for this convolution within the constraints");
 }
 
-bool Trial::Confirms(const v1::Candidate& stored) {
-  if (!requirement_.Accepts(stored)) return false;
+bool Trial::Confirms(const v1::Decision& decision,
+                     const v1::Candidate& stored) {
+  const bool substitute = any_refused_ && !any_confirmed_;
+  if (!requirement_.Accepts(stored) ||
+      (substitute && IsBehindHeuristic(decision, stored))) {
+    return false;
+  }
   const absl::StatusOr<uint64_t> bytes = Try(stored.choice());
-  return bytes.ok() && *bytes == stored.workspace_bytes();
+  const bool confirmed = bytes.ok() && *bytes == stored.workspace_bytes();
+  (confirmed ? any_confirmed_ : any_refused_) = true;
+  return confirmed;
 }
 
 std::optional<v1::Candidate> Trial::FirstSuggestion() {

@@ -26,9 +26,10 @@ class Trial {
   // if there is no kernel.
   absl::StatusOr<Verdict> Choose(const v1::Decision& decision);
 
-  // Whether a stored kernel is acceptable, and cuDNN asks for the workspace
-  // that it asked for in the sweep.
-  bool Confirms(const v1::Candidate& stored);
+  // Whether one of the decision's kernels may be served: it is acceptable, and
+  // cuDNN asks for the workspace that it asked for in the sweep. Ask in the
+  // ranking's order.
+  bool Confirms(const v1::Decision& decision, const v1::Candidate& stored);
 
  protected:
   // `requirement` must outlive it.
@@ -48,6 +49,8 @@ class Trial {
   std::optional<v1::Candidate> FirstSuggestion();
 
   const Requirement& requirement_;
+  bool any_confirmed_ = false;
+  bool any_refused_ = false;
 };
 
 }  // namespace tunerd

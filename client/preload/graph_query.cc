@@ -85,6 +85,9 @@ std::unique_ptr<GraphAnswer> Serve(Advisor& advisor, const HeuristicsCall& call,
   std::vector<GraphAnswer::Served> served;
   const Shortlist list =
       MakeShortlist(Ranked(*decision), [&](const v1::Candidate& candidate) {
+        const bool substitute =
+            served.empty() && &candidate != &decision->pick();
+        if (substitute && IsBehindHeuristic(*decision, candidate)) return false;
         auto tried = TryOnGraph(graph, decision, candidate, served.empty());
         if (tried.ok()) served.push_back(*std::move(tried));
         return tried.ok();

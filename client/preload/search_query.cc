@@ -51,7 +51,8 @@ Candidates WorthListing(const v1::Decision& decision,
              (IsDeterministic(earlier) || !IsDeterministic(candidate));
     };
     if (MathAdmits(requirement, *candidate) &&
-        std::ranges::none_of(listed, outdoes) && trial.Confirms(*candidate)) {
+        std::ranges::none_of(listed, outdoes) &&
+        trial.Confirms(decision, *candidate)) {
       listed.push_back(candidate);
     }
   }

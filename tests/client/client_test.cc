@@ -144,6 +144,20 @@ TEST_F(Library, PassesOverAKernelWhoseWorkspaceIsNotWhatWasStored) {
   EXPECT_EQ(none.workspace_bytes, 1 << 20);
 }
 
+TEST_F(Library, TakesTheHeuristicBeforeASubstituteThatIsSlower) {
+  v1::Candidate changed = FakeAlgorithm(1);
+  changed.set_workspace_bytes(100);
+  v1::Candidate slow = FakeAlgorithm(0);
+  slow.mutable_timing()->set_time_us(900);
+  Seed(legacy_, {changed, slow}, {}, "baseline { timing { time_us: 10 } }");
+  EXPECT_EQ(client_.ChooseAlgorithm(handle_, Describe()).source,
+            Source::kHeuristic);
+  EXPECT_EQ(
+      client_.ChooseAlgorithm(handle_, Describe(), {.max_workspace_bytes = 0})
+          .source,
+      Source::kCache);
+}
+
 TEST_F(Library, PrefersTheHeuristicWhereTheSweepCouldNotTimeIt) {
   Seed(legacy_, {FakeAlgorithm(0)}, {}, "provisional: PROVISIONAL_MEMORY");
   const AlgorithmChoice choice =

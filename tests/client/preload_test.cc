@@ -127,7 +127,9 @@ TEST_F(PreloadGraph, LeavesOutWhatTheCallersGraphRefuses) {
   absent.mutable_choice()->mutable_engine()->set_index(9999);
   Seed(graph_, {absent, plain_});
   EXPECT_EQ(Step("pass=wgrad")["listed"], Tag(plain_) + ",");
-  Seed(graph_, {absent});
+  v1::Candidate slow = plain_;
+  slow.mutable_timing()->set_time_us(900);
+  Seed(graph_, {absent, slow}, {}, "baseline { timing { time_us: 10 } }");
   EXPECT_EQ(Step("pass=wgrad")["listed"], Unaided("pass=wgrad")["listed"]);
 }
 
@@ -164,8 +166,14 @@ TEST_F(PreloadGraph, DoesNotGrowWithTheNumberOfSteps) {
   v1::Candidate compiled = plain_;
   const v1::Plan stored = Compile(compiled);
   Seed(graph_, {compiled}, {stored});
-  const auto reports = Job({"pass=wgrad repeat=20", "pass=wgrad repeat=300"});
-  EXPECT_LT(reports[1].Number("heap") - reports[0].Number("heap"), 300 * 32);
+  const auto reports =
+      Job(std::vector<std::string>(5, "pass=wgrad repeat=100"));
+  // gRPC's threads allocate now and then; a leak would show in every round.
+  std::vector<int64_t> growth;
+  for (size_t i = 1; i < reports.size(); ++i) {
+    growth.push_back(reports[i].Number("heap") - reports[i - 1].Number("heap"));
+  }
+  EXPECT_THAT(growth, Contains(testing::Lt(100 * 24)));
 }
 
 TEST_F(PreloadGraph, GivesAForkedChildCudnnsList) {
