@@ -9,8 +9,11 @@ packages_for() {
         libabsl-dev libsqlite3-dev libcli11-dev libspdlog-dev libsystemd-dev \
         prometheus-cpp-dev libhiredis-dev
       ;;
-    test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 ;;
+    test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 systemd zsh groff-base ;;
     lint) echo clang-format-16 clang-tidy-16 shellcheck git python3 ;;
+    package) echo binutils patchelf dpkg-dev python3 ;;
+    check_service) echo debootstrap systemd-container ;;
+    venv) echo python3-venv ;;
     bundle) echo binutils patchelf ;;
   esac
 }
