@@ -1,0 +1,144 @@
+"""Trains each model in fresh processes, with and without tunerd, and judges the medians.
+
+Processes import and build their models ahead, on the CPU, and take turns on the
+GPU. OUT/benchmark.json is written after each; report.py turns it into the docs.
+"""
+
+import argparse
+import contextlib
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import harness
+from harness import Job, JobError, Site
+from results import MODELS, MODES, Results, judge
+
+
+@dataclass
+class Turn:
+    model: str
+    mode: str
+    site: Site
+    job: Job
+
+
+def _schedule(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    """Round by round, so that a run that is cut short has all modes of its models."""
+    for repeat in range(options.repeats):
+        modes = list(MODES)
+        if repeat >= options.search_repeats:
+            modes = ["default", "warm"]
+        for model in options.models:
+            for mode in modes[::-1] if repeat % 2 else modes:
+                yield model, mode
+
+
+def _start_turns(options: argparse.Namespace, stack: contextlib.ExitStack) -> Iterator[Turn]:
+    def new_site(name: str, tuned: bool = False) -> Site:
+        site = Site(name, options, options.db if tuned else None)
+        stack.callback(site.close)
+        return site
+
+    # A model that was not tuned ahead is warm from its first cold run.
+    warm = {m: new_site(f"{m}-warm", True) for m in options.db_models if options.db}
+    bare = {m: new_site(m) for m in options.models}
+    for number, (model, mode) in enumerate(_schedule(options)):
+        if mode == "cold":
+            site = new_site(f"{model}-cold{number}")
+            warm.setdefault(model, site)
+        else:
+            site = warm[model] if mode.startswith("warm") else bare[model]
+        prefix = () if site is bare[model] else harness.RUN
+        job = site.start("model_jobs.train", prefix, model=model, benchmark="benchmark" in mode)
+        yield Turn(model, mode, site, job)
+
+
+def _take(turn: Turn) -> dict[str, Any]:
+    idle_daemon = False
+    try:
+        if turn.mode.startswith("warm"):
+            turn.site.start_daemon()
+        outcome = turn.job.run()
+        counts = outcome.counts()
+        idle_daemon = turn.mode != "cold" and counts["sweeps"] + counts["misses"] == 0
+    finally:
+        if not idle_daemon:  # Its worker would hold a context into the next turn.
+            turn.site.stop_daemon()
+    return {"model": turn.model, "mode": turn.mode, **outcome.result, **counts}
+
+
+def _prime(options: argparse.Namespace) -> None:
+    """Fills the driver's compile cache and the page cache, for all modes alike."""
+    with contextlib.closing(Site("prime", options)) as site:
+        jobs = [site.start("model_jobs.one_step", (), model=model) for model in options.models]
+        for job in jobs:
+            job.resume()
+        for job in jobs:
+            job.finish()
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument(
+        "--db-models", nargs="+", choices=MODELS, default=["hifigan"], help="what --db is tuned for"
+    )
+    parser.add_argument("--repeats", type=int, default=3, help="processes of each mode")
+    parser.add_argument(
+        "--search-repeats",
+        type=int,
+        default=sys.maxsize,
+        help="fewer for cold and the two modes with cudnn.benchmark",
+    )
+    parser.add_argument(
+        "--budget", type=float, default=float("inf"), help="seconds after which no turn begins"
+    )
+    options = harness.parse_options(parser)
+    if min(options.repeats, options.search_repeats) < 1:
+        parser.error("every mode needs at least one repeat")
+    return options
+
+
+def main() -> int:
+    options = _parse()
+    start = time.monotonic()
+    results = Results([])
+    failed = False
+    ahead = max(1, len(os.sched_getaffinity(0)) * 3 // 8)
+    with harness.cleanup() as stack:
+        upcoming = _start_turns(options, stack)
+        waiting = deque(turn for _, turn in zip(range(ahead), upcoming, strict=False))
+        try:
+            _prime(options)
+        except JobError as error:
+            print(f"FAIL priming: {error}", flush=True)
+            failed = True
+        while waiting and time.monotonic() - start < options.budget:
+            turn = waiting.popleft()
+            if following := next(upcoming, None):
+                waiting.append(following)
+            try:
+                run = _take(turn)
+            except JobError as error:
+                print(f"FAIL {turn.model} {turn.mode}: {error}", flush=True)
+                failed = True
+                continue
+            results.runs.append(run)
+            results.save(options.out / "benchmark.json")
+            print(
+                "{:4.0f} s {model} {mode}: first {first_s:.3f} s, steady {steady_s:.4f} s, "
+                "{hits}/{sweeps}/{misses} hit/swept/missed".format(time.monotonic() - start, **run),
+                flush=True,
+            )
+    verdicts = [verdict for model in options.models for verdict in judge(results, model)]
+    print(*verdicts, sep="\n")
+    return int(failed or not all(verdict.passed for verdict in verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
