@@ -3,7 +3,10 @@ tunerd_library(ctl
   SOURCES batches.cc case_flags.cc clear.cc command.cc console.cc cudnn_choice.cc daemons.cc
           doctor.cc doctor_checks.cc doctor_command.cc
           drain.cc dump.cc filter_flags.cc query.cc records.cc results.cc status.cc store.cc
-          tables.cc tune.cc
+          entries.cc request_flags.cc tables.cc text_table.cc tune.cc
+          denial_text.cc deny.cc explain.cc explanation.cc pin.cc retune.cc
+          report/advice.cc report/command.cc report/render_html.cc report/render_text.cc
+          report/report.cc
   DEPS tunerd_cache tunerd_connection tunerd_conv tunerd_host CLI11::CLI11)
 
 tunerd_program(tunerctl INSTALL SOURCES main.cc DEPS tunerd_ctl)

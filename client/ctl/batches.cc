@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/status.h"
+#include "client/ctl/tables.h"
+#include "conv/names.h"
 #include "conv/text.h"
 
 namespace tunerd::ctl {
@@ -65,6 +67,12 @@ absl::StatusOr<std::vector<Answer>> DecideAll(const Tuner& tuner,
     }
   }
   return answers;
+}
+
+TuneProgress ProgressBar(size_t total, Console& out) {
+  return [total, &out](size_t done, const Case& c) {
+    out.ShowProgress(done, total, Name(c.layer.pass) + " " + DescribeLayer(c));
+  };
 }
 
 std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,

@@ -21,6 +21,9 @@ absl::StatusOr<std::vector<Answer>> DecideAll(const Tuner& tuner,
 // Told how many cases are answered, and which one the daemon last spoke of.
 using TuneProgress = std::function<void(size_t done, const Case& current)>;
 
+// Shows the progress through `total` cases on `out`.
+TuneProgress ProgressBar(size_t total, Console& out);
+
 // If a call fails, the answers so far are kept and the rest are that error.
 std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,
                             absl::Span<const Case> cases,

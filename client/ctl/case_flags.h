@@ -17,6 +17,12 @@ class CaseFlags {
   // At least one case. Warnings go to `out`; a bad row is InvalidArgument.
   absl::StatusOr<std::vector<Case>> Load(Console& out) const;
 
+  // Whether a list or a shape was named.
+  bool given() const { return !file_.empty() || !shape_.empty(); }
+
+  // The list's path; empty for a shape.
+  const std::string& file() const { return file_; }
+
  private:
   absl::StatusOr<std::vector<Case>> LoadList(const ListDefaults& defaults,
                                              Console& out) const;

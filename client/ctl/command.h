@@ -85,6 +85,11 @@ class Command {
 
 std::unique_ptr<Command> MakeTuneCommand();
 std::unique_ptr<Command> MakeQueryCommand();
+std::unique_ptr<Command> MakeReportCommand();
+std::unique_ptr<Command> MakeExplainCommand();
+std::unique_ptr<Command> MakePinCommand();
+std::unique_ptr<Command> MakeDenyCommand();
+std::unique_ptr<Command> MakeRetuneCommand();
 std::unique_ptr<Command> MakeDumpCommand();
 std::unique_ptr<Command> MakeClearCommand();
 std::unique_ptr<Command> MakeStatusCommand();

@@ -9,6 +9,11 @@ int main(int argc, char** argv) {
   std::vector<std::unique_ptr<ctl::Command>> commands;
   commands.push_back(ctl::MakeTuneCommand());
   commands.push_back(ctl::MakeQueryCommand());
+  commands.push_back(ctl::MakeReportCommand());
+  commands.push_back(ctl::MakeExplainCommand());
+  commands.push_back(ctl::MakePinCommand());
+  commands.push_back(ctl::MakeDenyCommand());
+  commands.push_back(ctl::MakeRetuneCommand());
   commands.push_back(ctl::MakeDumpCommand());
   commands.push_back(ctl::MakeClearCommand());
   commands.push_back(ctl::MakeStatusCommand());

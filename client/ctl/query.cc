@@ -4,8 +4,8 @@
 #include "client/ctl/case_flags.h"
 #include "client/ctl/command.h"
 #include "client/ctl/daemons.h"
+#include "client/ctl/request_flags.h"
 #include "client/ctl/results.h"
-#include "conv/units.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -15,13 +15,7 @@ class QueryCommand : public Command {
   Help Declare(const Flags& flags) override {
     cases_.Declare(flags);
     cudnn_.Declare(flags);
-    flags.Parsed("--max-workspace", "SIZE", max_workspace_, ParseBytes,
-                 "Only kernels that need no more, such as 256MiB");
-    flags.Switch("--deterministic", deterministic_,
-                 "Only kernels that repeat bit for bit");
-    flags.Switch("--no-tf32", no_tf32_, "No kernel that rounds f32 to TF32");
-    flags.Switch("--allow-f32-compute", allow_f32_compute_,
-                 "f32 arithmetic may replace --compute f16");
+    constraints_.Declare(flags);
     return {"query",
             "Show what a job would be served; never tunes",
             {"query examples/resnet50.csv --max-workspace 256MiB",
@@ -33,7 +27,7 @@ class QueryCommand : public Command {
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
     ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
     ASSIGN_OR_RETURN(const std::vector<Answer> answers,
-                     DecideAll(tuner, Request(), cases));
+                     DecideAll(tuner, constraints_.Request(), cases));
     const auto writer = ResultWriter::Create(globals.format, out);
     size_t misses = 0, errors = 0;
     for (size_t i = 0; i < cases.size(); ++i) {
@@ -50,23 +44,9 @@ class QueryCommand : public Command {
   }
 
  private:
-  v1::DecideRequest Request() const {
-    v1::DecideRequest request;
-    request.set_on_miss(v1::ON_MISS_SKIP);
-    v1::Constraints& constraints = *request.mutable_constraints();
-    if (max_workspace_) constraints.set_max_workspace_bytes(*max_workspace_);
-    constraints.set_deterministic(deterministic_);
-    constraints.set_no_tf32(no_tf32_);
-    constraints.set_allow_f32_compute(allow_f32_compute_);
-    return request;
-  }
-
   CaseFlags cases_;
   CudnnChoice cudnn_;
-  std::optional<uint64_t> max_workspace_;
-  bool deterministic_ = false;
-  bool no_tf32_ = false;
-  bool allow_f32_compute_ = false;
+  ConstraintFlags constraints_;
 };
 
 }  // namespace

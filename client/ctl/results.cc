@@ -9,10 +9,6 @@
 namespace tunerd::ctl {
 namespace {
 
-Cell TimeCell(const v1::Candidate& candidate) {
-  return candidate.has_timing() ? candidate.timing().time_us() : Cell();
-}
-
 Record AnswerRecord(v1::Pass pass, const Answer& answer) {
   const v1::Decision& d = answer.decision;
   const v1::Candidate& pick = d.pick();
@@ -41,13 +37,6 @@ Record AnswerRecord(v1::Pass pass, const Answer& answer) {
   };
 }
 
-Record ResultRecord(const Case& c, const Answer& answer) {
-  Record record = CaseRecord(c);
-  std::ranges::move(AnswerRecord(c.problem.pass(), answer),
-                    std::back_inserter(record));
-  return record;
-}
-
 class ResultRecords : public ResultWriter {
  public:
   ResultRecords(Format format, Console& out)
@@ -70,11 +59,31 @@ std::optional<double> Gain(const v1::Decision& decision) {
   return std::nullopt;
 }
 
-Record CaseRecord(const Case& c) {
+const std::string& WhyUnanswered(const v1::Decision& decision) {
+  return decision.message().empty() ? Name(decision.miss_reason())
+                                    : decision.message();
+}
+
+Cell TimeCell(const v1::Candidate& candidate) {
+  return candidate.has_timing() ? candidate.timing().time_us() : Cell();
+}
+
+Record CaseRecord(const Case& c, Record more) {
   Record record;
   for (const Column& column : Columns())
     record.emplace_back(column.name, column.get(c));
+  std::ranges::move(more, std::back_inserter(record));
   return record;
+}
+
+Record ResultRecord(const Case& c, const Answer& answer) {
+  return CaseRecord(c, AnswerRecord(c.problem.pass(), answer));
+}
+
+void WriteCases(absl::Span<const Case> cases, Format format, Console& out) {
+  if (format == Format::kTable) return WriteCaseTable(cases, out);
+  RecordWriter writer(format, CaseRecord({}), out);
+  for (const Case& c : cases) writer.Write(CaseRecord(c));
 }
 
 std::vector<std::string> AnswerFields() {

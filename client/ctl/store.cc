@@ -8,6 +8,7 @@
 
 #include "cache/cache.h"
 #include "client/ctl/daemons.h"
+#include "client/ctl/entries.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
@@ -17,8 +18,6 @@ namespace tunerd::ctl {
 namespace {
 
 using Visitor = std::function<bool(const v1::Entry&)>;
-
-constexpr int kPageEntries = 256;
 
 class FileStore : public Store {
  public:
@@ -48,6 +47,11 @@ class FileStore : public Store {
     return rules;
   }
 
+  absl::Status SetDenial(const v1::SetDenialRequest& request) override {
+    return request.remove() ? cache_->RemoveDenial(request.denial())
+                            : cache_->PutDenial(request.denial());
+  }
+
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) override {
     return cache_->Clear(request);
   }
@@ -65,20 +69,15 @@ class DaemonStore : public Store {
 
   absl::Status ForEach(const v1::Filter& filter,
                        const Visitor& visit) override {
-    v1::ListEntriesRequest request;
-    *request.mutable_filter() = filter;
-    request.set_page_size(kPageEntries);
-    do {
-      ASSIGN_OR_RETURN(const v1::ListEntriesResponse page,
-                       daemon_.connection->ListEntries(request, kCallTimeout));
-      if (!std::ranges::all_of(page.entries(), visit)) break;
-      request.set_page_token(page.next_page_token());
-    } while (!request.page_token().empty());
-    return absl::OkStatus();
+    return ForEachEntry(daemon_, filter, visit);
   }
 
   absl::StatusOr<v1::ListRulesResponse> Rules() override {
     return daemon_.connection->ListRules(kCallTimeout);
+  }
+
+  absl::Status SetDenial(const v1::SetDenialRequest& request) override {
+    return daemon_.connection->SetDenial(request, kCallTimeout);
   }
 
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) override {

@@ -37,6 +37,8 @@ class Store {
 
   virtual absl::StatusOr<v1::ListRulesResponse> Rules() = 0;
 
+  virtual absl::Status SetDenial(const v1::SetDenialRequest& request) = 0;
+
   // Returns the number of entries.
   virtual absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) = 0;
 };

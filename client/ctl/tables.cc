@@ -4,12 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
+#include "client/ctl/text_table.h"
 #include "conv/names.h"
 #include "conv/problem.h"
 #include "conv/text.h"
@@ -18,40 +17,8 @@
 namespace tunerd::ctl {
 namespace {
 
-constexpr size_t kTableWidth = 80;
 // Where the text of a row without figures begins.
 constexpr size_t kRemarkIndent = 18;
-
-// printf's widths count bytes, and "µs" has one more of those than columns.
-size_t Characters(absl::string_view text) {
-  size_t count = 0;
-  for (; !text.empty(); ++count) ConsumeCharacter(text);
-  return count;
-}
-
-std::string RightAligned(absl::string_view text, size_t width) {
-  return absl::StrCat(
-      std::string(width - std::min(width, Characters(text)), ' '), text);
-}
-
-// `lead`, then `text` broken after `joint`s into lines that fit the table.
-std::string Wrapped(std::string lead, absl::string_view text,
-                    absl::string_view joint, size_t indent) {
-  std::string lines;
-  std::string line = std::move(lead);
-  bool first = true;
-  for (const absl::string_view part : absl::StrSplit(Printable(text), joint)) {
-    if (!std::exchange(first, false)) {
-      absl::StrAppend(&line, joint);
-      if (Characters(line) + Characters(part) >= kTableWidth) {
-        absl::StrAppend(&lines, absl::StripTrailingAsciiWhitespace(line), "\n");
-        line.assign(indent, ' ');
-      }
-    }
-    absl::StrAppend(&line, part);
-  }
-  return absl::StrCat(lines, absl::StripTrailingAsciiWhitespace(line), "\n");
-}
 
 // One number where it stands for every axis.
 std::string ShortSizes(const Layer::Sizes& sizes) {
@@ -93,17 +60,12 @@ class ResultTable : public ResultWriter {
     const v1::Decision& d = answer.decision;
     const std::string lead = Lead(Name(c.layer.pass), Name(d.outcome()));
     if (!d.has_pick()) {
-      const std::string& why =
-          d.message().empty() ? Name(d.miss_reason()) : d.message();
-      out_.Write(Wrapped(lead, why, " ", kRemarkIndent));
+      out_.Write(Wrapped(lead, WhyUnanswered(d), " ", kRemarkIndent));
       return;
     }
     const v1::Candidate& pick = d.pick();
     const std::optional<double> gain = Gain(d);
-    out_.Write(Row(lead,
-                   pick.has_timing()
-                       ? FormatTime(absl::Microseconds(pick.timing().time_us()))
-                       : "-",
+    out_.Write(Row(lead, TimeText(pick.timing().time_us()),
                    gain ? absl::StrFormat("%.2fx", *gain) : "-",
                    FormatBytes(pick.workspace_bytes()),
                    FormatChoice(c.problem.pass(), pick.choice())));
@@ -126,8 +88,8 @@ class ResultTable : public ResultWriter {
 
   void WriteSectionHeading(const Case& c, const Answer& answer) {
     std::string heading = absl::StrFormat(
-        "%s, cuDNN %s, %s API\n", Printable(answer.device.name()),
-        FormatCudnn(answer.cudnn), Name(c.problem.api()));
+        "%s, %s API\n", DescribeSetup(answer.device, answer.cudnn),
+        Name(c.problem.api()));
     if (heading == section_) return;
     out_.Write(absl::StrCat(
         section_.empty() ? "" : "\n", heading,
@@ -168,6 +130,15 @@ std::string DescribeLayer(const Case& c) {
     add(column->name, CellText(column->get(c)), "");
   }
   return text;
+}
+
+std::string DescribeSetup(const v1::DeviceModel& device,
+                          const v1::CudnnVersion& cudnn) {
+  return absl::StrCat(Printable(device.name()), ", cuDNN ", FormatCudnn(cudnn));
+}
+
+std::string TimeText(double microseconds) {
+  return microseconds > 0 ? FormatTime(absl::Microseconds(microseconds)) : "-";
 }
 
 std::unique_ptr<ResultWriter> MakeResultTable(Console& out) {

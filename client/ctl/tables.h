@@ -15,6 +15,13 @@ namespace tunerd::ctl {
 // what is at its default.
 std::string DescribeLayer(const Case& c);
 
+// "NVIDIA H200, cuDNN 9.19.0".
+std::string DescribeSetup(const v1::DeviceModel& device,
+                          const v1::CudnnVersion& cudnn);
+
+// "149 µs", or "-" for the 0 of something that was not timed.
+std::string TimeText(double microseconds);
+
 std::unique_ptr<ResultWriter> MakeResultTable(Console& out);
 
 // What each case asks of cuDNN.

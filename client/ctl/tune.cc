@@ -5,43 +5,16 @@
 
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
-#include "base/proto_time.h"
 #include "client/ctl/batches.h"
 #include "client/ctl/case_flags.h"
 #include "client/ctl/command.h"
 #include "client/ctl/daemons.h"
+#include "client/ctl/request_flags.h"
 #include "client/ctl/results.h"
-#include "client/ctl/tables.h"
-#include "conv/names.h"
-#include "conv/text.h"
 #include "conv/units.h"
 
 namespace tunerd::ctl {
 namespace {
-
-absl::StatusOr<v1::Effort> ParseEffort(absl::string_view text) {
-  for (const v1::Effort effort : {v1::EFFORT_QUICK, v1::EFFORT_DEEP}) {
-    if (text == Name(effort)) return effort;
-  }
-  return absl::InvalidArgumentError(Quoted(text) + " is not quick or deep");
-}
-
-absl::StatusOr<absl::Duration> ParseBudget(absl::string_view text) {
-  const absl::StatusOr<absl::Duration> bare =
-      ParseTime(absl::StrCat(text, "s"));
-  // With an s added, "5m" would be milliseconds.
-  const absl::Duration budget =
-      ParseTime(text).value_or(bare.value_or(absl::ZeroDuration()));
-  if (budget > absl::ZeroDuration()) return budget;
-  return absl::InvalidArgumentError(Quoted(text) +
-                                    " is not a number of seconds above 0");
-}
-
-void WriteCases(absl::Span<const Case> cases, Format format, Console& out) {
-  if (format == Format::kTable) return WriteCaseTable(cases, out);
-  RecordWriter writer(format, CaseRecord({}), out);
-  for (const Case& c : cases) writer.Write(CaseRecord(c));
-}
 
 std::string Summarize(absl::Span<const Answer> answers, absl::Duration time) {
   size_t swept = 0, unanswered = 0, gains = 0;
@@ -72,10 +45,7 @@ class TuneCommand : public Command {
   Help Declare(const Flags& flags) override {
     cases_.Declare(flags);
     cudnn_.Declare(flags);
-    flags.Parsed("--effort", "EFFORT", effort_, ParseEffort,
-                 "quick (the default) or deep");
-    flags.Parsed("--budget", "SECONDS", budget_, ParseBudget,
-                 "For each case's deep search; implies deep");
+    effort_.Declare(flags);
     flags.Switch("--again", again_, "Sweep also what is known already");
     flags.Switch("--dry-run", dry_run_, "Only show the cases as understood");
     return {"tune",
@@ -89,9 +59,8 @@ class TuneCommand : public Command {
   }
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
-    if (budget_ && effort_ == v1::EFFORT_QUICK) {
-      return absl::InvalidArgumentError("--budget is for --effort deep");
-    }
+    ASSIGN_OR_RETURN(v1::TuneRequest request, effort_.Request());
+    request.set_again(again_);
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
     if (dry_run_) {
       WriteCases(cases, globals.format, out);
@@ -100,10 +69,7 @@ class TuneCommand : public Command {
     ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
     const absl::Time start = Clock::Steady().Now();
     const std::vector<Answer> answers =
-        TuneAll(tuner, Request(), cases, [&](size_t done, const Case& c) {
-          out.ShowProgress(done, cases.size(),
-                           Name(c.layer.pass) + " " + DescribeLayer(c));
-        });
+        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
     const absl::Duration time = Clock::Steady().Now() - start;
 
     const auto writer = ResultWriter::Create(globals.format, out);
@@ -111,27 +77,13 @@ class TuneCommand : public Command {
       writer->Write(cases[i], answers[i]);
     }
     out.Note(Summarize(answers, time));
-    const bool answered = std::ranges::all_of(
-        answers, [](const Answer& a) { return a.decision.has_pick(); });
-    return answered ? Exit::kDone : Exit::kFailed;
+    return std::ranges::all_of(answers, HasPick) ? Exit::kDone : Exit::kFailed;
   }
 
  private:
-  v1::TuneRequest Request() const {
-    v1::TuneRequest request;
-    request.set_effort(
-        effort_.value_or(budget_ ? v1::EFFORT_DEEP : v1::EFFORT_QUICK));
-    if (budget_) *request.mutable_budget() = ToProto(*budget_);
-    request.set_again(again_);
-    // Report the best that was found, as dump does.
-    request.mutable_constraints()->set_allow_f32_compute(true);
-    return request;
-  }
-
   CaseFlags cases_;
   CudnnChoice cudnn_;
-  std::optional<v1::Effort> effort_;
-  std::optional<absl::Duration> budget_;
+  EffortFlags effort_;
   bool again_ = false;
   bool dry_run_ = false;
 };

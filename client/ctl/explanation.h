@@ -1,0 +1,35 @@
+// Why one query got the kernel that it got. No I/O here.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tunerd/v1/tuner.pb.h"
+
+namespace tunerd::ctl {
+
+// What became of one kernel.
+struct Standing {
+  enum Verdict { kServed, kLost, kUnfit, kDenied, kRejected };
+
+  v1::Candidate candidate;  // Of a rejected kernel, perhaps the choice alone.
+  int place = 0;            // In the ranking, from 1; 0 if it has none.
+  bool baseline = false;
+  bool pinned = false;
+  Verdict verdict = kLost;
+  v1::Failure::Cause cause = v1::Failure::CAUSE_UNSPECIFIED;
+  std::string why;
+
+  // "served", "lost" and so on.
+  const char* VerdictName() const;
+};
+
+// The ranking in order; then the pin and the baseline, if it lacks them; then
+// the failures. `decision` is the daemon's for `constraints`, and says which is
+// served. An `entry` that is not stored has only its key.
+std::vector<Standing> Explain(const v1::Entry& entry,
+                              const v1::ListRulesResponse& rules,
+                              const v1::Constraints& constraints,
+                              const v1::Decision& decision);
+
+}  // namespace tunerd::ctl

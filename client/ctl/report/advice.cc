@@ -1,0 +1,132 @@
+#include "client/ctl/report/advice.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "conv/units.h"
+
+namespace tunerd::ctl {
+namespace {
+
+std::string WholePercent(double share) {
+  return absl::StrFormat("%.0f%%", 100 * std::abs(share));
+}
+
+// "would save 38% of convolution time".
+std::string Effect(double change) {
+  if (std::abs(change) < kNotableChange) {
+    return "would change convolution time by less than " +
+           WholePercent(kNotableChange);
+  }
+  return change < 0
+             ? "would save " + WholePercent(change) + " of convolution time"
+             : "would add " + WholePercent(change) + " to convolution time";
+}
+
+// Ends a sentence about `comparison`, owning up to what that leaves out.
+std::string Ending(const Comparison& comparison, size_t listed) {
+  if (comparison.total.cases == listed) return ".";
+  return absl::StrFormat(" (over %d of %d cases).", comparison.total.cases,
+                         listed);
+}
+
+std::string LayoutAction(Scenario::Kind kind, absl::Span<const Case> cases) {
+  std::set<std::string> formats;
+  for (const Case& c : cases) {
+    if (kind == Scenario::kChannelsFirst) {
+      formats.insert("contiguous_format");
+    } else if (c.layer.layout == v1::LAYOUT_NCHW && c.layer.input.size() > 3) {
+      formats.insert(c.layer.input.size() == 5 ? "channels_last_3d"
+                                               : "channels_last");
+    }
+  }
+  return absl::StrJoin(formats, "; ", [](std::string* out, const auto& format) {
+    absl::StrAppend(out, "model.to(memory_format=torch.", format, ")");
+  });
+}
+
+// Without the sentence's ending.
+Advice AdviseOn(const Comparison& comparison, absl::Span<const Case> cases) {
+  const Scenario& scenario = comparison.scenario;
+  const TimePair& total = comparison.total;
+  const std::string effect = Effect(total.Change());
+  switch (scenario.kind) {
+    case Scenario::kHeuristic: {
+      const double change = total.tuned_us / total.scenario_us - 1;
+      const bool saves = change <= -kNotableChange;
+      return {scenario,
+              "Tuned kernels, in place of cuDNN's heuristic, " + Effect(change),
+              saves ? "tunerctl run -- python train.py" : "", saves};
+    }
+    case Scenario::kDeterministic:
+      return {scenario, "Determinism " + effect,
+              "torch.backends.cudnn.deterministic = True"};
+    case Scenario::kNoTf32:
+      return {scenario, "Full f32 precision, without TF32, " + effect,
+              "torch.backends.cudnn.allow_tf32 = False"};
+    default:
+      break;
+  }
+  if (total.Change() <= -kNotableChange) {
+    return {scenario, scenario.Label() + " " + effect,
+            LayoutAction(scenario.kind, cases), true};
+  }
+  return {scenario,
+          absl::StrCat(
+              "Keep the layout: channels ",
+              scenario.kind == Scenario::kChannelsLast ? "last " : "first ",
+              effect)};
+}
+
+// PyTorch takes the next kernel when a workspace does not fit, so what a user
+// can do is leave room.
+std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
+  uint64_t enough = report.peak_workspace_bytes;
+  const Comparison* last = nullptr;
+  for (const Comparison& comparison : report.comparisons) {
+    if (comparison.scenario.kind != Scenario::kWorkspace) continue;
+    last = &comparison;
+    if (!last->left_out.empty() || last->total.Change() >= kNotableChange)
+      break;
+    enough = last->scenario.max_workspace_bytes;
+  }
+  if (last == nullptr || enough == 0) return std::nullopt;
+  const uint64_t limit = last->scenario.max_workspace_bytes;
+  const std::string lead = absl::StrCat(
+      "Leave ", FormatBytes(enough), " of GPU memory free for workspace: ",
+      limit > 0 ? "only " + FormatBytes(limit) : "none", " ");
+  if (last->left_out.empty()) {
+    return Advice{last->scenario,
+                  lead + Effect(last->total.Change()) + Ending(*last, listed)};
+  }
+  return Advice{last->scenario,
+                absl::StrFormat("%swould leave %d of %d cases without a "
+                                "verified kernel.",
+                                lead, last->left_out.size(), listed)};
+}
+
+}  // namespace
+
+std::vector<Advice> Advise(const Report& report, absl::Span<const Case> cases) {
+  std::vector<Advice> advice;
+  for (const Comparison& comparison : report.comparisons) {
+    if (comparison.total.cases == 0 ||
+        comparison.scenario.kind == Scenario::kWorkspace) {
+      continue;
+    }
+    advice.push_back(AdviseOn(comparison, cases));
+    advice.back().finding += Ending(comparison, cases.size());
+  }
+  if (const auto workspace = AdviseOnWorkspace(report, cases.size())) {
+    advice.push_back(*workspace);
+  }
+  std::ranges::stable_partition(advice, &Advice::saves);
+  return advice;
+}
+
+}  // namespace tunerd::ctl

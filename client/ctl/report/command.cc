@@ -1,0 +1,109 @@
+// tunerctl report: where a list's time goes, and what would change it.
+
+#include "client/ctl/command.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+
+#include "client/ctl/batches.h"
+#include "client/ctl/case_flags.h"
+#include "client/ctl/report/render.h"
+#include "client/ctl/request_flags.h"
+
+namespace tunerd::ctl {
+namespace {
+
+std::vector<v1::Decision> DecisionsOf(absl::Span<const Answer> answers) {
+  std::vector<v1::Decision> decisions;
+  for (const Answer& answer : answers) decisions.push_back(answer.decision);
+  return decisions;
+}
+
+absl::Status WritePage(const std::string& path, const std::string& html) {
+  std::ofstream file(path, std::ios::binary);
+  file << html;
+  file.close();
+  if (file) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write " + path);
+}
+
+// Sweeps what the probe needs, and fills in its decisions.
+absl::Status RunProbe(const Tuner& tuner, const v1::TuneRequest& tune,
+                      Probe& probe, Console& out) {
+  if (probe.scenario.changes_layout()) {
+    probe.decisions = DecisionsOf(TuneAll(
+        tuner, tune, probe.cases, ProgressBar(probe.cases.size(), out)));
+    return absl::OkStatus();
+  }
+  v1::DecideRequest request;
+  *request.mutable_constraints() = probe.constraints;
+  ASSIGN_OR_RETURN(const std::vector<Answer> answers,
+                   DecideAll(tuner, request, probe.cases));
+  probe.decisions = DecisionsOf(answers);
+  return absl::OkStatus();
+}
+
+class ReportCommand : public Command {
+ public:
+  Help Declare(const Flags& flags) override {
+    cases_.Declare(flags);
+    cudnn_.Declare(flags);
+    effort_.Declare(flags);
+    flags.Text("--html", "FILE", html_, "Also write a page with charts");
+    return {"report",
+            "Show where a list's time goes, and what would save some",
+            {"report examples/resnet50.csv",
+             "report shapes.csv --pass fwd --html report.html"}};
+  }
+
+  absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
+    ASSIGN_OR_RETURN(const v1::TuneRequest request, effort_.Request());
+    ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
+    std::error_code absent;
+    if (std::filesystem::equivalent(html_, cases_.file(), absent)) {
+      return absl::InvalidArgumentError("--html would overwrite the list");
+    }
+    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    const std::vector<Answer> answers =
+        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
+    if (std::ranges::none_of(answers, HasPick)) {
+      return absl::FailedPreconditionError(
+          "no case has an answer: " + WhyUnanswered(answers.front().decision));
+    }
+    std::vector<Probe> probes = PlanProbes(cases);
+    for (Probe& probe : probes) {
+      RETURN_IF_ERROR(RunProbe(tuner, request, probe, out));
+    }
+
+    const Report report = ComputeReport(cases, DecisionsOf(answers), probes);
+    const std::string list = std::filesystem::path(cases_.file()).filename();
+    const ReportSubject subject = {
+        list == "-" ? "" : list, answers.front().device, answers.front().cudnn};
+    if (globals.format == Format::kTable) {
+      out.Write(ReportText(report, subject));
+    } else {
+      WriteReportRecords(report, subject, globals.format, out);
+    }
+    if (!html_.empty()) {
+      RETURN_IF_ERROR(WritePage(html_, ReportHtml(report, subject)));
+      out.Note("Wrote " + html_);
+    }
+    return report.unanswered.empty() ? Exit::kDone : Exit::kFailed;
+  }
+
+ private:
+  CaseFlags cases_;
+  CudnnChoice cudnn_;
+  EffortFlags effort_;
+  std::string html_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeReportCommand() {
+  return std::make_unique<ReportCommand>();
+}
+
+}  // namespace tunerd::ctl
