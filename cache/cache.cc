@@ -4,6 +4,8 @@
 #include "cache/database.h"
 #include "cache/entries.h"
 #include "cache/rules.h"
+#include "cache/transfer.h"
+#include "conv/merit.h"
 
 namespace tunerd {
 
@@ -33,8 +35,13 @@ class Cache::Impl {
         RETURN_IF_ERROR(db.Run("DELETE FROM claims WHERE " TUNERD_KEY_MATCHES,
                                KeyValues(entry.key())));
       }
-      return entries::Evict(db, options_.max_bytes, fresh);
+      return Evict(db, fresh);
     });
+  }
+
+  absl::Status Evict(Connection& db,
+                     const absl::flat_hash_set<int64_t>& fresh) const {
+    return entries::Evict(db, options_.max_bytes, fresh);
   }
 
  private:
@@ -88,6 +95,59 @@ absl::Status Cache::PutAll(absl::Span<const v1::Entry> entries) {
   return impl_->Put(entries, {});
 }
 
+absl::Status Cache::Adopt(const v1::Entry& entry,
+                          absl::Span<const v1::Plan> plans) {
+  return impl_->database().Write([&](Connection& db) {
+    ASSIGN_OR_RETURN(const auto rival, transfer::FindRival(db, entry.key()));
+    if (rival && BetterMeasured(*rival, entry)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const int64_t id,
+                     entries::Put(db, entry, plans, impl_->Now()));
+    return impl_->Evict(db, {id});
+  });
+}
+
+absl::Status Cache::Export(absl::Span<const v1::Filter> filters,
+                           ExportVisitor visit) {
+  Condition any = {"FALSE"};
+  for (const v1::Filter& filter : filters) {
+    ASSIGN_OR_RETURN(const Condition one, ToCondition(filter, impl_->Now()));
+    absl::StrAppend(&any.sql, " OR ", one.sql);
+    any.values.insert(any.values.end(), one.values.begin(), one.values.end());
+  }
+  any.sql = "(" + any.sql + ")";
+  // The visitor's faults are not the file's, and its lines cannot be taken
+  // back.
+  absl::Status visited;
+  bool begun = false;
+  const auto relay = [&](const v1::ExportLine& line) {
+    visited = visit(line);
+    return visited.ok() ? visited : absl::CancelledError();
+  };
+  const absl::Status read = impl_->database().Read([&](Connection& db) {
+    if (std::exchange(begun, true)) {
+      return absl::AbortedError(
+          "the file changed during the export; try again");
+    }
+    return transfer::Export(db, any, relay, impl_->WarnOfDamage());
+  });
+  return visited.ok() ? read : visited;
+}
+
+absl::StatusOr<v1::ImportResponse> Cache::Import(const Spool& spool) {
+  ASSIGN_OR_RETURN(
+      v1::ImportResponse response,
+      impl_->database().Write(
+          [&](Connection& db) -> absl::StatusOr<v1::ImportResponse> {
+            absl::flat_hash_set<int64_t> fresh;
+            ASSIGN_OR_RETURN(v1::ImportResponse counts,
+                             transfer::Import(db, spool, impl_->Now(), fresh));
+            RETURN_IF_ERROR(impl_->Evict(db, fresh));
+            return counts;
+          }));
+  for (const std::string& warning : Warnings()) response.add_warnings(warning);
+  return response;
+}
+
 absl::StatusOr<Cache::Page> Cache::List(const v1::Filter& filter,
                                         int64_t cursor, int limit) {
   if (cursor < 0) return absl::InvalidArgumentError("cursor: is negative");
@@ -99,12 +159,7 @@ absl::StatusOr<Cache::Page> Cache::List(const v1::Filter& filter,
 }
 
 absl::StatusOr<uint64_t> Cache::Clear(const v1::ClearRequest& request) {
-  ASSIGN_OR_RETURN(const Condition matches,
-                   ToCondition(request.filter(), impl_->Now()));
-  if (matches.values.empty() && !request.all()) {
-    return absl::InvalidArgumentError(
-        "filter: is empty; set all to clear every entry");
-  }
+  ASSIGN_OR_RETURN(const Condition matches, ToCondition(request, impl_->Now()));
   const auto clear = [&](Connection& db) -> absl::StatusOr<uint64_t> {
     if (request.rules() && !request.dry_run()) {
       RETURN_IF_ERROR(rules::ClearPins(db, matches));

@@ -10,6 +10,8 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
+#include "cache/spool.h"
+#include "conv/decision.h"
 #include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/entry.pb.h"
 
@@ -67,12 +69,7 @@ class Cache {
 
   // All that answering one query needs, from one snapshot. DataLoss if the
   // key's entry cannot be parsed, which a Put mends.
-  struct Found {
-    std::optional<v1::Entry> entry;
-    std::optional<v1::Pin> pin;
-    std::vector<v1::Denial>
-        denials;  // The owner's, for the key's API and pass.
-  };
+  using Found = Knowledge;
   absl::StatusOr<Found> Find(const v1::Key& key);
 
   // The keys stored for this device and problem under any cuDNN and either
@@ -87,6 +84,19 @@ class Cache {
 
   // Puts each entry, with no plans, in one commit: all of them or none.
   absl::Status PutAll(absl::Span<const v1::Entry> entries);
+
+  // Put, unless the stored entry was measured better.
+  absl::Status Adopt(const v1::Entry& entry, absl::Span<const v1::Plan> plans);
+
+  // Visits the lines of an export, all from one snapshot: the entries, in the
+  // order of List, and the pins that match any of `filters`, and every denial.
+  // What is damaged is left out, with a warning.
+  absl::Status Export(absl::Span<const v1::Filter> filters,
+                      ExportVisitor visit);
+
+  // Stores a whole export in one commit, or nothing. An entry replaces only one
+  // that was measured less well; pins and denials replace their like.
+  absl::StatusOr<v1::ImportResponse> Import(const Spool& spool);
 
   // Up to `limit` matching entries after `cursor`, which starts at 0, in the
   // order in which their keys were first stored. A bad filter is

@@ -120,4 +120,29 @@ absl::StatusOr<Condition> ToCondition(const v1::Filter& filter,
   return condition;
 }
 
+absl::StatusOr<Condition> ToCondition(const v1::ClearRequest& request,
+                                      absl::Time now) {
+  ASSIGN_OR_RETURN(Condition matches, ToCondition(request.filter(), now));
+  if (matches.values.empty() && !request.all()) {
+    return absl::InvalidArgumentError(
+        "filter: is empty; set all to clear every entry");
+  }
+  return matches;
+}
+
+absl::StatusOr<bool> Matches(sql::Connection& db, const Condition& condition,
+                             const v1::Entry& entry) {
+  const sql::Values row = FilterableKeyValues(
+      entry.key(), {UnixSeconds(FromProto(entry.measured_at()))});
+  ASSIGN_OR_RETURN(const int64_t rows,
+                   db.Integer("WITH one (" TUNERD_KEY_COLUMNS
+                              ", layout, api, pass, dtype, measured_at)"
+                              " AS (VALUES (" TUNERD_KEY_PARAMETERS
+                              ", ?7, ?8, ?9, ?10, ?11))"
+                              " SELECT count(*) FROM one WHERE " +
+                                  condition.sql,
+                              Joined(row, condition.values)));
+  return rows > 0;
+}
+
 }  // namespace tunerd

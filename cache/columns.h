@@ -7,6 +7,7 @@
 #include "absl/time/time.h"
 #include "base/status.h"
 #include "cache/sqlite.h"
+#include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/entry.pb.h"
 
 // Macros, so that statements stay literals. KeyValues gives the parameters.
@@ -56,5 +57,13 @@ struct Condition {
 
 // InvalidArgument names the field.
 absl::StatusOr<Condition> ToCondition(const v1::Filter& filter, absl::Time now);
+
+// The same, and an empty filter needs `all`.
+absl::StatusOr<Condition> ToCondition(const v1::ClearRequest& request,
+                                      absl::Time now);
+
+// Whether the row of `entry` would meet `condition`. Reads no table of `db`.
+absl::StatusOr<bool> Matches(sql::Connection& db, const Condition& condition,
+                             const v1::Entry& entry);
 
 }  // namespace tunerd

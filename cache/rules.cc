@@ -26,7 +26,14 @@ absl::StatusOr<std::optional<v1::Pin>> FindPin(sql::Connection& db,
 }
 
 absl::StatusOr<std::vector<v1::Pin>> Pins(sql::Connection& db) {
-  return QueryMessages<v1::Pin>(db, "SELECT pin FROM pins ORDER BY rowid");
+  return MatchingPins(db, {"TRUE"});
+}
+
+absl::StatusOr<std::vector<v1::Pin>> MatchingPins(sql::Connection& db,
+                                                  const Condition& condition) {
+  return QueryMessages<v1::Pin>(
+      db, "SELECT pin FROM pins WHERE " + condition.sql + " ORDER BY rowid",
+      condition.values);
 }
 
 absl::Status PutPin(sql::Connection& db, const v1::Pin& pin, absl::Time now) {

@@ -13,6 +13,8 @@ namespace tunerd::rules {
 absl::StatusOr<std::optional<v1::Pin>> FindPin(sql::Connection& db,
                                                const v1::Key& key);
 absl::StatusOr<std::vector<v1::Pin>> Pins(sql::Connection& db);
+absl::StatusOr<std::vector<v1::Pin>> MatchingPins(sql::Connection& db,
+                                                  const Condition& condition);
 absl::Status PutPin(sql::Connection& db, const v1::Pin& pin, absl::Time now);
 absl::Status RemovePin(sql::Connection& db, const v1::Key& key);
 absl::Status ClearPins(sql::Connection& db, const Condition& condition);

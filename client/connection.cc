@@ -266,4 +266,29 @@ absl::Status Connection::SetDenial(const v1::SetDenialRequest& request,
       .status();
 }
 
+absl::StatusOr<v1::ImportResponse> Connection::Import(
+    absl::FunctionRef<absl::Status(ExportVisitor)> lines,
+    absl::Duration timeout) {
+  v1::ImportResponse response;
+  absl::Status own_fault;
+  const absl::Status status =
+      CallScope(AdminSocket(socket()), timeout)
+          .RunOnce([&](Link& link, grpc::ClientContext& context) {
+            v1::Admin::Stub admin(link.channel);
+            const auto stream = admin.Import(&context, &response);
+            bool open = true;
+            const absl::Status sent = lines([&](const v1::ExportLine& line) {
+              open = stream->Write(line);
+              return open ? absl::OkStatus() : absl::CancelledError();
+            });
+            if (open) own_fault = sent;  // Otherwise the daemon says why.
+            if (!own_fault.ok()) context.TryCancel();
+            stream->WritesDone();
+            return stream->Finish();
+          });
+  RETURN_IF_ERROR(own_fault);
+  RETURN_IF_ERROR(status);
+  return response;
+}
+
 }  // namespace tunerd

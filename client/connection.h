@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "conv/export.h"
 #include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/tuner.pb.h"
 
@@ -47,6 +48,11 @@ class Connection {
                                             absl::Duration timeout);
   absl::Status SetDenial(const v1::SetDenialRequest& request,
                          absl::Duration timeout);
+  // `lines` calls its argument with each line of an export. If it fails, so
+  // does this, and nothing is stored.
+  absl::StatusOr<v1::ImportResponse> Import(
+      absl::FunctionRef<absl::Status(ExportVisitor)> lines,
+      absl::Duration timeout);
 
  private:
   class Impl;

@@ -3,10 +3,10 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 
 # All of the daemon but its sockets and its process, and so free of gRPC.
 tunerd_library(server
-  SOURCES backoff.cc core.cc decision.cc deepener.cc device.cc front_desk.cc identity.cc
-          log.cc queue.cc requests.cc second_chance.cc stats.cc store.cc sweeper.cc wait.cc
-          worker_process.cc
-  DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_replay tunerd_search)
+  SOURCES backoff.cc core.cc deepener.cc device.cc front_desk.cc identity.cc
+          log.cc queue.cc requests.cc second_chance.cc sharing.cc stats.cc store.cc
+          sweeper.cc wait.cc worker_process.cc
+  DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_search)
 target_link_libraries(tunerd_server PRIVATE spdlog::spdlog)
 
 tunerd_program(tunerd INSTALL

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "conv/decision.h"
 #include "conv/key.h"
-#include "server/decision.h"
 
 namespace tunerd {
 namespace {

@@ -23,6 +23,8 @@ namespace tunerd {
 namespace {
 
 constexpr absl::Duration kFlushInterval = absl::Seconds(5);
+// Root cannot call a user's daemon, which has to look for the marker.
+constexpr absl::Duration kDrainPoll = absl::Milliseconds(200);
 constexpr int kMaxPageSize = 500;
 // A killed process goes at once, unless the driver is stuck.
 constexpr absl::Duration kDrainTimeout = absl::Seconds(20);
@@ -66,35 +68,49 @@ absl::StatusOr<v1::Candidate> CandidateToPin(const v1::Key& key,
 }  // namespace
 
 Core::Core(DaemonOptions options, ServedDevice device,
-           std::unique_ptr<Cache> cache)
+           std::unique_ptr<Cache> cache, std::unique_ptr<remote::Tier> tier)
     : options_(std::move(options)),
       device_(std::move(device)),
       started_(Clock::Steady().Now()),
+      system_marker_(options_.system || device_.uuid.empty()
+                         ? ""
+                         : DrainMarker(SystemSocket(device_.uuid))),
       store_(std::move(cache)),
+      sharing_(std::move(tier), store_),
       worker_(options_.worker, device_, stats_),
       queue_(options_.max_queue, [this] { worker_.Interrupt(); }),
-      room_(options_.max_waiting_calls) {}
+      room_(options_.max_waiting_calls),
+      drained_(PathExists(DrainMarker(options_.socket))) {}
 
 absl::StatusOr<std::unique_ptr<Core>> Core::Create(DaemonOptions options,
                                                    ServedDevice device) {
+  std::unique_ptr<remote::Tier> tier;
+  if (!options.remote.empty()) {
+    ASSIGN_OR_RETURN(tier, remote::Tier::Open(
+                               {options.remote, options.remote_password_file}));
+  }
   ASSIGN_OR_RETURN(auto cache, Cache::Open(options.db, options.cache));
-  std::unique_ptr<Core> core(
-      new Core(std::move(options), std::move(device), std::move(cache)));
+  std::unique_ptr<Core> core(new Core(std::move(options), std::move(device),
+                                      std::move(cache), std::move(tier)));
   Core& c = *core;
   ASSIGN_OR_RETURN(c.identity_, Identity::Learn(c.options_, c.device_,
                                                 c.store_.cache(), c.worker_));
   c.front_desk_.emplace(Wait::Parts{c.store_, c.queue_, c.room_, c.stats_},
-                        *c.identity_);
+                        *c.identity_, c.sharing_);
   ASSIGN_OR_RETURN(c.sweeper_,
                    Sweeper::Create({c.options_, c.device_, *c.identity_,
-                                    c.store_, c.queue_, c.worker_, c.stats_}));
-  if (PathExists(DrainMarker(c.options_.socket))) {
-    c.queue_.Refuse(DrainedMiss());
-  }
+                                    c.store_, c.queue_, c.worker_, c.stats_,
+                                    c.sharing_, [&c] { c.FollowDrain(); }}));
+  c.FollowDrain();
   return core;
 }
 
 Core::~Core() {
+  {
+    absl::MutexLock lock(&drain_mutex_);
+    stopped_ = true;
+  }
+  drain_watch_.reset();
   sweeper_.reset();
   flusher_.reset();
   store_.Flush();
@@ -103,6 +119,26 @@ Core::~Core() {
 void Core::Start() {
   sweeper_->Start();
   flusher_.emplace(kFlushInterval, [this] { store_.Flush(); });
+  if (!system_marker_.empty()) {
+    drain_watch_.emplace(kDrainPoll, [this] { FollowDrain(); });
+  }
+}
+
+void Core::FollowDrain() {
+  absl::MutexLock lock(&drain_mutex_);
+  if (!stopped_) ApplyDrain();
+}
+
+void Core::ApplyDrain() {
+  const bool drained =
+      drained_ || (!system_marker_.empty() && PathExists(system_marker_));
+  if (drained == queue_.refusing()) return;
+  if (drained) {
+    queue_.Refuse(DrainedMiss());
+  } else {
+    queue_.Reopen();
+  }
+  LogInfo(drained ? "drained" : "the drain is lifted");
 }
 
 void Core::Stop() {
@@ -178,15 +214,44 @@ v1::GetStatusResponse Core::GetStatus() {
   for (const auto& warnings : {identity_->Warnings(), store_.Warnings()}) {
     status.mutable_warnings()->Add(warnings.begin(), warnings.end());
   }
+  if (const remote::Tier* tier = sharing_.tier()) {
+    for (const std::string& warning : tier->Warnings())
+      status.add_warnings(warning);
+  }
   return status;
 }
 
 absl::StatusOr<v1::ClearResponse> Core::Clear(const v1::ClearRequest& request) {
+  v1::ClearResponse response;
+  remote::Tier* const tier = sharing_.tier();
+  if (tier != nullptr) response.set_remote(tier->url());
+  // The tier first, or what is cleared here could come back from it.
+  if (request.shared()) {
+    if (tier == nullptr) {
+      return absl::FailedPreconditionError(
+          "shared: the daemon was started without a shared tier");
+    }
+    ASSIGN_OR_RETURN(const uint64_t shared, tier->Clear(request));
+    response.set_shared_entries(shared);
+  }
   ASSIGN_OR_RETURN(const uint64_t entries, store_.Clear(request));
   if (!request.dry_run()) LogInfo(absl::StrCat("cleared entries: ", entries));
-  v1::ClearResponse response;
   response.set_entries(entries);
   response.set_db_path(store_.cache().path());
+  return response;
+}
+
+absl::StatusOr<v1::ImportResponse> Core::Import(
+    absl::FunctionRef<bool(v1::ExportLine&)> read) {
+  Cache& cache = store_.cache();
+  ASSIGN_OR_RETURN(Spool spool, Spool::Create(ParentFolder(cache.path())));
+  v1::ExportLine line;
+  for (int64_t number = 1; read(line); ++number) {
+    RETURN_IF_ERROR(Annotate(spool.Add(line), absl::StrCat("line ", number)));
+  }
+  ASSIGN_OR_RETURN(v1::ImportResponse response, cache.Import(spool));
+  LogInfo(absl::StrCat("imported entries: ",
+                       response.added() + response.replaced()));
   return response;
 }
 
@@ -199,17 +264,20 @@ absl::Status Core::Drain(const v1::DrainRequest& request) {
       if (unlink(marker.c_str()) != 0 && errno != ENOENT) {
         return absl::ErrnoToStatus(errno, "cannot remove " + marker);
       }
-      queue_.Reopen();
-      LogInfo("the drain is lifted");
-      return absl::OkStatus();
+      drained_ = false;
+      ApplyDrain();
+      if (!queue_.refusing()) return absl::OkStatus();
+      return absl::FailedPreconditionError(
+          absl::StrCat("the machine's owner has drained the GPU (",
+                       system_marker_, " exists), and alone can lift that"));
     }
     if (!UniqueFd(open(marker.c_str(),
                        O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644))
              .valid()) {
       return absl::ErrnoToStatus(errno, "cannot create " + marker);
     }
-    queue_.Refuse(DrainedMiss());
-    LogInfo("drained");
+    drained_ = true;
+    ApplyDrain();
   }
   if (worker_.AwaitGone(kDrainTimeout)) return absl::OkStatus();
   return absl::DeadlineExceededError(

@@ -28,6 +28,7 @@ class Core {
 
   const ServedDevice& device() const { return device_; }
   const Stats& stats() const { return stats_; }
+  const Sharing& sharing() const { return sharing_; }
   int queue_depth() const { return queue_.depth(); }
 
   // Decide and Tune.
@@ -42,16 +43,25 @@ class Core {
   absl::Status Drain(const v1::DrainRequest& request);
   absl::StatusOr<v1::SetPinResponse> SetPin(const v1::SetPinRequest& request);
   absl::Status SetDenial(const v1::SetDenialRequest& request);
+  // `read` gives the next line, or false after the last.
+  absl::StatusOr<v1::ImportResponse> Import(
+      absl::FunctionRef<bool(v1::ExportLine&)> read);
 
  private:
-  Core(DaemonOptions options, ServedDevice device,
-       std::unique_ptr<Cache> cache);
+  Core(DaemonOptions options, ServedDevice device, std::unique_ptr<Cache> cache,
+       std::unique_ptr<remote::Tier> tier);
+
+  void FollowDrain() ABSL_LOCKS_EXCLUDED(drain_mutex_);
+  void ApplyDrain() ABSL_EXCLUSIVE_LOCKS_REQUIRED(drain_mutex_);
 
   const DaemonOptions options_;
   const ServedDevice device_;
   const absl::Time started_;
+  // Root's marker for this GPU. Empty for the system's daemon and a recording.
+  const std::string system_marker_;
   Stats stats_;
   Store store_;
+  Sharing sharing_;
   WorkerProcess worker_;
   SweepQueue queue_;
   WaitingRoom room_;
@@ -59,9 +69,11 @@ class Core {
   std::optional<FrontDesk> front_desk_;
   std::unique_ptr<Sweeper> sweeper_;
   std::optional<Periodic> flusher_;
+  std::optional<Periodic> drain_watch_;
 
-  // Keeps the marker and the queue in step.
+  // Keeps the markers and the queue in step.
   absl::Mutex drain_mutex_;
+  bool drained_ ABSL_GUARDED_BY(drain_mutex_) = false;  // By its own owner.
   bool stopped_ ABSL_GUARDED_BY(drain_mutex_) = false;
 };
 

@@ -100,7 +100,7 @@ std::optional<v1::Decision> FrontDesk::Answer(Call& call, int index) {
   if (call.tunes()) {
     if (call.again || !entry || !call.demand.MetBy(*entry)) known.reset();
   } else if (known) {
-    AttachPlans(parts_.store, key, call.question, *known);
+    AttachPlans([&] { return parts_.store.Plans(key); }, call.question, *known);
     parts_.store.CountHit(key);
   }
 
@@ -108,7 +108,10 @@ std::optional<v1::Decision> FrontDesk::Answer(Call& call, int index) {
     const bool measures_again =
         call.waits() && entry && known->outcome() != v1::OUTCOME_PINNED &&
         second_chance_.Grant(*entry, !call.tunes()) && CudnnDir(call).ok();
-    if (!measures_again) return known;
+    if (!measures_again) {
+      if (call.tunes()) sharing_.ReconcileLater(key);
+      return known;
+    }
   } else if (!CudnnDir(call).ok() || !call.waits()) {
     return AnswerMiss(call);
   }
@@ -125,6 +128,11 @@ v1::Decision FrontDesk::AnswerMiss(Call& call) {
       parts_.store.cache().Relatives(call.key);
   if (!relatives.ok()) return ErrorDecision(relatives.status());
   v1::Decision miss = ExplainMiss(call.key, *relatives);
+  // This caller must not wait, but the next may find the entry.
+  if (sharing_.tier() != nullptr) {
+    sharing_.ReconcileLater(call.key);
+    absl::StrAppend(miss.mutable_message(), "; now asking the shared tier");
+  }
 
   if (const absl::Status& dir = CudnnDir(call).status(); !dir.ok()) {
     return MissDecision(

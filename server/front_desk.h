@@ -5,17 +5,20 @@
 
 #include "server/identity.h"
 #include "server/second_chance.h"
+#include "server/sharing.h"
 #include "server/wait.h"
 
 namespace tunerd {
 
 // Takes Decide and Tune calls: answers at once what the cache can, and hands
-// the rest to the queue. It never waits for a sweep or a write. Thread-safe.
+// the rest to the queue. It never waits for a sweep, a write or the shared
+// tier. Thread-safe.
 class FrontDesk {
  public:
   // All of which must outlive it.
-  FrontDesk(const Wait::Parts& parts, const Identity& identity)
-      : parts_(parts), identity_(identity) {}
+  FrontDesk(const Wait::Parts& parts, const Identity& identity,
+            Sharing& sharing)
+      : parts_(parts), identity_(identity), sharing_(sharing) {}
 
   // Each gives `response` one decision for each problem. Those that need a
   // sweep are left empty, and belong to the Wait, which is null if none does.
@@ -37,6 +40,7 @@ class FrontDesk {
 
   const Wait::Parts parts_;
   const Identity& identity_;
+  Sharing& sharing_;
   SecondChance second_chance_;
 };
 

@@ -42,6 +42,16 @@ class CoreCollector : public prometheus::Collectable {
         counters.worker_failures());
     add("tunerd_queue_depth", "Sweeps waiting or running.", core_.queue_depth(),
         MetricType::Gauge);
+    if (const remote::Tier* tier = core_.sharing().tier()) {
+      add("tunerd_remote_hits_total", "Entries taken from the shared tier.",
+          core_.sharing().adopted());
+      add("tunerd_remote_failures_total",
+          "Calls to the shared tier that failed or timed out.",
+          tier->failures());
+      add("tunerd_remote_rejected_total",
+          "Entries of the shared tier that failed their checks.",
+          tier->rejections());
+    }
 
     families.push_back({"tunerd_misses_total", "Problems answered with a miss.",
                         MetricType::Counter});

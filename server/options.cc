@@ -92,6 +92,14 @@ void AddPlaceFlags(CLI::App& app, DaemonOptions& options) {
   app.add_flag("--user", options.user,
                "Serve this user alone, with any cuDNN that a client names")
       ->excludes(system);
+  app.add_option("--remote", options.remote,
+                 "The shared tier: redis://HOST[:PORT] or file:///FOLDER")
+      ->type_name("URL")
+      ->envname("TUNERD_REMOTE");
+  app.add_option("--remote-password-file", options.remote_password_file,
+                 "The file whose first line is Redis's password")
+      ->type_name("FILE")
+      ->envname("TUNERD_REMOTE_PASSWORD_FILE");
   app.add_option("--metrics", options.metrics,
                  "Serve Prometheus's metrics at http://HOST:PORT/metrics")
       ->type_name("HOST:PORT");

@@ -37,6 +37,9 @@ struct DaemonOptions {
   int max_waiting_calls = 512;
   Cache::Options cache;
   std::string metrics;
+
+  std::string remote;  // Empty: no shared tier.
+  std::string remote_password_file;
 };
 
 // Reads the command line, the environment and the config file. Gives the exit

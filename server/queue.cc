@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/proto_time.h"
+#include "conv/decision.h"
 #include "conv/key.h"
-#include "server/decision.h"
 
 namespace tunerd {
 

@@ -260,6 +260,14 @@ class AdminService final : public v1::Admin::Service {
     return ToGrpc(core_->SetDenial(*request));
   }
 
+  grpc::Status Import(grpc::ServerContext*,
+                      grpc::ServerReader<v1::ExportLine>* lines,
+                      v1::ImportResponse* response) override {
+    return Reply(
+        core_->Import([&](v1::ExportLine& line) { return lines->Read(&line); }),
+        response);
+  }
+
  private:
   const CountedCore core_;
 };

@@ -12,11 +12,6 @@
 
 namespace tunerd {
 
-// All that answering for one key needs.
-struct Lookup : Cache::Found {
-  bool not_stored = false;  // The entry is in this process's memory alone.
-};
-
 // The cache, and what has yet to be written to it: counts of hits, and the
 // latest results whose commit failed. Thread-safe.
 class Store {

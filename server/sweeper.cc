@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "conv/decision.h"
 #include "conv/key.h"
 #include "conv/names.h"
-#include "server/decision.h"
 #include "server/log.h"
 #include "server/periodic.h"
 #include "server/second_chance.h"
@@ -24,6 +24,8 @@ namespace {
 constexpr absl::Duration kClaimTtl = absl::Seconds(6);
 // Another daemon cannot tell this one when it has stored its result.
 constexpr absl::Duration kClaimedKeyPoll = absl::Milliseconds(25);
+// Nor can another machine, which is asked less often since many may wait.
+constexpr absl::Duration kLeasedKeyPoll = absl::Milliseconds(100);
 // Nor does NVML announce a new process.
 constexpr absl::Duration kNeighbourPoll = absl::Milliseconds(200);
 constexpr absl::Duration kBusyGpuPoll = absl::Seconds(1);
@@ -35,6 +37,11 @@ absl::Time SteadyNow() { return Clock::Steady().Now(); }
 bool MemoryIsLow(const worker::Memory& memory) {
   return memory.free_bytes() <
          std::max(memory.total_bytes() / 10, uint64_t{2} << 30);
+}
+
+// Whether `lookup` ends a job, with an entry or with an error.
+bool Settles(const absl::StatusOr<Lookup>& lookup, const Demand& demand) {
+  return !lookup.ok() || (lookup->entry && demand.MetBy(*lookup->entry));
 }
 
 int NewFailures(const v1::Entry& entry, const std::optional<v1::Entry>& old) {
@@ -138,6 +145,11 @@ bool Sweeper::GpuIsFree() const {
 }
 
 bool Sweeper::MayStart(const Job& job) {
+  parts_.follow_drain();
+  if (parts_.queue.refusing()) {
+    parts_.queue.Defer(absl::ZeroDuration());  // Its tickets have been ended.
+    return false;
+  }
   if (!job.background) return true;
   const absl::StatusOr<GpuActivity> activity = parts_.device.activity();
   if (activity.ok() && activity->exclusive) {
@@ -167,14 +179,16 @@ void Sweeper::Handle(const Job& job) {
   }
 }
 
+absl::StatusOr<Lookup> Sweeper::FindAnywhere(const Job& job) {
+  absl::StatusOr<Lookup> lookup = parts_.store.FindToSweep(job.key);
+  if (!Settles(lookup, job.demand)) parts_.sharing.Pull(job.key, *lookup);
+  return lookup;
+}
+
 std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
   Cache& cache = parts_.store.cache();
-  const auto is_settled = [&](const absl::StatusOr<Lookup>& lookup) {
-    return !lookup.ok() || (lookup->entry && job.demand.MetBy(*lookup->entry));
-  };
-
-  absl::StatusOr<Lookup> lookup = parts_.store.FindToSweep(job.key);
-  if (!is_settled(lookup)) {
+  absl::StatusOr<Lookup> lookup = FindAnywhere(job);
+  if (!Settles(lookup, job.demand)) {
     if (job.demand.if_more_memory && lookup->entry &&
         !HasMoreMemory(*lookup->entry,
                        parts_.device.activity().value_or(GpuActivity()),
@@ -183,6 +197,12 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
                           "no more GPU memory is free than at the last sweep");
     }
     if (std::optional<v1::Decision> pause = backoff_.Check(job)) return *pause;
+    // The lease first: a claim is a write, too costly for each poll.
+    const auto lease = parts_.sharing.TryLease(job.key);
+    if (lease == nullptr) {
+      parts_.queue.Defer(job.background ? kBusyGpuPoll : kLeasedKeyPoll);
+      return std::nullopt;
+    }
     // Without a claim, the worst is that two daemons sweep the same key.
     const absl::StatusOr<bool> claim =
         cache.Claim(job.key, claimant_, kClaimTtl);
@@ -191,9 +211,9 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
       return std::nullopt;
     }
     // The last holder may have stored its result just before the claim.
-    lookup = parts_.store.FindToSweep(job.key);
+    lookup = FindAnywhere(job);
     std::optional<SweepEnd> end;
-    const bool sweeps = !is_settled(lookup);
+    const bool sweeps = !Settles(lookup, job.demand);
     if (sweeps) end = SweepAndStore(job, *lookup);
     const bool committed = end && std::holds_alternative<Lookup>(*end);
     if (claim.ok() && !committed) {
@@ -265,14 +285,11 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
   ++parts_.stats.sweeps;
   parts_.stats.rejected_candidates += NewFailures(result->entry, lookup.entry);
   LogInfo(SweepLogLine(result->entry));
-  const absl::Status stored =
-      parts_.store.Put(result->entry, std::move(result->plans));
-  if (!stored.ok()) LogError(absl::StrCat("not stored: ", stored.message()));
 
+  const std::optional<v1::Entry> incumbent = lookup.entry;
   // Pins and denials may have changed during the sweep.
   lookup = parts_.store.Find(job.key).value_or(std::move(lookup));
-  lookup.entry = std::move(result->entry);
-  lookup.not_stored = !stored.ok();
+  parts_.sharing.Commit(*std::move(result), incumbent, lookup);
   return lookup;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include "server/identity.h"
 #include "server/options.h"
 #include "server/queue.h"
+#include "server/sharing.h"
 #include "server/stats.h"
 #include "server/store.h"
 #include "server/worker_process.h"
@@ -31,6 +33,9 @@ class Sweeper {
     SweepQueue& queue;
     WorkerProcess& worker;
     Stats& stats;
+    Sharing& sharing;
+    // Brings the queue up to date with the drain markers.
+    std::function<void()> follow_drain;
   };
 
   // Fails if the recording that the options ask for cannot be made.
@@ -54,6 +59,8 @@ class Sweeper {
   // If not, the job has been finished or deferred.
   bool MayStart(const Job& job);
   void Handle(const Job& job);
+  // Looks in the shared tier too, unless the stored entry settles the job.
+  absl::StatusOr<Lookup> FindAnywhere(const Job& job);
   // Empty if the job has been deferred.
   std::optional<SweepEnd> ClaimAndSweep(const Job& job);
   std::optional<SweepEnd> SweepAndStore(const Job& job, Lookup lookup);

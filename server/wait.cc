@@ -98,7 +98,7 @@ void Wait::OnEnd(int index, const v1::Key& key, const SweepEnd& end) {
   if (lookup == nullptr) return Fail(index, std::get<v1::Decision>(end));
   v1::Decision decision =
       DecideFrom(key, *lookup, question_, v1::OUTCOME_SWEPT).value();
-  AttachPlans(parts_.store, key, question_, decision);
+  AttachPlans([&] { return parts_.store.Plans(key); }, question_, decision);
   if (priority_ == SweepQueue::kWaiting) parts_.store.CountHit(key);
   Settle(index, std::move(decision));
 }

@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "server/decision.h"
+#include "conv/decision.h"
 #include "server/queue.h"
 #include "server/stats.h"
 #include "server/store.h"

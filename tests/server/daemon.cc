@@ -76,6 +76,9 @@ absl::Status Daemon::Start(std::vector<std::string> flags) {
                    .die_with_parent = true};
   spec.argv.push_back(BuildPath("bin/tunerd"));
   spec.argv.insert(spec.argv.end(), flags.begin(), flags.end());
+  // Tests must not publish to the tier of whoever runs them.
+  spec.environment.try_emplace("TUNERD_REMOTE");
+  spec.environment.try_emplace("TUNERD_REMOTE_PASSWORD_FILE");
   spec.environment[kScriptVariable] = path();
   ASSIGN_OR_RETURN(process_, Subprocess::Start(spec));
   connection_ = std::make_unique<Connection>(socket_);

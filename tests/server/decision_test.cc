@@ -1,4 +1,4 @@
-#include "server/decision.h"
+#include "conv/decision.h"
 
 #include "tests/server/calls.h"
 

@@ -1,6 +1,6 @@
 #include "server/queue.h"
 
-#include "server/decision.h"
+#include "conv/decision.h"
 #include "tests/support/support.h"
 
 namespace tunerd {

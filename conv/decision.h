@@ -1,15 +1,27 @@
-// From what the cache holds to what a client is told.
+// From what is known of a key to what a client is told.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "server/store.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd {
+
+// All that answering for one key needs.
+struct Knowledge {
+  std::optional<v1::Entry> entry;
+  std::optional<v1::Pin> pin;
+  std::vector<v1::Denial> denials;  // The owner's.
+};
+
+struct Lookup : Knowledge {
+  bool not_stored = false;  // The entry is in a daemon's memory alone.
+};
 
 // What shapes the decisions of one call.
 struct Question {
@@ -28,12 +40,14 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
                                        const Question& question,
                                        v1::Outcome outcome);
 
-// Adds the stored plans that `question` asks for. A read error turns the
-// decision into that error.
-void AttachPlans(Store& store, const v1::Key& key, const Question& question,
-                 v1::Decision& decision);
+// Adds those of the key's `plans` that `question` asks for. They are read only
+// if needed, and a read error turns the decision into that error.
+void AttachPlans(
+    absl::FunctionRef<absl::StatusOr<std::vector<v1::Plan>>()> plans,
+    const Question& question, v1::Decision& decision);
 
-// The miss for a key without an entry, given Cache::Relatives.
+// The miss for a key without an entry, given the keys that differ from it in
+// cuDNN or API alone.
 v1::Decision ExplainMiss(const v1::Key& key,
                          absl::Span<const v1::Key> relatives);
 

@@ -1,4 +1,4 @@
-#include "server/decision.h"
+#include "conv/decision.h"
 
 #include <algorithm>
 #include <set>
@@ -84,7 +84,7 @@ v1::Decision ErrorDecision(const absl::Status& status) {
 std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
                                        const Question& question,
                                        v1::Outcome outcome) {
-  const auto& [entry, pin, denials] = static_cast<const Cache::Found&>(lookup);
+  const auto& [entry, pin, denials] = static_cast<const Knowledge&>(lookup);
   const bool pinned =
       pin && Fits(key.problem(), pin->candidate(), question.constraints) &&
       FindDenial(key, pin->candidate().choice(), denials) == nullptr;
@@ -132,8 +132,9 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
   return decision;
 }
 
-void AttachPlans(Store& store, const v1::Key& key, const Question& question,
-                 v1::Decision& decision) {
+void AttachPlans(
+    absl::FunctionRef<absl::StatusOr<std::vector<v1::Plan>>()> plans,
+    const Question& question, v1::Decision& decision) {
   if (!question.plan_uids) return;
   std::set<std::string> compiled;
   const auto note = [&](const v1::Candidate& candidate) {
@@ -145,13 +146,13 @@ void AttachPlans(Store& store, const v1::Key& key, const Question& question,
   std::ranges::for_each(decision.alternatives(), note);
   if (compiled.empty()) return;
 
-  absl::StatusOr<std::vector<v1::Plan>> plans = store.Plans(key);
-  if (!plans.ok()) {
-    decision = ErrorDecision(plans.status());
+  absl::StatusOr<std::vector<v1::Plan>> stored = plans();
+  if (!stored.ok()) {
+    decision = ErrorDecision(stored.status());
     return;
   }
   const v1::TensorUids& uids = *question.plan_uids;
-  for (v1::Plan& plan : *plans) {
+  for (v1::Plan& plan : *stored) {
     if (plan.uids().x() == uids.x() && plan.uids().w() == uids.w() &&
         plan.uids().y() == uids.y() &&
         compiled.contains(ChoiceKey(plan.choice()))) {

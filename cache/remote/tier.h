@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/columns.h"
+#include "cache/remote/guard.h"
+#include "tunerd/v1/admin.pb.h"
+
+namespace tunerd::remote {
+
+// The entries that machines share. Each is kept as an export of its own, and is
+// checked like one when it is read. Thread-safe, and no call waits for long.
+class Tier {
+ public:
+  struct Options {
+    std::string url;
+    std::string password_file;
+    absl::Duration timeout = absl::Milliseconds(1500);  // Of one step.
+    const Clock* clock = &Clock::Steady();
+  };
+
+  struct Shared {
+    v1::Entry entry;
+    std::vector<v1::Plan> plans;
+  };
+
+  // Who stays if two entries were measured equally well.
+  enum class Tie { kFirstPublished, kNewcomer };
+
+  // Checks the options, and reaches for nothing yet.
+  static absl::StatusOr<std::unique_ptr<Tier>> Open(const Options& options);
+
+  const std::string& url() const { return url_; }
+
+  // Empty if there is none, or none that passes the checks.
+  absl::StatusOr<std::optional<Shared>> Fetch(const v1::Key& key);
+
+  // Publishes `ours`, unless the tier holds a better entry, and returns the one
+  // of the two to serve. An entry that is provisional or has no kernel tells of
+  // its machine, and is never published.
+  absl::StatusOr<Shared> Offer(const Shared& ours, Tie tie);
+
+  // Takes or renews this object's right to sweep `key`. False while another's
+  // has not expired.
+  absl::StatusOr<bool> Lease(const v1::Key& key, absl::Duration ttl);
+  absl::Status Release(const v1::Key& key);
+
+  // Deletes the entries that match, and returns their number.
+  absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request);
+
+  // Steps that failed, and entries that failed their checks.
+  uint64_t failures() const;
+  uint64_t rejections() const;
+  std::vector<std::string> Warnings() const;
+
+ private:
+  Tier(const Options& options, std::unique_ptr<Backend> backend);
+
+  std::optional<Shared> Admit(const v1::Key& key,
+                              const std::optional<std::string>& bytes);
+  absl::StatusOr<uint64_t> Remove(const Condition& condition, bool dry_run);
+
+  const std::string url_;
+  const std::string owner_;
+  Guard guard_;
+
+  mutable absl::Mutex mutex_;
+  uint64_t rejections_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Status last_rejection_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tunerd::remote

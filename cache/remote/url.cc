@@ -1,0 +1,92 @@
+#include "cache/remote/url.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "conv/text.h"
+
+namespace tunerd::remote {
+namespace {
+
+absl::Status MalformedUrl() {
+  return absl::InvalidArgumentError(
+      "must be redis://[USER@]HOST[:PORT][/DB], redis+unix:///SOCKET or "
+      "file:///FOLDER");
+}
+
+absl::Status ConsumeUser(absl::string_view& rest, RedisAddress& address) {
+  const size_t at = rest.rfind('@');
+  if (at == absl::string_view::npos || rest[0] == '/') return absl::OkStatus();
+  address.user = std::string(rest.substr(0, at));
+  rest.remove_prefix(at + 1);
+  if (!absl::StrContains(address.user, ':')) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "must not hold a password, which others could see; name a file in "
+      "--remote-password-file or TUNERD_REMOTE_PASSWORD_FILE");
+}
+
+absl::Status ParseHost(absl::string_view rest, RedisAddress& address) {
+  if (const size_t slash = rest.find('/'); slash != absl::string_view::npos) {
+    const absl::string_view database = rest.substr(slash + 1);
+    if (!database.empty() && (!absl::SimpleAtoi(database, &address.database) ||
+                              address.database < 0)) {
+      return MalformedUrl();
+    }
+    rest = rest.substr(0, slash);
+  }
+  const size_t colon = rest.rfind(':');
+  if (colon != absl::string_view::npos && !absl::EndsWith(rest, "]")) {
+    if (!absl::SimpleAtoi(rest.substr(colon + 1), &address.port) ||
+        address.port < 1 || address.port > 65535) {
+      return MalformedUrl();
+    }
+    rest = rest.substr(0, colon);
+  }
+  const bool ipv6 =
+      absl::ConsumePrefix(&rest, "[") && absl::ConsumeSuffix(&rest, "]");
+  address.host = std::string(rest);
+  if (rest.empty() ||
+      rest.find_first_of(ipv6 ? "?# " : "?# :[]") != absl::string_view::npos) {
+    return MalformedUrl();
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> BackendFor(
+    absl::string_view url, const std::string& password_file,
+    absl::Duration timeout) {
+  if (ValidUtf8(url) != url) return MalformedUrl();
+  if (absl::ConsumePrefix(&url, "file://")) {
+    if (!absl::StartsWith(url, "/")) return MalformedUrl();
+    return NewFolderBackend(std::string(url));
+  }
+  const bool local = absl::ConsumePrefix(&url, "redis+unix://");
+  if (!local && !absl::ConsumePrefix(&url, "redis://")) return MalformedUrl();
+  RedisAddress address = {.password_file = password_file};
+  RETURN_IF_ERROR(ConsumeUser(url, address));
+  if (local) {
+    if (!absl::StartsWith(url, "/")) return MalformedUrl();
+    address.socket = std::string(url);
+  } else {
+    RETURN_IF_ERROR(ParseHost(url, address));
+  }
+  if (password_file.empty() && !address.user.empty()) {
+    return absl::InvalidArgumentError("a user needs a password file");
+  }
+  if (!password_file.empty() && access(password_file.c_str(), R_OK) != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read the password file ", password_file, ": ",
+                     std::strerror(errno)));
+  }
+  return NewRedisBackend(std::move(address), timeout);
+}
+
+}  // namespace tunerd::remote

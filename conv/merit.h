@@ -1,0 +1,25 @@
+// Which of two entries for one key to keep.
+#pragma once
+
+#include <tuple>
+
+#include "base/proto_time.h"
+#include "tunerd/v1/entry.pb.h"
+
+namespace tunerd {
+
+// Whether `a` was measured better than `b`: it has a kernel and `b` has none;
+// else only `b` is provisional; else its effort is greater; else its budget.
+//
+// Times are not compared. They come from different GPUs or days, so the lower
+// one may only show a cooler machine.
+inline bool BetterMeasured(const v1::Entry& a, const v1::Entry& b) {
+  const auto merit = [](const v1::Entry& entry) {
+    return std::tuple(!entry.ranking().empty(),
+                      entry.provisional() == v1::PROVISIONAL_UNSPECIFIED,
+                      entry.effort(), FromProto(entry.budget()));
+  };
+  return merit(b) < merit(a);
+}
+
+}  // namespace tunerd

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/synchronization/mutex.h"
+#include "cache/remote/tier.h"
+#include "server/periodic.h"
+#include "server/store.h"
+#include "tuner/sweep.h"
+
+namespace tunerd {
+
+// The daemon's dealings with its shared tier. Without one, or while that fails,
+// the daemon is simply on its own. Thread-safe.
+class Sharing {
+ public:
+  // The right to sweep a key, renewed while this lives.
+  class Lease {
+   public:
+    Lease() = default;  // Where there is nobody to ask.
+    Lease(remote::Tier& tier, v1::Key key);
+    ~Lease();
+
+   private:
+    remote::Tier* const tier_ = nullptr;
+    const v1::Key key_;
+    std::optional<Periodic> renewal_;
+  };
+
+  // `tier` may be null. `store` must outlive this.
+  Sharing(std::unique_ptr<remote::Tier> tier, Store& store);
+  ~Sharing();
+
+  remote::Tier* tier() const { return tier_.get(); }
+
+  // Entries taken from the tier.
+  uint64_t adopted() const { return adopted_; }
+
+  // Returns at once. Soon after, the better of the stored and the shared entry
+  // is in both places, and the shared one if neither is better.
+  void ReconcileLater(
+      const v1::Key& key,
+      remote::Tier::Tie tie = remote::Tier::Tie::kFirstPublished);
+
+  // The rest wait for the tier, and are for the thread that sweeps.
+
+  // Stores the shared entry, also in `lookup`, if that holds none as good.
+  void Pull(const v1::Key& key, Lookup& lookup);
+
+  // Null while another machine sweeps `key`.
+  std::unique_ptr<Lease> TryLease(const v1::Key& key);
+
+  // Publishes a sweep that began with `incumbent`, and stores the entry that
+  // wins, also in `lookup`.
+  void Commit(SweepResult result, const std::optional<v1::Entry>& incumbent,
+              Lookup& lookup);
+
+ private:
+  struct Errand {
+    v1::Key key;
+    remote::Tier::Tie tie;
+  };
+
+  void Keep(remote::Tier::Shared shared, Lookup& lookup);
+  void RunErrands();
+  // False if the errand should be tried again.
+  bool Reconcile(const Errand& errand);
+  bool HasWork() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+
+  const std::unique_ptr<remote::Tier> tier_;
+  Store& store_;
+  std::atomic<uint64_t> adopted_ = 0;
+
+  absl::Mutex mutex_;
+  std::map<std::string, Errand> errands_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::thread thread_;
+};
+
+}  // namespace tunerd
