@@ -1,5 +1,6 @@
 #include "dnn/library.h"
 
+#include <filesystem>
 #include <memory>
 
 #include "base/shared_library.h"
@@ -7,6 +8,21 @@
 
 namespace tunerd {
 namespace {
+
+// NVRTC opens its built-ins by name and has no run path, so in Python's wheels
+// it finds them only if they are loaded already.
+void LoadCompilerBuiltins(const std::string& dir) {
+  for (const char* sibling : {"cu13", "cuda_nvrtc"}) {
+    std::error_code absent;
+    for (const auto& file : std::filesystem::directory_iterator(
+             absl::StrCat(dir, "/../../", sibling, "/lib"), absent)) {
+      if (file.path().filename().string().starts_with(
+              "libnvrtc-builtins.so.")) {
+        SharedLibrary::Open(file.path()).IgnoreError();
+      }
+    }
+  }
+}
 
 absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
   if (dir.empty()) return SharedLibrary::Open("libcudnn.so.9");
@@ -18,6 +34,7 @@ absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
     SharedLibrary::Open(absl::StrCat(dir, "/libcudnn_", part, ".so.9"))
         .IgnoreError();
   }
+  LoadCompilerBuiltins(dir);
   return SharedLibrary::Open(dir + "/libcudnn.so.9");
 }
 

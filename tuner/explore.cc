@@ -18,6 +18,10 @@ constexpr double kStricterClassPenalty = 1.2;
 // What compiling a kernel is expected to take.
 constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
 
+// A search that keeps killing the worker has strayed, and should keep what it
+// has.
+constexpr int kTolerableCrashes = 3;
+
 class Explorer {
  public:
   Explorer(Lab& lab, absl::Duration until) : lab_(lab), until_(until) {}
@@ -55,12 +59,20 @@ class Explorer {
   }
 
   bool HasTime(absl::Duration needed = {}) const {
-    return lab_.CanTryMore() && lab_.Elapsed() + needed < until_;
+    return lab_.CanTryMore() && lab_.crashes() < kTolerableCrashes &&
+           lab_.Elapsed() + needed < until_;
   }
 
   // One slow kernel must not eat the budget of many fast ones.
   bool Affordable(double expected_us) const {
     return HasTime(absl::Microseconds(expected_us * 8));
+  }
+
+  // About what replacing the worker costs.
+  absl::Duration Patience() const {
+    return absl::Seconds(2) + 100 * absl::Microseconds(champion_ != nullptr
+                                                           ? champion_->Time()
+                                                           : INFINITY);
   }
 
   void ListFamilies(v1::DataType compute_type) {
@@ -82,7 +94,7 @@ class Explorer {
         if (offer.notes().runtime_compiled()) {
           suggested_compiled_.push_back(offer.choice());
         } else if (Worthwhile(offer)) {
-          Try(offer.choice(), nullptr);
+          Try(offer.choice(), nullptr, Patience());
         }
       }
     }
@@ -140,7 +152,13 @@ class Explorer {
       const std::optional<Family::Move> move =
           family.Next(Hint(sibling), family.best() == sibling);
       if (!move || !Affordable(time_us)) continue;
-      const double score = Score(family.offer(), move->hope * time_us);
+      // Some engines have hundreds of kernels that hardly differ.
+      const double weariness =
+          family.best() != nullptr
+              ? 0
+              : 0.01 * started_[EngineOf(family.offer().choice())];
+      const double score =
+          Score(family.offer(), (move->hope + weariness) * time_us);
       if (score < best_score) {
         best_score = score;
         chosen = &family;
@@ -148,14 +166,16 @@ class Explorer {
       }
     }
     if (chosen == nullptr) return false;
-    chosen->Record(Try(chosen->ChoiceFor(launch), chosen->best()));
+    if (chosen->best() == nullptr)
+      ++started_[EngineOf(chosen->offer().choice())];
+    chosen->Record(Try(chosen->ChoiceFor(launch), chosen->best(), Patience()));
     return true;
   }
 
   // These seldom win and are slow to try, so they get what time is left.
   void TryCompiled() {
     for (const v1::Choice& choice : suggested_compiled_) {
-      if (HasTime(kCompileTime)) Try(choice, nullptr);
+      if (HasTime(kCompileTime)) Try(choice, nullptr, absl::InfiniteDuration());
     }
     // An engine that has not run goes first; a list holds many of each.
     for (const bool new_engines_only : {true, false}) {
@@ -165,7 +185,7 @@ class Explorer {
         if (sibling == nullptr ||
             (!new_engines_only &&
              Score(family.offer(), 0.5 * sibling->Time()) < kHopeless)) {
-          Try(family.ChoiceFor({}), nullptr);
+          Try(family.ChoiceFor({}), nullptr, absl::InfiniteDuration());
         }
       }
     }
@@ -173,8 +193,9 @@ class Explorer {
 
   // Runs a kernel, and times it as well as comparing it with `parent` and the
   // champion needs.
-  Trial& Try(const v1::Choice& choice, const Trial* parent) {
-    Trial& trial = lab_.Try(choice);
+  Trial& Try(const v1::Choice& choice, const Trial* parent,
+             absl::Duration patience) {
+    Trial& trial = lab_.Try(choice, patience);
     if (trial.usable() && !trial.timed()) {
       if (trial.Rough() &&
           (parent == nullptr || trial.AtBest() < parent->Time())) {
@@ -207,6 +228,8 @@ class Explorer {
   std::vector<Family> families_;
   std::vector<Family> compiled_;
   std::vector<v1::Choice> suggested_compiled_;
+
+  std::map<EngineId, int> started_;  // How many of its families.
 
   // The fastest so far.
   Trial* champion_ = nullptr;

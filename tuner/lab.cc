@@ -74,7 +74,8 @@ worker::Memory Lab::Close() {
 }
 
 absl::StatusOr<worker::Result> Lab::Do(const worker::Step& step,
-                                       absl::Duration expected) {
+                                       absl::Duration expected,
+                                       absl::Duration patience) {
   // No caller blames a kernel for this code.
   const absl::Status late = absl::OutOfRangeError("the deadline has passed");
   if (runner_.Now() >= deadline_) {
@@ -84,7 +85,8 @@ absl::StatusOr<worker::Result> Lab::Do(const worker::Step& step,
   Open();
   if (!status_.ok()) return absl::CancelledError();
 
-  const absl::Duration wanted = options_.candidate_timeout + 3 * expected;
+  const absl::Duration wanted =
+      std::min(options_.candidate_timeout + 3 * expected, patience);
   const absl::Duration left = deadline_ - runner_.Now();
   absl::StatusOr<worker::Result> result =
       runner_.Do(step, std::min(wanted, left));
@@ -131,7 +133,7 @@ Trial& Lab::Add(const v1::Choice& choice) {
   return trial;
 }
 
-Trial& Lab::Try(const v1::Choice& choice) {
+Trial& Lab::Try(const v1::Choice& choice, absl::Duration patience) {
   if (const auto it = by_choice_.find(ChoiceKey(choice));
       it != by_choice_.end()) {
     return *it->second;
@@ -145,9 +147,13 @@ Trial& Lab::Try(const v1::Choice& choice) {
 
   worker::Step step;
   *step.mutable_run() = choice;
-  const absl::StatusOr<worker::Result> result = Do(step);
+  const absl::StatusOr<worker::Result> result = Do(step, {}, patience);
   if (!result.ok()) {
     if (!absl::IsUnimplemented(result.status())) Blame(trial, result.status());
+    if (absl::IsDeadlineExceeded(result.status()) &&
+        patience < options_.candidate_timeout) {
+      trial.failure->set_cause(v1::Failure::CAUSE_TIME_OUT);
+    }
     return trial;
   }
   const worker::FirstRun& run = result->first_run();

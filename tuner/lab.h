@@ -39,6 +39,7 @@ class Lab {
   bool cut_short() const { return cut_short_; }
   // Another process took GPU time.
   bool disturbed() const { return disturbed_; }
+  int crashes() const { return crashes_; }
   const worker::Memory& memory() const { return memory_; }
   // Why cuDNN last refused a list or a kernel.
   const std::string& refusal() const { return refusal_; }
@@ -53,7 +54,9 @@ class Lab {
                                                  bool fma = false);
 
   // Runs the kernel once, unless it is known already, denied or rejected.
-  Trial& Try(const v1::Choice& choice);
+  // One that outlasts `patience`, but not the options' time-out, is not banned.
+  Trial& Try(const v1::Choice& choice,
+             absl::Duration patience = absl::InfiniteDuration());
 
   // Adds `rounds` samples to each usable trial, in alternation, if there is
   // time.
@@ -66,8 +69,9 @@ class Lab {
 
  private:
   // `expected` is the step's GPU time, as far as it is known.
-  absl::StatusOr<worker::Result> Do(const worker::Step& step,
-                                    absl::Duration expected = {});
+  absl::StatusOr<worker::Result> Do(
+      const worker::Step& step, absl::Duration expected = {},
+      absl::Duration patience = absl::InfiniteDuration());
   Trial& Add(const v1::Choice& choice);
   void Blame(Trial& trial, const absl::Status& error);
   void Reject(Trial& trial, const v1::Failure& failure);

@@ -60,4 +60,18 @@ void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance) {
   }
 }
 
+void BreakPhotoFinish(Lab& lab, absl::Span<Trial* const> fastest_first) {
+  constexpr size_t kEnough = 3;
+  std::vector<Trial*> close;
+  size_t fewest = kEnough;
+  for (Trial* trial : fastest_first.subspan(0, kEnough)) {
+    if (trial->Time() > fastest_first[0]->Time() * (1 + 2 * kCloseShare)) break;
+    close.push_back(trial);
+    fewest = std::min(fewest, trial->samples.size());
+  }
+  if (close.size() > 1 && fewest < kEnough) {
+    lab.Time(close, static_cast<int>(kEnough - fewest));
+  }
+}
+
 }  // namespace tunerd

@@ -20,4 +20,8 @@ bool Settled(absl::Span<Trial* const> contenders);
 // they are settled or `allowance` is spent. Each is timed at least once.
 void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance);
 
+// Gives the few fastest, if they are close, enough samples that one
+// outlier does not decide between them, whatever that costs.
+void BreakPhotoFinish(Lab& lab, absl::Span<Trial* const> fastest_first);
+
 }  // namespace tunerd

@@ -11,8 +11,9 @@ namespace {
 constexpr double kLeastNoise = 0.01;
 constexpr double kMostNoise = 0.015;
 
-// The GPU time that is given away to be rid of far more host time.
-constexpr double kHostMargin = 0.1;
+// The GPU time that is given away to be rid of far more host time, and the most
+// that is given away in all.
+constexpr double kHostMargin = 0.02;
 
 constexpr int kRunnersUp = 2;
 constexpr double kRunnerUpRatio = 1.5;
@@ -51,7 +52,7 @@ Trial* Best(const std::vector<Trial*>& left) {
   const auto fastest = std::ranges::find_if_not(left, host_bound);
   Trial* best = *fastest;
   for (auto it = fastest + 1; it != left.end(); ++it) {
-    if ((*it)->Time() > (*fastest)->Time() * (1 + kMostNoise)) break;
+    if ((*it)->Time() > left[0]->Time() * (1 + kHostMargin)) break;
     if (Tied(**fastest, **it) && Preference(*it) < Preference(best) &&
         !host_bound(*it)) {
       best = *it;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
+#include "conv/knobs.h"
 #include "conv/select.h"
 
 namespace tunerd {
@@ -64,47 +64,77 @@ void SurveyClass(Lab& lab, const Offers& offers,
   }
 }
 
-// Whether some kernel fits every query.
+// Whether some kernel fits every query that allows a token workspace. The
+// kernels that need none at all are often a hundred times slower still.
 bool HasLastResort(const Lab& lab, v1::DataType compute_type) {
+  constexpr uint64_t kTokenBytes = 1 << 20;
   return std::ranges::any_of(lab.trials(), [&](const Trial* trial) {
     const v1::Candidate& candidate = trial->candidate;
-    return trial->usable() && candidate.workspace_bytes() == 0 &&
+    return trial->usable() && candidate.workspace_bytes() <= kTokenBytes &&
            candidate.choice().compute_type() == compute_type &&
            !candidate.notes().nondeterministic() && !candidate.notes().tf32();
   });
 }
 
+// Whether the second heuristic is worth its 10 ms and more: the first has
+// little to offer, or has passed over the newest engines, which launch
+// clusters.
+bool LooksPoor(const Offers& offers) {
+  return std::ssize(offers) < kBenchmarkLimit ||
+         std::ranges::none_of(offers, [](const worker::Offer& offer) {
+           return std::ranges::any_of(offer.choice().engine().knobs(),
+                                      [](const v1::Knob& knob) {
+                                        return knob.type() == kKnobClusterM;
+                                      });
+         });
+}
+
+// Tries the first setting of each engine that has not run.
+void SurveyOtherEngines(Lab& lab, const Offers& offers) {
+  for (const worker::Offer& offer : offers) {
+    const v1::Choice& choice = offer.choice();
+    const bool known =
+        std::ranges::any_of(lab.trials(), [&](const Trial* trial) {
+          const v1::Choice& other = trial->candidate.choice();
+          return Built(*trial) &&
+                 other.compute_type() == choice.compute_type() &&
+                 other.engine().index() == choice.engine().index();
+        });
+    // A suggestion without knobs is a naive kernel that accepts any problem.
+    const bool needless = choice.engine().knobs().empty() &&
+                          HasLastResort(lab, choice.compute_type());
+    if (!known && !needless && !offer.notes().runtime_compiled())
+      lab.Try(choice);
+  }
+}
+
 void SurveyEngines(Lab& lab, v1::DataType compute_type, Survey& survey) {
-  const Offers offers =
+  Offers offers =
       ListOrNothing(lab, worker::List::SOURCE_HEURISTIC, compute_type);
+  const bool poor = LooksPoor(offers);
+  // A job's own list goes on with the fallbacks.
+  const auto add_fallbacks = [&] {
+    std::ranges::copy(
+        ListOrNothing(lab, worker::List::SOURCE_FALLBACK, compute_type),
+        std::back_inserter(offers));
+  };
+  const bool short_list = std::ssize(offers) < kBenchmarkLimit;
+  if (short_list) add_fallbacks();
+
   const std::vector<v1::Constraints> classes = Classes(lab.problem());
   SurveyClass(lab, offers, classes.front(), kBenchmarkLimit, &survey.rivals);
   for (Trial* trial : survey.rivals) NoteBaseline(*trial, survey);
   for (const v1::Constraints& constraints : classes) {
     SurveyClass(lab, offers, constraints, 1, nullptr);
   }
-
-  absl::flat_hash_set<int64_t> engines;
-  for (const worker::Offer& offer : offers) {
-    const int64_t engine = offer.choice().engine().index();
-    if (!offer.notes().runtime_compiled() && !engines.contains(engine) &&
-        Built(lab.Try(offer.choice()))) {
-      engines.insert(engine);
-    }
+  SurveyOtherEngines(lab, offers);
+  if (poor) {
+    SurveyOtherEngines(lab, ListOrNothing(lab, worker::List::SOURCE_HEURISTIC_B,
+                                          compute_type));
   }
-
-  if (HasLastResort(lab, compute_type)) return;
-  for (const worker::Offer& offer :
-       ListOrNothing(lab, worker::List::SOURCE_FALLBACK, compute_type)) {
-    const v1::Notes& notes = offer.notes();
-    const bool strict = !notes.nondeterministic() && !notes.tf32();
-    const bool needed = survey.baseline == nullptr;
-    if (!needed && (!strict || notes.runtime_compiled() ||
-                    !engines.insert(offer.choice().engine().index()).second)) {
-      continue;
-    }
-    NoteBaseline(lab.Try(offer.choice()), survey);
-    if (HasLastResort(lab, compute_type)) return;
+  if (!short_list && !HasLastResort(lab, compute_type)) {
+    add_fallbacks();
+    SurveyOtherEngines(lab, offers);
   }
 }
 

@@ -22,7 +22,7 @@ struct Survey {
 
 // Legacy: what _v7 and FindEx give under each math type. Graph: the heuristic's
 // first ten, one setting of each other engine, the first of each class, and a
-// last resort that needs no workspace.
+// last resort that needs next to no workspace.
 Survey RunSurvey(Lab& lab);
 
 }  // namespace tunerd

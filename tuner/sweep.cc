@@ -20,8 +20,8 @@ namespace {
 struct Allowances {
   absl::Duration loosest, stricter;
 };
-constexpr Allowances kQuickAllowances = {absl::Milliseconds(20),
-                                         absl::Milliseconds(3)};
+constexpr Allowances kQuickAllowances = {absl::Milliseconds(12),
+                                         absl::Milliseconds(2)};
 constexpr Allowances kDeepAllowances = {absl::Milliseconds(200),
                                         absl::Milliseconds(30)};
 
@@ -52,6 +52,8 @@ void RaceClasses(Lab& lab, const Allowances& allowances) {
     if (loosest || contenders.size() > 1) {
       Race(lab, contenders, loosest ? allowances.loosest : allowances.stricter);
     }
+    if (loosest)
+      BreakPhotoFinish(lab, Fitting(contenders, lab.problem(), constraints));
     loosest = false;
   }
 }

@@ -8,9 +8,10 @@
 namespace tunerd {
 namespace {
 
-// What cold caches may add to a first run: a share, and a fixed time.
-constexpr double kColdShare = 0.1;
-constexpr double kColdUs = 10;
+// What cold caches may add to a first run: a share, and the time to write the
+// L2 cache out and fill it again.
+constexpr double kColdShare = 0.08;
+constexpr double kColdUs = 30;
 
 // Fewer samples say nothing about their spread; assume this much.
 constexpr size_t kSamplesForSpread = 3;

@@ -70,9 +70,11 @@ void PrintRatios(const std::vector<Row>& rows, size_t pick, const char* rival,
     }
   }
   if (count == 0) return;
-  absl::PrintF("  over %-12s %.3fx (%.3f to %.2f); slower by 3%% and 1 us:%s\n",
-               rival, std::exp(log_sum / count), worst, best,
-               slower.empty() ? " none" : slower);
+  absl::PrintF(
+      "  over %-12s %.3fx (%.3f to %.2f in %d cases); slower by 3%% and 1 "
+      "us:%s\n",
+      rival, std::exp(log_sum / count), worst, best, count,
+      slower.empty() ? " none" : slower);
 }
 
 void PrintSummary(const std::vector<Row>& rows, size_t pick,
@@ -89,6 +91,10 @@ void PrintSummary(const std::vector<Row>& rows, size_t pick,
                contestant.effort, answered, rows.size(),
                absl::ToDoubleSeconds(contestant.tuning.elapsed),
                100 * std::exp(log_share / answered));
+  if (const auto provisional = std::ranges::count_if(
+          contestant.tuning.decisions, &v1::Decision::provisional)) {
+    absl::PrintF("  %d entries are provisional\n", provisional);
+  }
   PrintRatios(rows, pick, "heuristic", &Standings::heuristic);
   PrintRatios(rows, pick, "best of ten", &Standings::best_of_ten);
   PrintRatios(rows, pick, "FindEx", &Standings::find_ex);
@@ -179,7 +185,10 @@ absl::Status RunBench(const BenchOptions& options) {
     Row& row = rows.emplace_back(
         absl::StrCat(cases[i].name, " ", Name(problem.pass())),
         roofline.FloorUs(problem));
-    ASSIGN_OR_RETURN(row.standings, referee.Judge(problem, picks));
+    absl::StatusOr<Standings> judged = referee.Judge(problem, picks);
+    if (!judged.ok()) std::cerr << row.name << ": " << judged.status() << '\n';
+    row.standings = judged.value_or(Standings());
+    row.standings.picks.resize(picks.size());
     const Standings& times = row.standings;
     absl::PrintF("%-28s%s%s%s%s", row.name, Cell(row.floor_us),
                  Cell(times.heuristic), Cell(times.best_of_ten),
@@ -221,6 +230,7 @@ int Main(int argc, char** argv) {
   app.add_option("--keep", options.keep,
                  "A folder in which to leave the caches, logs and recordings");
   CLI11_PARSE(app, argc, argv);
+  setvbuf(stdout, nullptr, _IOLBF, 0);
   const absl::Status status = RunBench(options);
   if (!status.ok())
     std::cerr << "tunerd-kernel-bench: " << status.message() << '\n';

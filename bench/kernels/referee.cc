@@ -93,8 +93,15 @@ absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
   RETURN_IF_ERROR(Do(step).status());
 
   const bool graph = problem.api() == v1::API_GRAPH;
-  const std::vector<v1::Choice> suggested = First(
-      problem, worker::List::SOURCE_HEURISTIC, graph ? kBenchmarkLimit : 1);
+  const size_t wanted = graph ? kBenchmarkLimit : 1;
+  std::vector<v1::Choice> suggested =
+      First(problem, worker::List::SOURCE_HEURISTIC, wanted);
+  // PyTorch's list goes on with the fallbacks.
+  if (suggested.size() < wanted) {
+    std::ranges::copy(First(problem, worker::List::SOURCE_FALLBACK,
+                            wanted - suggested.size()),
+                      std::back_inserter(suggested));
+  }
   const std::vector<v1::Choice> found =
       First(problem, worker::List::SOURCE_FIND, 1);
   const v1::Choice none;

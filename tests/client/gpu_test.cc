@@ -26,7 +26,7 @@ class OnAGpu : public testing::Test {
  protected:
   void SetUp() override {
     if (const cudaError_t error = cudaSetDevice(0); error != cudaSuccess) {
-      GTEST_SKIP() << "no GPU: " << cudaGetErrorString(error);
+      GTEST_SKIP() << "needs a GPU: " << cudaGetErrorString(error);
     }
     ASSERT_EQ(cudnnCreate(&handle_), CUDNN_STATUS_SUCCESS);
     ASSERT_OK_AND_ASSIGN(cudnn_, ProcessCudnn());

@@ -79,6 +79,21 @@ TEST_F(DeepSweep, DoesNotClimbFromAWrongKernel) {
   EXPECT_LE(entry.failures_size(), 8);
 }
 
+TEST_F(DeepSweep, KeepsWhatItHasIfItsGuessesCrashOrHang) {
+  options_.budget = absl::Seconds(5);
+  for (const Fault fault : {Fault::kCrash, Fault::kHang}) {
+    gpu_.model = [fault](const v1::Choice&) {
+      return FakeKernel{.fault = fault};
+    };
+    const v1::Entry entry = SweepEntry();
+    EXPECT_EQ(Pick(entry), "e0");
+    EXPECT_LT(FromProto(entry.sweep_time()), absl::Seconds(8));
+    ASSERT_THAT(entry.failures_size(),
+                testing::AllOf(testing::Ge(1), testing::Le(3)));
+    EXPECT_NE(entry.failures(0).cause(), v1::Failure::CAUSE_HANG);
+  }
+}
+
 TEST_F(DeepSweep, IsNotUndoneByALaterQuickOne) {
   options_.incumbent = SweepEntry();
   options_.effort = v1::EFFORT_QUICK;

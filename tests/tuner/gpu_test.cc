@@ -2,6 +2,7 @@
 
 #include "conv/select.h"
 #include "dnn/driver.h"
+#include "dnn/engines.h"
 #include "dnn/plan.h"
 #include "host/cudnn_install.h"
 #include "tests/support/support.h"
@@ -173,17 +174,19 @@ TEST_F(OnGpu, TheStoredPlanOfAnEngineCompiledAtRunTimeLoads) {
       SweepOf("pass: PASS_FWD dtype: DATA_TYPE_BF16 layout: LAYOUT_NHWC "
               "x { dims: [128, 96, 56, 56] } w { dims: [96, 1, 7, 7] } "
               "pad_before: 3"));
-  if (!result.entry.ranking(0).notes().runtime_compiled()) {
-    GTEST_SKIP() << "this cuDNN's best depthwise engine is precompiled";
-  }
-  ASSERT_FALSE(result.plans.empty());
   cudnnHandle_t raw = nullptr;
   ASSERT_EQ(cudnn_->Create(&raw), CUDNN_STATUS_SUCCESS);
   const std::shared_ptr<cudnnContext> handle(raw, cudnn_->Destroy);
   ASSERT_OK_AND_ASSIGN(
-      const ExecutionPlan plan,
-      LoadPlan(*cudnn_, {.handle = raw}, result.plans[0].json()));
-  EXPECT_EQ(plan.workspace_bytes, result.entry.ranking(0).workspace_bytes());
+      const Graph graph,
+      BuildGraph(*cudnn_, {.handle = raw}, key_.problem(), v1::DATA_TYPE_F32));
+  ASSERT_OK_AND_ASSIGN(const auto offers,
+                       Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
+  if (offers.empty() || !offers[0].notes().runtime_compiled()) {
+    GTEST_SKIP() << "this cuDNN's depthwise pick is precompiled";
+  }
+  ASSERT_FALSE(result.plans.empty()) << result.entry.ShortDebugString();
+  EXPECT_OK(LoadPlan(*cudnn_, {.handle = raw}, result.plans[0].json()));
 }
 
 }  // namespace

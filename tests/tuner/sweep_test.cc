@@ -51,6 +51,25 @@ TEST_F(QuickSweep, TriesTheFirstTenAndThenOneSettingOfEachOtherEngine) {
   EXPECT_EQ(gpu_.Runs(EngineChoice(8, {{2, 1}})), 0);
 }
 
+TEST_F(QuickSweep, AsksTheOtherListsIfTheHeuristicsIsEmpty) {
+  AddEngine(700).list = worker::List::SOURCE_FALLBACK;
+  AddEngine(100).list = worker::List::SOURCE_HEURISTIC_B;
+  *gpu_.kernels[1].choice.mutable_engine()->add_knobs() = {};
+  const v1::Entry entry = SweepEntry();
+  EXPECT_EQ(Pick(entry), "e1 0=0");
+  EXPECT_THAT(entry.baseline().choice(), EqualsProto(EngineChoice(0)));
+}
+
+TEST_F(QuickSweep, RunsTheNaiveKernelOnlyIfNoOtherFitsEveryQuery) {
+  for (int i = 0; i < 10; ++i)
+    gpu_.kernels.push_back({EngineChoice(7, {{2, i}}), 100, 16});
+  gpu_.kernels.push_back({EngineChoice(0), 1e5});
+  SweepEntry();
+  EXPECT_EQ(gpu_.Runs(EngineChoice(0)), 0);
+  for (int i = 0; i < 10; ++i) gpu_.kernels[i].workspace_bytes = 1 << 30;
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e0");
+}
+
 TEST_F(QuickSweep, DropsAHopelessKernelAfterOneRun) {
   AddEngine(100);
   AddEngine(5000);

@@ -14,6 +14,9 @@ namespace {
 // gate, so more would be wasted.
 constexpr absl::Duration kFirstRunPatience = absl::Microseconds(400);
 
+// For a later call, on top of what it has taken before.
+constexpr absl::Duration kLapPatience = absl::Milliseconds(5);
+
 // A pair of events adds some 3 us to a lap, so short kernels are run several
 // times in one: as often as the fastest needs to fill kLapUs.
 constexpr float kLapUs = 80;
@@ -134,7 +137,7 @@ absl::StatusOr<worker::FirstRun> OpenProblem::Run(const v1::Choice& choice) {
   if (built->finding->verdict.has_failure()) {
     *run.mutable_failure() = built->finding->verdict.failure();
   }
-  run.set_disturbed(stopwatch_.disturbed());
+  run.set_disturbed(stopwatch_.Disturbed());
   return run;
 }
 
@@ -143,6 +146,15 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
   float fastest_us = std::numeric_limits<float>::max();
   for (const v1::Choice& choice : time.choices()) {
     ASSIGN_OR_RETURN(Built * built, BuildAndRun(choice));
+    // Kernels are compared fairly only if repeated alike, and a lap that was
+    // mostly the loading of code does not show that this one is short.
+    if (const Stopwatch::Lap& lap = built->latest;
+        lap.leaked &&
+        Repeats(std::max(lap.gpu_us - lap.host_us, 1.0F), 1) > 1) {
+      RETURN_IF_ERROR(StartLap(*built, 1, kLapPatience));
+      ASSIGN_OR_RETURN(const auto probe, stopwatch_.Finish());
+      built->latest = probe.back();
+    }
     batch.push_back(built);
     fastest_us = std::min(fastest_us, built->latest.gpu_us);
   }
@@ -160,10 +172,9 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
       const int index = round % 2 == 0 ? turn : count - 1 - turn;
       const Stopwatch::Lap& latest = batch[index]->latest;
       const int repeats = round < 0 ? 1 : Repeats(latest.gpu_us, fastest_us);
-      const absl::Duration patience =
-          std::min(absl::Milliseconds(5) +
-                       3 * repeats * absl::Microseconds(latest.host_us),
-                   absl::Milliseconds(200));
+      const absl::Duration patience = std::min(
+          kLapPatience + 3 * repeats * absl::Microseconds(latest.host_us),
+          absl::Milliseconds(200));
       RETURN_IF_ERROR(StartLap(*batch[index], repeats, patience));
       slots.push_back({index, repeats, round >= 0});
     }
@@ -184,7 +195,7 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
     samples.add_gpu_us(lap.gpu_us);
     batch[slots[i].index]->latest = lap;
   }
-  timings.set_disturbed(stopwatch_.disturbed());
+  timings.set_disturbed(stopwatch_.Disturbed());
   return timings;
 }
 

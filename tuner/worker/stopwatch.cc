@@ -57,16 +57,26 @@ absl::StatusOr<std::vector<Stopwatch::Lap>> Stopwatch::Finish() {
 }
 
 void Stopwatch::Watch() {
+  disturbed_ = false;
   gate()->held_ns = 0;
   gate()->stolen_ns = 0;
   // A number so far ahead that only the time-out ends it.
   LaunchGate(stream_, gate(), gates_ + (1U << 30), kWatchNs);
 }
 
-bool Stopwatch::disturbed() const {
-  // A rival takes about half of the time; a hiccup does not.
-  const uint64_t stolen_ns = gate()->stolen_ns;
-  return stolen_ns >= kDisturbedNs && stolen_ns >= gate()->held_ns / 10;
+bool Stopwatch::Disturbed() {
+  // A rival takes about half of the time.
+  const auto suspicious = [this] {
+    const uint64_t stolen_ns = gate()->stolen_ns;
+    return stolen_ns >= kDisturbedNs && stolen_ns >= gate()->held_ns / 10;
+  };
+  if (!disturbed_ && suspicious()) {
+    // And it does so again, which a hiccup of the machine does not.
+    Watch();
+    cudaStreamSynchronize(stream_);
+    disturbed_ = suspicious();
+  }
+  return disturbed_;
 }
 
 }  // namespace tunerd

@@ -40,7 +40,8 @@ class Stopwatch {
 
   // Whether gates were kept from running since Watch(), as happens when another
   // process has work for the GPU, and not when it is merely there.
-  bool disturbed() const;
+  // It may wait for the stream, so no lap must be in flight.
+  bool Disturbed();
 
  private:
   Stopwatch(cudaStream_t stream, MappedMemory<GateState> gate)
@@ -51,6 +52,7 @@ class Stopwatch {
   cudaStream_t stream_;
   MappedMemory<GateState> gate_;
   uint32_t gates_ = 0;
+  bool disturbed_ = false;
   std::vector<Event> events_;  // Two for each lap, kept for reuse.
   std::vector<Lap> laps_;
 };
