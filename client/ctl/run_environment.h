@@ -1,0 +1,36 @@
+// What `tunerctl run` puts into its job's environment.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/ctl/command.h"
+
+namespace tunerd::ctl {
+
+// The folder that a job's processes share. Deleted with all it holds.
+class JobFolder {
+ public:
+  JobFolder() = default;
+  JobFolder(const JobFolder&) = delete;
+  JobFolder& operator=(const JobFolder&) = delete;
+  ~JobFolder();
+
+  absl::Status Create();
+
+  // Empty until created.
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// LD_PRELOAD for the job: this installation's preload library, and then what
+// the variable holds now, less any other copy of that library.
+absl::StatusOr<std::string> PreloadList();
+
+// The socket of the one daemon that `globals` confines the job to, or empty.
+// For --user, starts that daemon. InvalidArgument if the flags cannot be met.
+absl::StatusOr<std::string> JobSocket(const Globals& globals);
+
+}  // namespace tunerd::ctl

@@ -1,0 +1,36 @@
+// Runs a job so that whoever started tunerctl sees no difference.
+#pragma once
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "host/subprocess.h"
+
+namespace tunerd::ctl {
+
+// Unlike a Subprocess, the job inherits everything: descriptors, the terminal,
+// the process group, and which signals are blocked or ignored.
+class JobProcess {
+ public:
+  // From here on, signals are held for the job. Create it before any thread.
+  JobProcess();
+
+  // Runs `argv`, passing on each signal that it did not get by itself. The job
+  // is killed if this process is. A program that cannot be run says so and
+  // exits with 127 or 126, as in a shell.
+  absl::StatusOr<ProcessExit> Run(std::vector<std::string> argv);
+
+ private:
+  [[noreturn]] void Exec(std::vector<std::string> argv, pid_t parent) const;
+
+  sigset_t held_;
+  sigset_t inherited_mask_;
+  sighandler_t inherited_sigchld_;
+};
+
+// Ends this process by `signal`, without a core file of its own.
+[[noreturn]] void DieOf(int signal);
+
+}  // namespace tunerd::ctl
