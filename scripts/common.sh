@@ -4,6 +4,7 @@ set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build=$(realpath -m "${TUNERD_BUILD_DIR:-$root/build}")
+python_tools=$build/venv/bin
 
 # shellcheck source=scripts/packages.sh
 source "$root/scripts/packages.sh"
@@ -35,6 +36,18 @@ configure() {
     cat "$build/configure.log" >&2
     fail "CMake could not configure $build"
   fi
+}
+
+# Puts pytest, ruff, mypy and hatchling into $python_tools, unless they are there.
+require_python_tools() {
+  local wanted=$root/client/python/requirements-dev.txt venv=${python_tools%/bin}
+  cmp -s "$wanted" "$venv/installed.txt" && return
+  python3 -c 'import ensurepip' 2>/dev/null || require_packages venv
+  say "Installing Python's tools into $venv"
+  { python3 -m venv --clear "$venv" &&
+    "$python_tools/pip" install --quiet --disable-pip-version-check -r "$wanted"; } ||
+    fail "could not install what $wanted lists"
+  cp "$wanted" "$venv/installed.txt"
 }
 
 # Repeats what CMake left out and how to get it, where it will be seen.

@@ -1,0 +1,59 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("preload")
+SUMMARY = "tunerd: the job asked about no convolution\n"
+
+
+def python(code, *prefix):
+    command = [*prefix, sys.executable, "-c", "import ctypes, os, sys, tunerd\n" + code]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+def test_it_serves_this_process_and_its_children_until_exit(home, preload):
+    done = python(
+        f"assert tunerd.enable(on_miss='skip', max_wait=0, save_shapes='{home}/s.csv')\n"
+        "ctypes.CDLL(None).cudnnBackendFinalize\n"
+        "os.system('printenv LD_PRELOAD TUNERD_ON_MISS TUNERD_MAX_WAIT')"
+    )
+    assert (done.stdout, done.stderr) == (f"{preload}\nskip\n0\n", SUMMARY)
+    assert (home / "s.csv").read_text().startswith("name,")
+    assert list(home.glob("tunerd/job-*")) == []
+
+
+def test_a_forked_child_does_not_end_the_job():
+    done = python(
+        "tunerd.enable()\n"
+        "if os.fork() == 0: sys.exit()\n"
+        "os.wait(); print(os.path.isdir(os.environ['TUNERD_JOB_DIR']))"
+    )
+    assert (done.stdout, done.stderr) == ("True\n", SUMMARY)
+
+
+@pytest.mark.parametrize("prefix", [(), ("tunerctl", "run", "--")])
+def test_enabling_again_changes_nothing(prefix):
+    done = python("print(tunerd.enable(), tunerd.enable())", *prefix)
+    assert (done.stdout, done.stderr) == ("True True\n", SUMMARY)
+
+
+def test_too_late_is_a_warning(build):
+    cudnn = build / "tests/client/fake/libcudnn.so.9"
+    done = python(f"ctypes.CDLL('{cudnn}'); print(tunerd.enable(), os.getenv('LD_PRELOAD'))")
+    assert done.stdout == "False None\n"
+    assert "came too late" in done.stderr
+
+
+def test_a_bad_argument_is_an_error():
+    assert "ValueError" in python("tunerd.enable(on_miss='later')").stderr
+
+
+def test_without_the_library_the_job_goes_on(build, home, monkeypatch):
+    (home / "bin").mkdir()
+    shutil.copy(build / "bin/tunerctl", home / "bin")
+    monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
+    done = python("print(tunerd.enable())")
+    assert (done.returncode, done.stdout) == (0, "False\n")
+    assert "going on without tunerd" in done.stderr
