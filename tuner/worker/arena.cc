@@ -19,6 +19,17 @@ uint64_t RoundUp(uint64_t bytes) {
          kAllocatorAlignment;
 }
 
+absl::StatusOr<uint64_t> BallastBytes(uint64_t tensor_bytes, uint64_t room) {
+  int size = 0;
+  RETURN_IF_ERROR(
+      CheckCuda(cudaDeviceGetAttribute(&size, cudaDevAttrL2CacheSize, 0),
+                "reading the size of the L2 cache"));
+  const auto cache_bytes = static_cast<uint64_t>(size);
+  // A large GPU's cache has two halves, and what is read may be kept in both.
+  const bool fit = tensor_bytes <= cache_bytes / 2;
+  return fit || room < 4 * cache_bytes ? 0 : cache_bytes;
+}
+
 }  // namespace
 
 absl::StatusOr<worker::Memory> ReadMemory() {
@@ -57,10 +68,12 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
         "the tensors need ", FormatBytes(needed), ", but a sweep may use ",
         FormatBytes(limit), " of the GPU's ", FormatBytes(free), " free"));
   }
+  ASSIGN_OR_RETURN(const uint64_t ballast, BallastBytes(end, limit - needed));
   arena.memory_.set_limit_bytes(limit);
-  arena.memory_.set_workspace_bytes(limit - needed);
-  ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end));
+  arena.memory_.set_workspace_bytes(limit - needed - ballast);
+  ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end + ballast));
   char* block = arena.tensor_block_.get();
+  arena.ballast_ = {block + end, ballast};
   arena.tensors_ = {block + offsets[0], block + offsets[1], block + offsets[2]};
   return arena;
 }

@@ -21,6 +21,12 @@ class Arena {
   const worker::Memory& memory() const { return memory_; }
   const TensorAddresses& tensors() const { return tensors_; }
 
+  // Writing this pushes the tensors out of the L2 cache. Of tensors that do not
+  // fit there, a kernel would otherwise find whatever the one before it has
+  // left, which moves its time by up to a third. Empty if they fit, or if
+  // memory is short.
+  const Workspace& ballast() const { return ballast_; }
+
   // ResourceExhausted beyond memory().workspace_bytes(). A call for more than
   // any before it waits for the GPU and moves the workspace.
   absl::StatusOr<Workspace> Reserve(uint64_t bytes);
@@ -29,6 +35,7 @@ class Arena {
   worker::Memory memory_;
   DeviceMemory<> tensor_block_;
   TensorAddresses tensors_;
+  Workspace ballast_{};
   DeviceMemory<> workspace_block_;
   uint64_t capacity_ = 0;
 };

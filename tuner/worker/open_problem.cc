@@ -1,7 +1,6 @@
 #include "tuner/worker/open_problem.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/status.h"
 #include "conv/key.h"
@@ -16,16 +15,7 @@ constexpr absl::Duration kFirstRunPatience = absl::Microseconds(400);
 
 // For a later call, on top of what it has taken before.
 constexpr absl::Duration kLapPatience = absl::Milliseconds(5);
-
-// A pair of events adds some 3 us to a lap, so short kernels are run several
-// times in one: as often as the fastest needs to fill kLapUs.
-constexpr float kLapUs = 80;
-constexpr int kMaxRepeats = 8;
-
-int Repeats(float gpu_us, float fastest_us) {
-  const float repeats = std::min(kLapUs / fastest_us, 4 * kLapUs / gpu_us);
-  return static_cast<int>(std::clamp<float>(repeats, 1, kMaxRepeats));
-}
+constexpr absl::Duration kMostPatience = absl::Milliseconds(200);
 
 }  // namespace
 
@@ -38,15 +28,18 @@ absl::StatusOr<std::unique_ptr<OpenProblem>> OpenProblem::Create(
       Verifier::Create(inspector, open.problem(), arena.tensors()));
   // It costs nothing now, while the host asks the heuristic.
   stopwatch.Watch();
-  return std::unique_ptr<OpenProblem>(new OpenProblem(
-      std::move(arena), std::move(verifier), std::move(catalog), stopwatch));
+  return std::unique_ptr<OpenProblem>(
+      new OpenProblem(std::move(arena), std::move(verifier), std::move(catalog),
+                      inspector, stopwatch));
 }
 
 OpenProblem::OpenProblem(Arena arena, Verifier verifier,
-                         std::unique_ptr<Catalog> catalog, Stopwatch& stopwatch)
+                         std::unique_ptr<Catalog> catalog, Inspector& inspector,
+                         Stopwatch& stopwatch)
     : arena_(std::move(arena)),
       verifier_(std::move(verifier)),
       catalog_(std::move(catalog)),
+      inspector_(inspector),
       stopwatch_(stopwatch) {}
 
 Buffers OpenProblem::BuffersWith(const Workspace& workspace) const {
@@ -96,24 +89,23 @@ absl::StatusOr<OpenProblem::Built*> OpenProblem::BuildAndRun(
   return built;
 }
 
-absl::Status OpenProblem::StartLap(const Built& built, int repeats,
+absl::Status OpenProblem::StartLap(const Built& built,
                                    absl::Duration patience) {
   ASSIGN_OR_RETURN(const Workspace workspace,
                    arena_.Reserve(built.kernel.workspace_bytes));
   const Buffers buffers = BuffersWith(workspace);
-  return stopwatch_.Start(patience, [&]() -> absl::Status {
-    for (int i = 0; i < repeats; ++i) {
-      RETURN_IF_ERROR(built.kernel.enqueue(buffers));
-    }
-    return absl::OkStatus();
-  });
+  if (const Workspace ballast = arena_.ballast(); ballast.bytes > 0) {
+    inspector_.Poison(ballast.data, ballast.bytes);
+  }
+  return stopwatch_.Start(patience,
+                          [&] { return built.kernel.enqueue(buffers); });
 }
 
 absl::StatusOr<Verifier::Finding> OpenProblem::RunChecked(Built& built) {
   ASSIGN_OR_RETURN(const Workspace workspace,
                    arena_.Reserve(built.kernel.workspace_bytes));
   verifier_.Prepare(workspace);
-  RETURN_IF_ERROR(StartLap(built, 1, kFirstRunPatience));
+  RETURN_IF_ERROR(StartLap(built, kFirstRunPatience));
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());
   built.latest = laps.back();
   return verifier_.Judge(workspace, built.compute_type, built.kernel.notes);
@@ -143,57 +135,34 @@ absl::StatusOr<worker::FirstRun> OpenProblem::Run(const v1::Choice& choice) {
 
 absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
   std::vector<Built*> batch;
-  float fastest_us = std::numeric_limits<float>::max();
   for (const v1::Choice& choice : time.choices()) {
-    ASSIGN_OR_RETURN(Built * built, BuildAndRun(choice));
-    // Kernels are compared fairly only if repeated alike, and a lap that was
-    // mostly the loading of code does not show that this one is short.
-    if (const Stopwatch::Lap& lap = built->latest;
-        lap.leaked &&
-        Repeats(std::max(lap.gpu_us - lap.host_us, 1.0F), 1) > 1) {
-      RETURN_IF_ERROR(StartLap(*built, 1, kLapPatience));
-      ASSIGN_OR_RETURN(const auto probe, stopwatch_.Finish());
-      built->latest = probe.back();
-    }
-    batch.push_back(built);
-    fastest_us = std::min(fastest_us, built->latest.gpu_us);
+    ASSIGN_OR_RETURN(batch.emplace_back(), BuildAndRun(choice));
   }
 
-  struct Slot {
-    int index;
-    int repeats;
-    bool kept;
-  };
-  std::vector<Slot> slots;
+  std::vector<int> order;
   const int count = time.choices_size();
   for (int round = -time.warmup(); round < time.rounds(); ++round) {
     for (int turn = 0; turn < count; ++turn) {
       // Back and forth, so that a drift within a round favours none.
-      const int index = round % 2 == 0 ? turn : count - 1 - turn;
-      const Stopwatch::Lap& latest = batch[index]->latest;
-      const int repeats = round < 0 ? 1 : Repeats(latest.gpu_us, fastest_us);
-      const absl::Duration patience = std::min(
-          kLapPatience + 3 * repeats * absl::Microseconds(latest.host_us),
-          absl::Milliseconds(200));
-      RETURN_IF_ERROR(StartLap(*batch[index], repeats, patience));
-      slots.push_back({index, repeats, round >= 0});
+      order.push_back(round % 2 == 0 ? turn : count - 1 - turn);
+      const Built& built = *batch[order.back()];
+      const absl::Duration patience =
+          kLapPatience + 3 * absl::Microseconds(built.latest.host_us);
+      RETURN_IF_ERROR(StartLap(built, std::min(patience, kMostPatience)));
     }
   }
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());
 
   worker::Timings timings;
   for (int i = 0; i < count; ++i) timings.add_samples();
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (!slots[i].kept) continue;
-    const auto repeats = static_cast<float>(slots[i].repeats);
-    const Stopwatch::Lap lap = {laps[i].gpu_us / repeats,
-                                laps[i].host_us / repeats, laps[i].leaked};
-    worker::Samples& samples = *timings.mutable_samples(slots[i].index);
+  for (size_t i = batch.size() * time.warmup(); i < order.size(); ++i) {
+    const Stopwatch::Lap& lap = laps[i];
+    worker::Samples& samples = *timings.mutable_samples(order[i]);
     if (samples.gpu_us().empty() || lap.host_us < samples.host_us()) {
       samples.set_host_us(lap.host_us);
     }
     samples.add_gpu_us(lap.gpu_us);
-    batch[slots[i].index]->latest = lap;
+    batch[order[i]]->latest = lap;
   }
   timings.set_disturbed(stopwatch_.Disturbed());
   return timings;

@@ -39,20 +39,22 @@ class OpenProblem {
   };
 
   OpenProblem(Arena arena, Verifier verifier, std::unique_ptr<Catalog> catalog,
-              Stopwatch& stopwatch);
+              Inspector& inspector, Stopwatch& stopwatch);
 
   absl::StatusOr<Built*> Build(const v1::Choice& choice);
   // The same, and it has run.
   absl::StatusOr<Built*> BuildAndRun(const v1::Choice& choice);
   // Runs it on poisoned memory.
   absl::StatusOr<Verifier::Finding> RunChecked(Built& built);
-  absl::Status StartLap(const Built& built, int repeats,
-                        absl::Duration patience);
+  // One run, as in a training step. In a series of runs only the first pays for
+  // fetching its code, which can be half of a short kernel's time.
+  absl::Status StartLap(const Built& built, absl::Duration patience);
   Buffers BuffersWith(const Workspace& workspace) const;
 
   Arena arena_;
   const Verifier verifier_;
   const std::unique_ptr<Catalog> catalog_;
+  Inspector& inspector_;
   Stopwatch& stopwatch_;
   std::map<std::string, Built> built_;
 };

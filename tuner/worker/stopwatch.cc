@@ -1,5 +1,6 @@
 #include "tuner/worker/stopwatch.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/clock.h"
@@ -12,11 +13,21 @@ namespace {
 constexpr uint64_t kWatchNs = 2'500'000;
 constexpr uint64_t kDisturbedNs = 1'000'000;
 
+constexpr int kEmptyLaps = 8;
+// No launch takes less, and a time of zero would mean "did not run".
+constexpr float kLeastUs = 0.5;
+
 }  // namespace
 
 absl::StatusOr<Stopwatch> Stopwatch::Create(cudaStream_t stream) {
   ASSIGN_OR_RETURN(MappedMemory<GateState> gate, NewMappedMemory<GateState>());
-  return Stopwatch(stream, std::move(gate));
+  Stopwatch stopwatch(stream, std::move(gate));
+  for (int i = 0; i < kEmptyLaps; ++i) {
+    RETURN_IF_ERROR(stopwatch.Start(absl::Milliseconds(5), absl::OkStatus));
+  }
+  ASSIGN_OR_RETURN(const std::vector<Lap> empty, stopwatch.Finish());
+  stopwatch.empty_lap_us_ = std::ranges::min(empty, {}, &Lap::gpu_us).gpu_us;
+  return stopwatch;
 }
 
 absl::Status Stopwatch::Start(absl::Duration patience,
@@ -51,7 +62,7 @@ absl::StatusOr<std::vector<Stopwatch::Lap>> Stopwatch::Finish() {
     RETURN_IF_ERROR(CheckCuda(cudaEventElapsedTime(&ms, events_[2 * i].get(),
                                                    events_[2 * i + 1].get()),
                               "reading the timer"));
-    laps[i].gpu_us = ms * 1000;
+    laps[i].gpu_us = std::max(ms * 1000 - empty_lap_us_, kLeastUs);
   }
   return laps;
 }

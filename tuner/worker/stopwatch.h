@@ -16,7 +16,7 @@ namespace tunerd {
 class Stopwatch {
  public:
   struct Lap {
-    float gpu_us;
+    float gpu_us;  // Without what the timer's own events take.
     float host_us;
     // The gate gave up first, so gpu_us may include up to host_us of waiting.
     bool leaked;
@@ -52,6 +52,7 @@ class Stopwatch {
   cudaStream_t stream_;
   MappedMemory<GateState> gate_;
   uint32_t gates_ = 0;
+  float empty_lap_us_ = 0;
   bool disturbed_ = false;
   std::vector<Event> events_;  // Two for each lap, kept for reuse.
   std::vector<Lap> laps_;
