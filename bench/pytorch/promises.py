@@ -136,6 +136,17 @@ def tuned_ahead(site: Site, take_gpu: TakeGpu) -> Finding:
     return hits > 0 and misses == 0, f"{hits} hits, {misses} misses", "some hits, no miss"
 
 
+def frozen(site: Site, take_gpu: TakeGpu) -> Finding:
+    file = str(site.folder / "kernels.jsonl")
+    site.tunerctl("export", file, "--db", str(site.folder / "cache.db"))
+    run = ("tunerctl", "run", "--frozen", file, "--")
+    job = site.start("model_jobs.one_step", run, model="hifigan")
+    take_gpu()
+    counts, daemons = job.run().counts(), site.stop_daemon()
+    passed = counts["hits"] > 0 and counts["misses"] == daemons == 0
+    return passed, f"{counts}, {daemons} daemons", "some hits, no miss, no daemon"
+
+
 def legacy(site: Site, take_gpu: TakeGpu) -> Finding:
     variables = {"TORCH_CUDNN_V8_API_DISABLED": "1"}
     start = partial(site.start, "layer_jobs.plain", environment=variables)
@@ -246,6 +257,7 @@ CHECKS = {
     "deterministic": Check(deterministic, tuned=True),
     "no-tf32": Check(no_tf32, tuned=True),
     "tuned-ahead": Check(tuned_ahead, tuned=True),
+    "frozen": Check(frozen, tuned=True),
     "legacy": Check(legacy),
     "daemon-killed": Check(daemon_killed),
     "autocast": Check(partial(trains, "autocast", "bf16")),
