@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <map>
+
+#include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "conv/text.h"
 #include "dnn/context.h"
@@ -26,8 +29,14 @@ std::string LoadedFolder(const Cudnn& cudnn) {
 absl::StatusOr<Platform> CudnnWorkplace::Identify() const {
   static const auto& folder = *new std::string(LoadedFolder(cudnn_));
   ASSIGN_OR_RETURN(const int ordinal, CurrentDevice());
-  ASSIGN_OR_RETURN(CudaDevice device, IdentifyDevice(ordinal));
-  Platform platform = {std::move(device.uuid), std::move(device.model)};
+  // It is asked for at every question, and some of it takes a system call.
+  static auto& mutex = *new absl::Mutex;
+  static auto& devices = *new std::map<int, CudaDevice>;
+  const absl::MutexLock lock(&mutex);
+  if (!devices.contains(ordinal)) {
+    ASSIGN_OR_RETURN(devices[ordinal], IdentifyDevice(ordinal));
+  }
+  Platform platform = {devices[ordinal].uuid, devices[ordinal].model};
   *platform.cudnn.mutable_version() = cudnn_.version();
   platform.cudnn.set_dir(folder);
   return platform;

@@ -6,24 +6,58 @@
 #include "absl/strings/str_join.h"
 
 namespace tunerd {
+namespace {
 
-bool SizeLimit::Admit(const v1::Problem& problem) {
+// Padding is left out because some programs derive it from the input's size.
+std::string LayerName(const v1::Problem& problem) {
   const auto join = [](const auto& numbers) {
     return absl::StrJoin(numbers, ",") + " ";
   };
-  // Padding is left out because some programs derive it from the input's size.
-  const std::string layer =
-      absl::StrCat(join(problem.w().dims()), join(problem.stride()),
-                   join(problem.dilation()), problem.groups(), " ",
-                   problem.dtype(), " ", problem.layout(), " ", problem.api());
-  const std::string size = join(problem.x().dims());
+  return absl::StrCat(join(problem.w().dims()), join(problem.stride()),
+                      join(problem.dilation()), problem.groups(), " ",
+                      problem.dtype(), " ", problem.layout(), " ",
+                      problem.api());
+}
 
+std::string SizeName(const v1::Problem& problem) {
+  return absl::StrJoin(problem.x().dims(), ",");
+}
+
+}  // namespace
+
+bool SizeLimit::Beyond(const std::string& layer,
+                       const std::string& size) const {
+  const auto it = sizes_by_layer_.find(layer);
+  return it != sizes_by_layer_.end() && it->second.size() == kMaxSizes &&
+         std::ranges::count(it->second, size) == 0;
+}
+
+bool SizeLimit::Admit(const v1::Problem& problem) {
+  const std::string layer = LayerName(problem);
+  const std::string size = SizeName(problem);
   const absl::MutexLock lock(&mutex_);
+  if (Beyond(layer, size)) {
+    if (first_beyond_.empty()) first_beyond_ = layer;
+    in_vain_ = true;
+    return false;
+  }
   std::vector<std::string>& sizes = sizes_by_layer_[layer];
-  if (std::ranges::find(sizes, size) != sizes.end()) return true;
-  if (sizes.size() == kMaxSizes) return false;
-  sizes.push_back(size);
+  if (std::ranges::count(sizes, size) == 0) sizes.push_back(size);
   return true;
+}
+
+bool SizeLimit::WorthAsking(const v1::Problem& problem) {
+  const absl::MutexLock lock(&mutex_);
+  if (!in_vain_) return true;
+  const std::string layer = LayerName(problem);
+  if (layer == first_beyond_ || !Beyond(layer, SizeName(problem))) return true;
+  since_probe_ = (since_probe_ + 1) % kProbeInterval;
+  return since_probe_ == 0;
+}
+
+void SizeLimit::NoteHit() {
+  const absl::MutexLock lock(&mutex_);
+  in_vain_ = false;
 }
 
 }  // namespace tunerd

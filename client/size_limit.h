@@ -9,21 +9,40 @@
 
 namespace tunerd {
 
-// Keeps a job whose input sizes vary from waiting at every step. A layer is a
-// problem without its pass, batch and spatial sizes. Thread-safe.
+// Keeps a job whose input sizes vary from waiting, and from asking in vain, at
+// every step. A layer is a problem without its pass, batch and spatial sizes.
+// Thread-safe.
 class SizeLimit {
  public:
   static constexpr size_t kMaxSizes = 3;
+  static constexpr int kProbeInterval = 32;
 
-  // Whether a miss of `problem` may wait: its input size is among the first
-  // three that its layer has missed at. All passes of those sizes may, since a
-  // network runs forward at every size before it runs backward at any.
+  // Notes a miss of `problem`, and returns whether it may wait: its input size
+  // is among the first three that its layer has missed at. All passes of those
+  // sizes may, since a network runs forward at every size before it runs
+  // backward at any.
   bool Admit(const v1::Problem& problem);
 
+  // Whether to ask the daemon at all. Such a job is bound by the host, where a
+  // question costs about as much as cuDNN's heuristic, and its step is either
+  // known throughout or not at all. So after a miss beyond the limit, layers
+  // beyond it are left out until the next hit, but for the first to have got
+  // there, which begins a step, and one question in kProbeInterval. Counting,
+  // unlike a clock, makes runs repeat.
+  bool WorthAsking(const v1::Problem& problem);
+
+  void NoteHit();
+
  private:
+  bool Beyond(const std::string& layer, const std::string& size) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   absl::Mutex mutex_;
   absl::flat_hash_map<std::string, std::vector<std::string>> sizes_by_layer_
       ABSL_GUARDED_BY(mutex_);
+  std::string first_beyond_ ABSL_GUARDED_BY(mutex_);
+  bool in_vain_ ABSL_GUARDED_BY(mutex_) = false;
+  int since_probe_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tunerd

@@ -57,6 +57,7 @@ def varying_lengths() -> Result:
         shape = (1, 4 + step, 80) if SMALL else (32, 96 + 3 * step, 80)
         workload.batch = torch.randn(shape, device=DEVICE)
         times.append(gate.seconds_of(workload.step))
+    print("steps:", *(f"{seconds:.3f}" for seconds in times), flush=True)
     return {"steps_s": times}
 
 

@@ -71,6 +71,38 @@ TEST_F(Advising, RemembersAnAnswerButNeverAMiss) {
   EXPECT_EQ(workplace_.drains, 1);
 }
 
+TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
+  StartSystemDaemon();
+  // Returns how many of a step's 40 layers got a kernel.
+  const auto step = [this](Advisor& whom, int batch) {
+    int picks = 0;
+    for (int layer = 1; layer <= 40; ++layer) {
+      const v1::Problem problem = CanonicalProblem(
+          absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
+                       ", 8, 9, 9] } w { dims: [", layer, ", 8, 3, 3] }"));
+      picks += whom.Ask(workplace_, {{problem}})[0]->has_pick() ? 1 : 0;
+    }
+    return picks;
+  };
+  const auto misses = [this] { return daemon_.status().counters().misses(); };
+  Advisor ahead(settings_);
+  ASSERT_EQ(step(ahead, 9), 40);
+
+  settings_.limit_sizes = true;
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  const uint64_t before = misses();
+  for (const int batch : {1, 2, 3}) step(advisor(), batch);
+  EXPECT_EQ(misses() - before, 120);
+  for (const int batch : {4, 5}) EXPECT_EQ(step(advisor(), batch), 0);
+  EXPECT_EQ(misses() - before, 120 + 4);
+  EXPECT_EQ(step(advisor(), 9), 40);
+
+  settings_.on_miss = v1::ON_MISS_BACKGROUND;
+  Advisor queueing(settings_);
+  for (const int batch : {11, 12, 13, 14, 15}) step(queueing, batch);
+  EXPECT_EQ(misses() - before, 124 + 200);
+}
+
 TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
   StartSystemDaemon();
   Ask(1500);
