@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "base/unique_fd.h"
 #include "conv/key.h"
+#include "conv/problem.h"
 #include "host/files.h"
 
 namespace tunerd {
@@ -64,6 +65,9 @@ absl::StatusOr<std::vector<job::Record>> ReadJobLog(
     job::Record record;
     if (absl::ConsumeSuffix(&line, ".") && absl::Base64Unescape(line, &bytes) &&
         record.ParseFromString(bytes)) {
+      absl::StatusOr<v1::Problem> problem = Canonicalize(record.problem());
+      if (!problem.ok()) continue;
+      *record.mutable_problem() = *std::move(problem);
       records.push_back(std::move(record));
     }
   }

@@ -176,8 +176,9 @@ absl::StatusOr<std::vector<Case>> ParseRecord(const ListHeader& header,
   if (cells.size() > width) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "line %d, column %d: %s is past the header's %d columns; put a cell "
-        "that holds '%c' in quotes",
-        line, cells.size(), Quoted(cells.back()), width, header.delimiter));
+        "that holds %s in quotes",
+        line, cells.size(), Quoted(cells.back()), width,
+        Quoted(std::string(1, header.delimiter))));
   }
   RowText row;
   for (size_t i = 0; i < width; ++i) {

@@ -10,6 +10,7 @@ packages_for() {
         prometheus-cpp-dev libhiredis-dev
       ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 systemd zsh groff-base ;;
+    fuzz) echo clang-16 libclang-rt-16-dev ;;
     lint) echo clang-format-16 clang-tidy-16 shellcheck git python3 ;;
     package) echo binutils patchelf dpkg-dev python3 ;;
     check_service) echo debootstrap systemd-container ;;
