@@ -192,7 +192,8 @@ void Connection::Closer::operator()(sqlite3_stmt* statement) const {
 absl::StatusOr<Connection> Connection::Open(const std::string& path,
                                             Mode mode) {
   const std::string uri = absl::StrCat(
-      "file://",
+      // With "//" and no path, the query would be read as a host.
+      path.empty() ? "file:" : "file://",
       absl::StrReplaceAll(path, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}),
       UriQuery(mode));
   constexpr int kFlags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE |
@@ -201,7 +202,8 @@ absl::StatusOr<Connection> Connection::Open(const std::string& path,
   const int code = sqlite3_open_v2(uri.c_str(), &db, kFlags, nullptr);
   Connection connection(db);
   if (code != SQLITE_OK) {
-    return SystemError(sqlite3_system_errno(db), "cannot open");
+    const int error = sqlite3_system_errno(db);
+    return error != 0 ? SystemError(error, "cannot open") : ToStatus(db, code);
   }
   sqlite3_extended_result_codes(db, 1);
   sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);

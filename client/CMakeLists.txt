@@ -2,7 +2,8 @@ tunerd_library(connection SOURCES connection.cc DEPS tunerd_host tunerd_proto_gr
 
 tunerd_library(job_log SOURCES job_log.cc wait_ledger.cc DEPS tunerd_conv tunerd_host)
 tunerd_library(advisor
-  SOURCES advice.cc advisor.cc answer_memory.cc daemon_link.cc settings.cc size_limit.cc
+  SOURCES advice.cc advisor.cc answer_memory.cc daemon_link.cc frozen.cc settings.cc
+          size_limit.cc
   DEPS tunerd_connection tunerd_job_log)
 
 # For a library that lives in other people's processes: it exports what the

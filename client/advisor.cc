@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "client/messages.h"
+#include "conv/decision.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/text.h"
@@ -94,6 +95,7 @@ job::Record RecordOf(const Platform& platform, const v1::Problem& problem,
   record.set_outcome(decision.outcome());
   record.set_miss_reason(decision.miss_reason());
   record.set_effort(decision.effort());
+  if (!decision.has_pick()) record.set_message(ValidUtf8(decision.message()));
   return record;
 }
 
@@ -134,9 +136,16 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
     for (const auto& [index, key] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
-    DaemonLink& link = LinkTo(*platform);
     const absl::Time start = clock_.Now();
-    Decide(workplace, link, batch);
+    if (!settings_.frozen.empty()) {
+      DecideFrozen(*platform, batch);
+    } else if (WorthAsking(batch.request)) {
+      Decide(workplace, LinkTo(*platform), batch);
+    } else {
+      batch.decisions.assign(
+          part.size(), MissDecision(v1::MISS_REASON_UNKNOWN,
+                                    "not asked, since new sizes keep missing"));
+    }
     const double seconds = absl::ToDoubleSeconds(clock_.Now() - start) /
                            static_cast<double>(part.size());
 
@@ -145,7 +154,7 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
       v1::Decision& decision = batch.decisions[i];
       job::Record record = RecordOf(*platform, query.problems[index], decision);
       record.set_seconds(seconds);
-      record.set_socket(ValidUtf8(link.socket()));
+      record.set_socket(ValidUtf8(batch.socket));
       job_log_.Append(record);
       memory_.Keep(key, decision);
       advice[index] = std::make_shared<v1::Decision>(std::move(decision));
@@ -172,42 +181,63 @@ DaemonLink& Advisor::LinkTo(const Platform& platform) {
       .first->second;
 }
 
+bool Advisor::WorthAsking(const v1::DecideRequest& request) {
+  return request.on_miss() == v1::ON_MISS_BACKGROUND ||
+         std::ranges::any_of(request.problems(), [this](const auto& problem) {
+           return size_limit_.WorthAsking(problem);
+         });
+}
+
 // The first call never waits. So a hit costs no synchronization, and a daemon
 // has just shown that it is alive when a long wait begins.
 void Advisor::Decide(const Workplace& workplace, DaemonLink& link,
                      Batch& batch) {
   absl::StatusOr<v1::DecideResponse> response = link.Ask(batch.request);
-  if (!response.ok()) {
-    WarnOnce(response.status().message());
-    batch.decisions.assign(batch.request.problems_size(),
-                           Unanswered(response.status()));
-    return;
-  }
+  batch.socket = link.socket();
+  if (!response.ok()) return GiveUp(response.status(), batch);
   for (v1::Decision& decision : *response->mutable_decisions()) {
     if (decision.miss_reason() == v1::MISS_REASON_CUDNN_UNAVAILABLE) {
       WarnOnce(decision.message());
     }
     batch.decisions.push_back(std::move(decision));
   }
-  if (settings_.on_miss == v1::ON_MISS_WAIT) {
-    WaitForMisses(workplace, link, batch);
+  const std::vector<int> misses = AdmitMisses(batch);
+  if (settings_.on_miss == v1::ON_MISS_WAIT && !misses.empty()) {
+    WaitForMisses(workplace, link, misses, batch);
   }
 }
 
-void Advisor::WaitForMisses(const Workplace& workplace, DaemonLink& link,
-                            Batch& batch) {
+void Advisor::DecideFrozen(const Platform& platform, Batch& batch) {
+  absl::call_once(frozen_once_,
+                  [this] { frozen_ = FrozenExport::Read(settings_.frozen); });
+  if (!frozen_.ok()) return GiveUp(frozen_.status(), batch);
+  batch.decisions = frozen_->Decide(platform.model, batch.request);
+}
+
+void Advisor::GiveUp(const absl::Status& fault, Batch& batch) {
+  WarnOnce(fault.message());
+  batch.decisions.assign(batch.request.problems_size(), Unanswered(fault));
+}
+
+std::vector<int> Advisor::AdmitMisses(Batch& batch) {
   std::vector<int> misses;
   for (int i = 0; i < batch.request.problems_size(); ++i) {
-    if (!SweepWouldHelp(batch.decisions[i])) continue;
-    if (!settings_.limit_sizes ||
-        size_limit_.Admit(batch.request.problems(i))) {
-      misses.push_back(i);
-    } else {
-      ExplainNoWait(batch.decisions[i], "the layer has missed at three sizes");
+    v1::Decision& decision = batch.decisions[i];
+    if (SweepWouldHelp(decision)) {
+      if (!settings_.limit_sizes ||
+          size_limit_.Admit(batch.request.problems(i))) {
+        misses.push_back(i);
+      } else {
+        ExplainNoWait(decision, "the layer has missed at three sizes");
+      }
     }
+    if (decision.has_pick()) size_limit_.NoteHit();
   }
-  if (misses.empty()) return;
+  return misses;
+}
 
+void Advisor::WaitForMisses(const Workplace& workplace, DaemonLink& link,
+                            const std::vector<int>& misses, Batch& batch) {
   v1::DecideRequest request = batch.request;
   request.clear_problems();
   for (const int i : misses)

@@ -7,11 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/base/call_once.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "client/advice.h"
 #include "client/answer_memory.h"
 #include "client/daemon_link.h"
+#include "client/frozen.h"
 #include "client/job_log.h"
 #include "client/settings.h"
 #include "client/size_limit.h"
@@ -61,12 +63,18 @@ class Advisor {
   struct Batch {
     v1::DecideRequest request;
     std::vector<v1::Decision> decisions;
+    std::string socket;  // Of the daemon that was asked.
   };
 
   DaemonLink& LinkTo(const Platform& platform);
+  bool WorthAsking(const v1::DecideRequest& request);
   void Decide(const Workplace& workplace, DaemonLink& link, Batch& batch);
+  void DecideFrozen(const Platform& platform, Batch& batch);
+  void GiveUp(const absl::Status& fault, Batch& batch);
+  // Returns the places of the problems that may wait for a sweep.
+  std::vector<int> AdmitMisses(Batch& batch);
   void WaitForMisses(const Workplace& workplace, DaemonLink& link,
-                     Batch& batch);
+                     const std::vector<int>& misses, Batch& batch);
   absl::StatusOr<v1::DecideResponse> Wait(const Workplace& workplace,
                                           DaemonLink& link,
                                           v1::DecideRequest request);
@@ -79,6 +87,8 @@ class Advisor {
   WaitLedger ledger_;
   JobLog job_log_;
   std::atomic<bool> warned_ = false;
+  absl::once_flag frozen_once_;
+  absl::StatusOr<FrozenExport> frozen_;
   absl::Mutex mutex_;
   std::map<std::string, DaemonLink> links_ ABSL_GUARDED_BY(mutex_);  // By UUID.
 };

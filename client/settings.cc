@@ -66,6 +66,7 @@ ClientSettings ReadClientSettings() {
   ClientSettings settings;
   settings.job_dir = EnvironmentValue("TUNERD_JOB_DIR");
   settings.socket = EnvironmentValue("TUNERD_SOCKET");
+  settings.frozen = EnvironmentValue("TUNERD_FROZEN");
   settings.disabled = IsOn(disable, settings);
   settings.log = IsOn(log, settings);
   settings.autostart = IsOn(autostart, settings);

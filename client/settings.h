@@ -18,6 +18,8 @@ struct ClientSettings {
   bool limit_sizes = false;
   // Empty: the daemon is found by the GPU's UUID.
   std::string socket;
+  // If not empty, an export that answers in place of any daemon.
+  std::string frozen;
   // The folder that the job's processes share. Empty if there is none.
   std::string job_dir;
   v1::OnMiss on_miss = v1::ON_MISS_WAIT;

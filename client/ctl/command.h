@@ -90,8 +90,13 @@ std::unique_ptr<Command> MakeExplainCommand();
 std::unique_ptr<Command> MakePinCommand();
 std::unique_ptr<Command> MakeDenyCommand();
 std::unique_ptr<Command> MakeRetuneCommand();
+// If the command is `run`, takes the job, from "--" on, off the arguments: the
+// parser would read words such as "[a,b]" as its own syntax.
+std::unique_ptr<Command> MakeRunCommand(int& argc, const char* const* argv);
 std::unique_ptr<Command> MakeDumpCommand();
 std::unique_ptr<Command> MakeClearCommand();
+std::unique_ptr<Command> MakeExportCommand();
+std::unique_ptr<Command> MakeImportCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 std::unique_ptr<Command> MakeDrainCommand();

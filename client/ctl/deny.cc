@@ -72,7 +72,7 @@ absl::StatusOr<std::string> SendDenial(const Globals& globals,
                                        const v1::SetDenialRequest& request,
                                        Console& out) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                   Store::Open(globals, db, Store::Use::kChange, out));
+                   Store::Open(globals, db, Store::Use::kAdd, out));
   if (store != nullptr) {
     RETURN_IF_ERROR(store->SetDenial(request));
     return store->path();

@@ -14,8 +14,11 @@ int main(int argc, char** argv) {
   commands.push_back(ctl::MakePinCommand());
   commands.push_back(ctl::MakeDenyCommand());
   commands.push_back(ctl::MakeRetuneCommand());
+  commands.push_back(ctl::MakeRunCommand(argc, argv));
   commands.push_back(ctl::MakeDumpCommand());
   commands.push_back(ctl::MakeClearCommand());
+  commands.push_back(ctl::MakeExportCommand());
+  commands.push_back(ctl::MakeImportCommand());
   commands.push_back(ctl::MakeStatusCommand());
   commands.push_back(ctl::MakeDoctorCommand());
   commands.push_back(ctl::MakeDrainCommand());

@@ -38,6 +38,11 @@ absl::StatusOr<std::string> ParseMaxWait(absl::string_view text) {
                                     " is not a number of seconds");
 }
 
+absl::StatusOr<std::string> ParseFileName(absl::string_view text) {
+  if (text.empty()) return absl::InvalidArgumentError("the name is empty");
+  return std::string(text);
+}
+
 // Found out now, not after days of training.
 absl::StatusOr<std::string> ParseWritableFile(absl::string_view text) {
   const std::string path = Absolute(std::string(text));
@@ -81,11 +86,14 @@ class RunCommand : public Command {
                  "wait for a quick sweep (the default), background or skip");
     flags.Parsed("--max-wait", "SECONDS", max_wait_, ParseMaxWait,
                  "For all of the job's waits together. Default: 60");
+    flags.Parsed("--frozen", "FILE", frozen_, ParseFileName,
+                 "Serve this export alone, and name each miss");
     flags.Parsed("--save-shapes", "FILE", shapes_, ParseWritableFile,
                  "Write the job's convolutions as a problem list");
     return {"run",
             "Run the command after --, with tuned convolutions",
             {"run -- python train.py",
+             "run --frozen kernels.jsonl -- python train.py",
              "run --on-miss skip --save-shapes job.csv -- torchrun train.py"}};
   }
 
@@ -93,6 +101,13 @@ class RunCommand : public Command {
     if (job_.empty()) {
       return absl::InvalidArgumentError(
           "name the job after --, as in: tunerctl run -- python train.py");
+    }
+    if (frozen_.empty()) {
+      frozen_ = EnvironmentValue("TUNERD_FROZEN");
+    } else if (!on_miss_.empty() || !max_wait_.empty()) {
+      return absl::InvalidArgumentError(
+          "a frozen job never sweeps, so --frozen takes no --on-miss or "
+          "--max-wait");
     }
     ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(globals, out));
     if (exit.signal != 0) DieOf(exit.signal);
@@ -126,6 +141,7 @@ class RunCommand : public Command {
 
   absl::Status Prepare(const Globals& globals, JobFolder& folder,
                        Console& out) const {
+    if (!frozen_.empty()) return PrepareFrozen(folder);
     const absl::StatusOr<std::string> socket = JobSocket(globals);
     if (absl::IsInvalidArgument(socket.status())) return socket.status();
     const absl::StatusOr<std::string> preload =
@@ -143,9 +159,26 @@ class RunCommand : public Command {
     return absl::OkStatus();
   }
 
-  static void Summarize(const std::vector<job::Record>& records,
-                        const Globals& globals, Console& out) {
+  // Here a fault does keep the job from starting: it would run on other kernels
+  // than those asked for.
+  absl::Status PrepareFrozen(JobFolder& folder) const {
+    RETURN_IF_ERROR(folder.Create());
+    const std::string copy = folder.path() + "/frozen.jsonl";
+    RETURN_IF_ERROR(CopyExport(frozen_, copy));
+    ASSIGN_OR_RETURN(const std::string preload, PreloadList());
+    Export("LD_PRELOAD", preload);
+    Export("TUNERD_JOB_DIR", folder.path());
+    Export("TUNERD_FROZEN", copy);
+    return absl::OkStatus();
+  }
+
+  void Summarize(const std::vector<job::Record>& records,
+                 const Globals& globals, Console& out) const {
+    if (!frozen_.empty()) {
+      for (const auto& line : MissLines(records)) out.Note("tunerd: " + line);
+    }
     out.Note("tunerd: " + SummaryLine(records));
+    if (!frozen_.empty()) return;
     const auto lines = SuggestTuning(records, globals);
     WarnUnlessOk(lines.status(), "the shapes to tune are not saved", out);
     if (!lines.ok()) return;
@@ -155,6 +188,7 @@ class RunCommand : public Command {
   const std::vector<std::string> job_;
   std::string on_miss_;
   std::string max_wait_;
+  std::string frozen_;
   std::string shapes_;
 };
 

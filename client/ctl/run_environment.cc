@@ -5,10 +5,12 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "conv/export.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/gpus.h"
@@ -85,6 +87,19 @@ absl::StatusOr<std::string> PreloadList() {
     }
   }
   return list;
+}
+
+absl::Status CopyExport(const std::string& from, const std::string& to) {
+  std::ofstream copy(to);
+  RETURN_IF_ERROR(
+      ReadExportFile(from, [&](const v1::ExportLine& line) -> absl::Status {
+        ASSIGN_OR_RETURN(const std::string text, FormatExportLine(line));
+        copy << text;
+        return absl::OkStatus();
+      }));
+  copy.close();
+  if (copy) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write " + to);
 }
 
 absl::StatusOr<std::string> JobSocket(const Globals& globals) {

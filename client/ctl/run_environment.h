@@ -29,6 +29,10 @@ class JobFolder {
 // the variable holds now, less any other copy of that library.
 absl::StatusOr<std::string> PreloadList();
 
+// Copies an export, checking each line, so that a job's late processes read
+// what its first did. InvalidArgument names a bad line.
+absl::Status CopyExport(const std::string& from, const std::string& to);
+
 // The socket of the one daemon that `globals` confines the job to, or empty.
 // For --user, starts that daemon. InvalidArgument if the flags cannot be met.
 absl::StatusOr<std::string> JobSocket(const Globals& globals);

@@ -14,6 +14,7 @@
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/problem_list.h"
+#include "conv/text.h"
 #include "conv/units.h"
 #include "host/files.h"
 #include "host/paths.h"
@@ -83,6 +84,21 @@ std::string SummaryLine(absl::Span<const job::Record> records) {
       Counted(sweeps, "sweep", "sweeps"),
       Counted(records.size() - hits - sweeps, "miss", "misses"),
       FormatTime(absl::Seconds(seconds)));
+}
+
+std::vector<std::string> MissLines(absl::Span<const job::Record> records) {
+  std::vector<std::string> lines;
+  std::set<std::string> seen;
+  for (const job::Record& record : records) {
+    if (record.outcome() != v1::OUTCOME_MISS &&
+        record.outcome() != v1::OUTCOME_ERROR) {
+      continue;
+    }
+    std::string line = absl::StrCat("miss: ", Describe(record.problem()), ": ",
+                                    Printable(record.message()));
+    if (seen.insert(line).second) lines.push_back(std::move(line));
+  }
+  return lines;
 }
 
 absl::Status SaveShapes(absl::Span<const job::Record> records,

@@ -14,6 +14,9 @@ namespace tunerd::ctl {
 // "120 hits, 3 sweeps, 0 misses; 1.23 s spent".
 std::string SummaryLine(absl::Span<const job::Record> records);
 
+// A line for each problem that got no kernel, with the cause.
+std::vector<std::string> MissLines(absl::Span<const job::Record> records);
+
 // Writes the problems as a problem list, each once, in the order of first use.
 absl::Status SaveShapes(absl::Span<const job::Record> records,
                         const std::string& path);

@@ -132,10 +132,13 @@ absl::StatusOr<CachePlace> ChooseCachePlace(const Globals& globals,
   }
   ASSIGN_OR_RETURN(CachePlace system, FindCachePlace(globals, true));
   ASSIGN_OR_RETURN(CachePlace own, FindCachePlace(globals, false));
-  const bool use_system =
-      use == Store::Use::kChange
-          ? geteuid() == 0
-          : system.daemon || (system.exists() && !own.exists());
+  bool use_system = geteuid() == 0;
+  if (use == Store::Use::kRead) {
+    use_system = system.daemon || (system.exists() && !own.exists());
+  } else if (use == Store::Use::kAdd) {
+    // Without a service, as in a container, root's jobs read root's own cache.
+    use_system &= system.exists();
+  }
   CachePlace& chosen = use_system ? system : own;
   const CachePlace& other = use_system ? own : system;
   if (other.exists()) {

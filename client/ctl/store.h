@@ -14,12 +14,13 @@ namespace tunerd::ctl {
 // A cache, through a daemon that serves it or as a file.
 class Store {
  public:
-  enum class Use { kRead, kChange };
+  enum class Use { kRead, kChange, kAdd };
 
   // Opens the first that is named of: the file `db`, the cache of the daemon on
   // Globals::socket, the system's (--system), TUNERD_DB, the user's (--user).
-  // Without any of these, root changes the system's and others their own; and
-  // everyone reads the system's if its daemon runs or they have none.
+  // Without any of these, root changes the system's, and adds to it if it
+  // exists; others their own; and everyone reads the system's if its daemon
+  // runs or they have none.
   //
   // Null, with a note, if that is a default and does not exist yet.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const Globals& globals,

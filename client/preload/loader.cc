@@ -134,7 +134,7 @@ const Agent* LoadAgent() {
     WarnOfNoAgent("this program does not use libcudnn.so.9");
     next_look = kNever;
   } else if (ReadSwitch("TUNERD_AUTOSTART") != Switch::kOn &&
-             !AnyDaemonListens()) {
+             *Setting("TUNERD_FROZEN") == '\0' && !AnyDaemonListens()) {
     WarnOfNoAgent("no daemon is running");
     next_look = now.tv_sec + kSecondsBetweenLooks;
   } else if (const Agent* agent = OpenAgent()) {

@@ -21,7 +21,7 @@ tunerd_test(client SOURCES client_test.cc DEPS tunerd_api tunerd_test_rig)
 tunerd_test(preload
   SOURCES preload_test.cc shortlist_test.cc
   DEPS tunerd_agent tunerd_test_rig
-  PROGRAMS fake_python tunerd_preload)
+  PROGRAMS fake_python tunerctl tunerd_preload)
 tunerd_test(client_gpu GPU
   SOURCES gpu_test.cc
   DEPS tunerd_api ${CUDNN_LIBRARY} CUDA::cudart_static

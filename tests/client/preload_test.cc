@@ -87,6 +87,33 @@ TEST_F(PreloadGraph, ServesEachSettingItsBestWithoutAskingCudnn) {
   EXPECT_EQ(said_, "");
 }
 
+TEST_F(PreloadGraph, ServesAFrozenExportAloneAndLogsItsMisses) {
+  // An export holds only what was timed and verified.
+  std::vector ranking = {tf32_, plain_};
+  for (v1::Candidate& candidate : ranking) {
+    candidate.MergeFrom(Parse<v1::Candidate>(
+        "timing { time_us: 9 } check { samples: 1 tolerance: 0.1 }"));
+  }
+  Seed(graph_, ranking, {}, "measured_at { seconds: 1 }");
+  const std::string file = machine_ / "kernels.jsonl";
+  const ProcessSpec save = {.argv = {BuildPath("bin/tunerctl"), "export", file,
+                                     "--db", daemon_.db()}};
+  ASSERT_TRUE(RunAndCapture(save, kPatience).value().exit.ok());
+  Seed(graph_, {racy_});
+  machine_.Set("TUNERD_FROZEN", file);
+  machine_.Set("TUNERD_LOG", "1");
+  auto reports = Job({"pass=wgrad", "pass=wgrad no_tf32", "pass=fwd"});
+  EXPECT_EQ(reports[0]["ran"], Tag(tf32_));
+  EXPECT_EQ(reports[1]["ran"], Tag(plain_));
+  EXPECT_NE(reports[2]["ran"], "");
+  EXPECT_THAT(said_, HasSubstr("not in the file"));
+  EXPECT_EQ(daemon_.status().counters().hits(), 0);
+  EXPECT_EQ(daemon_.status().counters().misses(), 0);
+
+  daemon_.Stop();
+  EXPECT_EQ(Step("pass=wgrad")["ran"], Tag(tf32_)) << said_;
+}
+
 TEST_F(PreloadGraph, WorksWhenLoadedByHandOrByARelativePath) {
   Seed(graph_, {plain_});
   directory_ = BuildPath("");

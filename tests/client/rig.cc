@@ -42,8 +42,8 @@ v1::Candidate FakeAlgorithm(int id, v1::MathType math_type) {
 Rig::Rig() {
   for (const char* name :
        {"CUDNN_ERRATA_JSON_FILE", "NVIDIA_TF32_OVERRIDE", "TUNERD_AUTOSTART",
-        "TUNERD_DISABLE", "TUNERD_JOB_DIR", "TUNERD_LOG", "TUNERD_MAX_WAIT",
-        "TUNERD_ON_MISS"}) {
+        "TUNERD_DISABLE", "TUNERD_FROZEN", "TUNERD_JOB_DIR", "TUNERD_LOG",
+        "TUNERD_MAX_WAIT", "TUNERD_ON_MISS"}) {
     machine_.Set(name, std::nullopt);
   }
   machine_.MakeFolder("run/tunerd");

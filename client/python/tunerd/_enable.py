@@ -23,6 +23,7 @@ def enable(
     *,
     on_miss: Literal["wait", "background", "skip"] | None = None,
     max_wait: float | None = None,
+    frozen: str | os.PathLike[str] | None = None,
     save_shapes: str | os.PathLike[str] | None = None,
     socket: str | os.PathLike[str] | None = None,
 ) -> bool:
@@ -32,7 +33,13 @@ def enable(
     and a bad one raises ValueError. Returns whether tunerd is on; if it cannot
     be, that is a warning, and the job goes on as it would without tunerd.
     """
-    flags = {"on-miss": on_miss, "max-wait": max_wait, "save-shapes": save_shapes, "socket": socket}
+    flags = {
+        "on-miss": on_miss,
+        "max-wait": max_wait,
+        "frozen": frozen,
+        "save-shapes": save_shapes,
+        "socket": socket,
+    }
     arguments = [
         f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
         for name, value in flags.items()

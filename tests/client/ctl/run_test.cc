@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/job_log.h"
+#include "conv/names.h"
 #include "conv/problem_list.h"
 #include "host/files.h"
 #include "host/paths.h"
@@ -39,7 +40,7 @@ class RunJob : public Tunerctl {
     *record.mutable_problem() = SampleProblem(batch);
     record.set_gpu_uuid(kScriptedUuid);
     record.mutable_cudnn()->mutable_version()->set_version(91900);
-    record.mutable_cudnn()->set_dir(InstallCudnn(91900));
+    record.mutable_cudnn()->set_dir(Canonical(machine_ / "cudnn-91900"));
     JobLog(machine_ / "log").Append(record);
   }
 
@@ -149,6 +150,41 @@ TEST_F(RunJob, PrintsACommandThatTunesWhatIsQuickOrOfAnotherCudnn) {
                        RunAndCapture(shell, kPatience));
   EXPECT_TRUE(tuned.exit.ok()) << tuned.err;
   EXPECT_THAT(Field("effort", 0, {"dump"}), ElementsAre("deep", "deep"));
+}
+
+TEST_F(RunJob, GivesAFrozenJobItsOwnCopyOfTheFileAndNoDaemon) {
+  const std::string text =
+      FileBytes(SourcePath("tests/cache/fixtures/export-1.jsonl"));
+  const std::string file = machine_.Write("kernels.jsonl", text);
+  EXPECT_EQ(Expect(0, {"--user", "run", "--frozen", file, "--", "sh", "-c",
+                       "rm \"$0\" && cat \"$TUNERD_FROZEN\"", file})
+                .out,
+            text);
+  EXPECT_EQ(OwnDaemonsStarted(), 0);
+}
+
+TEST_F(RunJob, StartsNoFrozenJobOnABadFileOrWithWaits) {
+  const std::string cut = machine_.Write("cut", "{\"tunerd_export\":1}\n");
+  const ProcessOutput output =
+      Expect(2, {"run", "--frozen", cut, "--", "echo", "ran"});
+  EXPECT_EQ(output.out, "");
+  EXPECT_THAT(output.err, HasSubstr(":1: the export is cut short"));
+  EXPECT_THAT(
+      Expect(2, {"run", "--frozen", cut, "--on-miss", "wait", "--", "true"})
+          .err,
+      HasSubstr("never sweeps"));
+}
+
+TEST_F(RunJob, NamesEachMissOfAFrozenJobOnce) {
+  const std::string miss = "outcome: OUTCOME_MISS message: 'not in the file'";
+  Decide(1, miss);
+  Decide(1, miss);
+  Decide(2, "outcome: OUTCOME_HIT effort: EFFORT_QUICK");
+  const std::string file = SourcePath("tests/cache/fixtures/export-1.jsonl");
+  EXPECT_EQ(Expect(0, {"run", "--frozen", file, "--", job_}).err,
+            "tunerd: miss: " + Describe(SampleProblem(1)) +
+                ": not in the file\n"
+                "tunerd: 1 hit, 0 sweeps, 2 misses; 750 ms spent\n");
 }
 
 TEST_F(RunJob, CountsANestedRunInTheOuterOneToo) {
