@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/unique_fd.h"
 #include "conv/key.h"
 #include "conv/problem.h"
 #include "host/files.h"
@@ -29,25 +28,42 @@ std::string DecisionsPath(const std::string& job_dir) {
 JobLog::JobLog(const std::string& job_dir, int64_t max_bytes)
     : path_(DecisionsPath(job_dir)),
       max_bytes_(max_bytes),
-      open_(!job_dir.empty()) {}
+      writable_(!job_dir.empty()) {}
+
+JobLog::~JobLog() { SizeIfStillOurs(); }
+
+std::optional<int64_t> JobLog::SizeIfStillOurs() {
+  struct stat info = {};
+  if (file_.valid() && fstat(file_.get(), &info) == 0 &&
+      identity_ == std::pair(info.st_dev, info.st_ino)) {
+    return info.st_size;
+  }
+  file_.Release();
+  return std::nullopt;
+}
+
+std::optional<int64_t> JobLog::Open() {
+  file_.Reset(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC,
+                   S_IRUSR | S_IWUSR));
+  struct stat info = {};
+  if (fstat(file_.get(), &info) != 0) return std::nullopt;
+  identity_ = {info.st_dev, info.st_ino};
+  return info.st_size;
+}
 
 void JobLog::Append(const job::Record& record) {
   const absl::MutexLock lock(&mutex_);
-  if (!open_) return;
+  if (!writable_) return;
   const std::string key = record.gpu_uuid() + ProblemKey(record.problem());
   if (!logged_.insert(std::hash<std::string>()(key)).second) return;
 
   const std::string text =
       absl::StrCat("\n", absl::Base64Escape(record.SerializeAsString()), ".");
   const auto size = static_cast<ssize_t>(text.size());
-  // Not kept open: some programs close every descriptor that they do not know.
-  const UniqueFd file(open(path_.c_str(),
-                           O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC,
-                           S_IRUSR | S_IWUSR));
-  struct stat info = {};
-  open_ = file.valid() && fstat(file.get(), &info) == 0 &&
-          info.st_size + size <= max_bytes_ &&
-          write(file.get(), text.data(), text.size()) == size;
+  std::optional<int64_t> before = SizeIfStillOurs();
+  if (!before) before = Open();
+  writable_ = before && *before + size <= max_bytes_ &&
+              write(file_.get(), text.data(), text.size()) == size;
 }
 
 absl::StatusOr<std::vector<job::Record>> ReadJobLog(

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include <thread>
 
 #include "client/answer_memory.h"
@@ -118,6 +120,23 @@ TEST(JobLog, LosesOnlyTheRecordThatWasCutShort) {
   EXPECT_THAT(ReadJobLog(job.path()).value(),
               testing::ElementsAre(EqualsProto(RecordOfBatch(1)),
                                    EqualsProto(RecordOfBatch(2))));
+}
+
+TEST(JobLog, LeavesAloneAFileThatTookOverItsDescriptor) {
+  const TempDir job;
+  job.Write("theirs", "");
+  const UniqueFd theirs(open((job / "theirs").c_str(), O_WRONLY | O_CLOEXEC));
+  const int next = UniqueFd(dup(theirs.get())).get();
+  {
+    JobLog log(job.path());
+    log.Append(RecordOfBatch(1));
+    ASSERT_NE(fcntl(next, F_GETFD), -1);
+    ASSERT_EQ(dup2(theirs.get(), next), next);
+    log.Append(RecordOfBatch(2));
+  }
+  EXPECT_EQ(close(next), 0);
+  EXPECT_EQ(FileBytes(job / "theirs"), "");
+  EXPECT_EQ(ReadJobLog(job.path()).value().size(), 2);
 }
 
 TEST(JobLog, StopsAtItsBound) {
