@@ -37,7 +37,7 @@ bool SizeLimit::Admit(const v1::Problem& problem) {
   const std::string size = SizeName(problem);
   const absl::MutexLock lock(&mutex_);
   if (Beyond(layer, size)) {
-    if (first_beyond_.empty()) first_beyond_ = layer;
+    if (!first_beyond_) first_beyond_.emplace(layer, problem.pass());
     in_vain_ = true;
     return false;
   }
@@ -50,14 +50,19 @@ bool SizeLimit::WorthAsking(const v1::Problem& problem) {
   const absl::MutexLock lock(&mutex_);
   if (!in_vain_) return true;
   const std::string layer = LayerName(problem);
-  if (layer == first_beyond_ || !Beyond(layer, SizeName(problem))) return true;
-  since_probe_ = (since_probe_ + 1) % kProbeInterval;
-  return since_probe_ == 0;
+  if (first_beyond_ == std::pair(layer, problem.pass()) ||
+      !Beyond(layer, SizeName(problem)))
+    return true;
+  if (++since_probe_ < interval_) return false;
+  since_probe_ = 0;
+  interval_ = std::min(2 * interval_, kLongestInterval);
+  return true;
 }
 
 void SizeLimit::NoteHit() {
   const absl::MutexLock lock(&mutex_);
   in_vain_ = false;
+  interval_ = kFirstInterval;
 }
 
 }  // namespace tunerd

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -15,7 +17,8 @@ namespace tunerd {
 class SizeLimit {
  public:
   static constexpr size_t kMaxSizes = 3;
-  static constexpr int kProbeInterval = 32;
+  static constexpr int kFirstInterval = 32;
+  static constexpr int kLongestInterval = 1024;
 
   // Notes a miss of `problem`, and returns whether it may wait: its input size
   // is among the first three that its layer has missed at. All passes of those
@@ -24,11 +27,11 @@ class SizeLimit {
   bool Admit(const v1::Problem& problem);
 
   // Whether to ask the daemon at all. Such a job is bound by the host, where a
-  // question costs about as much as cuDNN's heuristic, and its step is either
-  // known throughout or not at all. So after a miss beyond the limit, layers
-  // beyond it are left out until the next hit, but for the first to have got
-  // there, which begins a step, and one question in kProbeInterval. Counting,
-  // unlike a clock, makes runs repeat.
+  // question that wakes the daemon can cost milliseconds, and its step is
+  // either known throughout or not at all. So after a miss beyond the limit,
+  // layers beyond it are left out until the next hit, but for the layer and
+  // pass that got there first, which begin a step, and one question in an
+  // interval that doubles. Counting, unlike a clock, makes runs repeat.
   bool WorthAsking(const v1::Problem& problem);
 
   void NoteHit();
@@ -40,8 +43,10 @@ class SizeLimit {
   absl::Mutex mutex_;
   absl::flat_hash_map<std::string, std::vector<std::string>> sizes_by_layer_
       ABSL_GUARDED_BY(mutex_);
-  std::string first_beyond_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::pair<std::string, v1::Pass>> first_beyond_
+      ABSL_GUARDED_BY(mutex_);
   bool in_vain_ ABSL_GUARDED_BY(mutex_) = false;
+  int interval_ ABSL_GUARDED_BY(mutex_) = kFirstInterval;
   int since_probe_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -93,14 +93,15 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
   const uint64_t before = misses();
   for (const int batch : {1, 2, 3}) step(advisor(), batch);
   EXPECT_EQ(misses() - before, 120);
-  for (const int batch : {4, 5}) EXPECT_EQ(step(advisor(), batch), 0);
-  EXPECT_EQ(misses() - before, 120 + 4);
+  // The first layer of each step, and the 32nd and 96th of the others.
+  for (const int batch : {4, 5, 6, 7, 8}) EXPECT_EQ(step(advisor(), batch), 0);
+  EXPECT_EQ(misses() - before, 120 + 5 + 2);
   EXPECT_EQ(step(advisor(), 9), 40);
 
   settings_.on_miss = v1::ON_MISS_BACKGROUND;
   Advisor queueing(settings_);
   for (const int batch : {11, 12, 13, 14, 15}) step(queueing, batch);
-  EXPECT_EQ(misses() - before, 124 + 200);
+  EXPECT_EQ(misses() - before, 127 + 200);
 }
 
 TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
