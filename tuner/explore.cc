@@ -22,6 +22,9 @@ constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
 // has.
 constexpr int kTolerableCrashes = 3;
 
+// Few enough that its time follows the GPU's drift, as a newcomer's does.
+constexpr size_t kChampionSamples = 12;
+
 class Explorer {
  public:
   Explorer(Lab& lab, absl::Duration until) : lab_(lab), until_(until) {}
@@ -204,6 +207,7 @@ class Explorer {
       if (champion_ != nullptr && champion_ != &trial &&
           trial.AtBest() < champion_->Time()) {
         lab_.Time({champion_, &trial}, 2);
+        champion_->samples.KeepLast(kChampionSamples);
       }
     }
     Record(trial);
@@ -219,6 +223,7 @@ class Explorer {
     }
     if (!trial.usable()) return;
     KeepFaster(champion_, trial);
+    champion_->has_led = true;
     KeepFaster(by_engine_[EngineOf(choice)], trial);
     KeepFaster(by_kind_[Kind(choice, trial.candidate.notes())], trial);
   }

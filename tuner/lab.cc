@@ -221,21 +221,6 @@ absl::Status Lab::TimeTogether(absl::Span<Trial* const> batch, int rounds) {
   }
   disturbed_ |= timings.disturbed();
 
-  // A GPU's speed drifts with its temperature and power. The kernels that were
-  // timed before show by how much, and all earlier figures are moved along, so
-  // that kernels which never met can still be compared.
-  std::vector<double> drifts;
-  for (int i = 0; i < timings.samples_size(); ++i) {
-    const auto& fresh = timings.samples(i).gpu_us();
-    if (batch[i]->timed() && !fresh.empty()) {
-      drifts.push_back(Median({fresh.begin(), fresh.end()}) / batch[i]->Time());
-    }
-  }
-  if (!drifts.empty() && batch.size() > 1) {
-    const double drift = Median(drifts);
-    for (Trial* trial : trials_) trial->samples.Scale(drift);
-  }
-
   for (int i = 0; i < timings.samples_size(); ++i) {
     const worker::Samples& fresh = timings.samples(i);
     Trial& trial = *batch[i];

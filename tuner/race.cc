@@ -13,7 +13,7 @@ constexpr size_t kMinSamples = 5;
 constexpr size_t kMaxSamples = 40;
 constexpr double kWantedError = 0.003;
 
-constexpr int kRoundsPerHeat = 3;
+constexpr size_t kCrowd = 3;
 
 }  // namespace
 
@@ -53,7 +53,7 @@ void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance) {
         absl::ToDoubleMicroseconds(end - lab.Elapsed()) / round_us;
     if (all_timed && affordable < 1) return;
     // One round sends most newcomers home.
-    const bool crowded = !all_timed && contenders.size() > kRoundsPerHeat;
+    const bool crowded = !all_timed && contenders.size() > kCrowd;
     lab.Time(contenders, crowded ? 1
                                  : static_cast<int>(std::clamp<double>(
                                        affordable, 1, kRoundsPerHeat)));
@@ -61,10 +61,10 @@ void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance) {
 }
 
 void BreakPhotoFinish(Lab& lab, absl::Span<Trial* const> fastest_first) {
-  constexpr size_t kEnough = 3;
+  constexpr size_t kEnough = kRoundsPerHeat;
   std::vector<Trial*> close;
   size_t fewest = kEnough;
-  for (Trial* trial : fastest_first.subspan(0, kEnough)) {
+  for (Trial* trial : fastest_first.subspan(0, kCrowd)) {
     if (trial->Time() > fastest_first[0]->Time() * (1 + 2 * kCloseShare)) break;
     close.push_back(trial);
     fewest = std::min(fewest, trial->samples.size());

@@ -9,6 +9,9 @@
 
 namespace tunerd {
 
+// Even, since rounds go back and forth; and the worker has as many placements.
+inline constexpr int kRoundsPerHeat = 4;
+
 // Those of `trials` that more timing could still show to be the fastest, or to
 // tie with it.
 std::vector<Trial*> Contenders(absl::Span<Trial* const> trials);
@@ -17,7 +20,8 @@ std::vector<Trial*> Contenders(absl::Span<Trial* const> trials);
 bool Settled(absl::Span<Trial* const> contenders);
 
 // Times the contenders in alternation, and drops those that fall behind, until
-// they are settled or `allowance` is spent. Each is timed at least once.
+// they are settled or `allowance` is spent. Each is timed at least once. If the
+// GPU slows down, those dropped look good again, and so come back in.
 void Race(Lab& lab, absl::Span<Trial* const> trials, absl::Duration allowance);
 
 // Gives the few fastest, if they are close, enough samples that one

@@ -34,11 +34,17 @@ bool HostBound(const Trial& trial, const Trial& other) {
          trial.host_us > other.Time();
 }
 
-auto Preference(const Trial* trial) {
-  const v1::Candidate& candidate = trial->candidate;
-  return std::tuple(trial->stored_place, candidate.notes().nondeterministic(),
-                    candidate.notes().runtime_compiled(),
-                    candidate.workspace_bytes());
+// Which of two tied kernels goes first.
+bool Preferred(const Trial& a, const Trial& b) {
+  const auto traits = [](const Trial& trial) {
+    const v1::Notes& notes = trial.candidate.notes();
+    return std::tuple(trial.stored_place, notes.nondeterministic(),
+                      notes.runtime_compiled());
+  };
+  if (traits(a) != traits(b)) return traits(a) < traits(b);
+  // A few bytes less are not worth any time.
+  const uint64_t bytes = b.candidate.workspace_bytes();
+  return a.candidate.workspace_bytes() < bytes - bytes / 8;
 }
 
 // `left` is sorted by time, and not empty.
@@ -53,8 +59,7 @@ Trial* Best(const std::vector<Trial*>& left) {
   Trial* best = *fastest;
   for (auto it = fastest + 1; it != left.end(); ++it) {
     if ((*it)->Time() > left[0]->Time() * (1 + kHostMargin)) break;
-    if (Tied(**fastest, **it) && Preference(*it) < Preference(best) &&
-        !host_bound(*it)) {
+    if (Tied(**fastest, **it) && Preferred(**it, *best) && !host_bound(*it)) {
       best = *it;
     }
   }

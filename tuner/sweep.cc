@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "conv/key.h"
 #include "tuner/explore.h"
+#include "tuner/final.h"
 #include "tuner/lab.h"
 #include "tuner/race.h"
 #include "tuner/ranking.h"
@@ -24,9 +25,6 @@ constexpr Allowances kQuickAllowances = {absl::Milliseconds(12),
                                          absl::Milliseconds(2)};
 constexpr Allowances kDeepAllowances = {absl::Milliseconds(200),
                                         absl::Milliseconds(30)};
-
-// Of a deep search's many kernels, so many are timed afresh.
-constexpr size_t kFinalists = 8;
 
 // An entry's size must not grow with a knob search gone wrong.
 constexpr int kMaxPassingFailures = 32;
@@ -56,27 +54,6 @@ void RaceClasses(Lab& lab, const Allowances& allowances) {
       BreakPhotoFinish(lab, Fitting(contenders, lab.problem(), constraints));
     loosest = false;
   }
-}
-
-// The best of many noisy figures is too good, so the finalists start again,
-// beside the kernels that they must not lose to.
-void RaceFinalists(Lab& lab, const Survey& survey) {
-  const v1::Constraints loosest = Classes(lab.problem()).front();
-  std::vector<Trial*> finalists = Fitting(lab.trials(), lab.problem(), loosest);
-  if (finalists.empty()) return;
-  const std::vector<Trial*> rivals =
-      Fitting(survey.rivals, lab.problem(), loosest);
-  const double near_us = 1.15 * finalists[0]->Time();
-  size_t kept = 0;
-  std::erase_if(finalists, [&](const Trial* trial) {
-    const bool must =
-        trial->stored_place == 0 || (!rivals.empty() && trial == rivals[0]);
-    return trial->Time() > near_us || (++kept > kFinalists && !must);
-  });
-  constexpr int kRounds = 3;
-  lab.Time(finalists, kRounds);
-  for (Trial* trial : finalists) trial->samples.KeepLast(kRounds);
-  Race(lab, finalists, kDeepAllowances.loosest);
 }
 
 // Races, ranks and verifies until the ranking holds only what has passed.
@@ -201,7 +178,7 @@ absl::StatusOr<SweepResult> Search(Lab& lab, const SweepOptions& options) {
   if (deep && lab.problem().api() == v1::API_GRAPH) {
     RaceClasses(lab, kQuickAllowances);
     Explore(lab, options.budget);
-    RaceFinalists(lab, survey);
+    RaceFinalists(lab, survey, kDeepAllowances.loosest);
   }
   const std::vector<Trial*> ranking =
       Conclude(lab, survey.baseline, deep ? kDeepAllowances : kQuickAllowances);

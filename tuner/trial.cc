@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "conv/select.h"
 
@@ -26,7 +27,7 @@ void Samples::Add(absl::Span<const float> values) {
 
 void Samples::Scale(double factor) {
   for (double& value : values_) value *= factor;
-  median_ *= factor;
+  typical_ *= factor;
   spread_ *= factor;
 }
 
@@ -38,9 +39,9 @@ void Samples::KeepLast(size_t count) {
 
 void Samples::Summarize() {
   if (empty()) return;
-  median_ = Median(values_);
+  typical_ = Typical(values_);
   std::vector<double> deviations = values_;
-  for (double& value : deviations) value = std::abs(value - median_);
+  for (double& value : deviations) value = std::abs(value - typical_);
   // The factor that makes this the standard deviation of a normal distribution.
   spread_ = 1.4826 * Median(std::move(deviations));
 }
@@ -52,8 +53,8 @@ double Trial::AtBest() const {
 
 double Trial::RelativeError() const {
   if (samples.size() < kSamplesForSpread) return kAssumedError;
-  // The standard error of a median.
-  return 1.2533 * samples.spread() / std::sqrt(samples.size()) / Time();
+  // The standard error of an interquartile mean.
+  return 1.1 * samples.spread() / std::sqrt(samples.size()) / Time();
 }
 
 v1::Candidate Trial::Result() const {
@@ -111,6 +112,15 @@ bool IsLasting(v1::Failure::Cause cause) {
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+double Typical(std::vector<double> values) {
+  std::ranges::sort(values);
+  const size_t ignored = (values.size() + 1) / 4;
+  const auto middle =
+      absl::MakeSpan(values).subspan(ignored, values.size() - 2 * ignored);
+  return std::accumulate(middle.begin(), middle.end(), 0.0) /
+         static_cast<double>(middle.size());
 }
 
 }  // namespace tunerd

@@ -15,7 +15,7 @@ class Samples {
   bool empty() const { return values_.empty(); }
   size_t size() const { return values_.size(); }
   // These two are 0 without samples.
-  double median() const { return median_; }
+  double typical() const { return typical_; }
   // The standard deviation, robust to outliers.
   double spread() const { return spread_; }
 
@@ -27,7 +27,7 @@ class Samples {
   void Summarize();
 
   std::vector<double> values_;
-  double median_ = 0;
+  double typical_ = 0;
   double spread_ = 0;
 };
 
@@ -38,6 +38,7 @@ struct Trial {
   bool ran = false;  // False if it is denied, or cuDNN refused it.
   // Its place in the stored ranking, if it has one.
   int stored_place = std::numeric_limits<int>::max();
+  bool has_led = false;  // It was the fastest at some point of a deep search.
 
   double first_us = 0;  // See FirstRun.
   double slack_us = 0;
@@ -47,8 +48,8 @@ struct Trial {
   bool usable() const { return ran && !failure; }
   bool timed() const { return !samples.empty(); }
 
-  // The best estimate: the median sample, or else the first run.
-  double Time() const { return timed() ? samples.median() : first_us; }
+  // The best estimate: the typical sample, or else the first run.
+  double Time() const { return timed() ? samples.typical() : first_us; }
   // The least that more timing could plausibly show.
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
@@ -73,5 +74,10 @@ bool IsLasting(v1::Failure::Cause cause);
 
 // `values` is not empty.
 double Median(std::vector<double> values);
+
+// The mean of the middle half of `values`, which is not empty. Like a median it
+// ignores outliers. But a kernel often takes two times by turns, and a median
+// would jump from one to the other with each sample.
+double Typical(std::vector<double> values);
 
 }  // namespace tunerd

@@ -77,12 +77,12 @@ absl::StatusOr<std::vector<double>> Referee::Time(
   step.mutable_time()->set_warmup(1);
   step.mutable_time()->set_rounds(rounds);
   ASSIGN_OR_RETURN(const worker::Result result, Do(step));
-  std::vector<double> medians;
+  std::vector<double> times;
   for (const worker::Samples& samples : result.timings().samples()) {
-    medians.push_back(
-        Median({samples.gpu_us().begin(), samples.gpu_us().end()}));
+    times.push_back(
+        Typical({samples.gpu_us().begin(), samples.gpu_us().end()}));
   }
-  return medians;
+  return times;
 }
 
 absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
@@ -108,7 +108,7 @@ absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
   v1::Choice best_of_ten;
   if (graph && !suggested.empty()) {
     // Chosen in a round of its own, so that luck does not flatter its time.
-    ASSIGN_OR_RETURN(const std::vector<double> times, Time(suggested, 3));
+    ASSIGN_OR_RETURN(const std::vector<double> times, Time(suggested, 4));
     best_of_ten = suggested[std::ranges::min_element(times) - times.begin()];
   }
 

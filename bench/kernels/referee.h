@@ -35,7 +35,7 @@ class Referee {
   // The first `count` of a list that run.
   std::vector<v1::Choice> First(const v1::Problem& problem,
                                 worker::List::Source source, size_t count);
-  // Medians.
+  // Typical times.
   absl::StatusOr<std::vector<double>> Time(
       const std::vector<v1::Choice>& choices, int rounds);
 

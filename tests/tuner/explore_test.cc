@@ -45,6 +45,35 @@ TEST_F(DeepSweep, ClimbsToAKernelAndSplitThatNoHeuristicNames) {
   EXPECT_LT(entry.candidates_run(), 200);
 }
 
+TEST_F(DeepSweep, FindsTheBestOfManyCloseKernelsAndStoresTrueTimes) {
+  gpu_ = FakeGpu();
+  gpu_.noise = 0.008;
+  gpu_.seesaw = 0.04;
+  AddEngine(100);
+  for (int i = 1; i < 200; ++i) {
+    AddEngine(103 + i % 8).list = worker::List::SOURCE_HEURISTIC_B;
+  }
+  for (int sweep = 0; sweep < 20; ++sweep) {
+    FakeGpu gpu = gpu_;
+    gpu.Seed(sweep);
+    const v1::Entry entry = Sweep(gpu, key_, options_)->entry;
+    EXPECT_EQ(Pick(entry), "e0") << sweep;
+    EXPECT_NEAR(entry.baseline().timing().time_us(), 102, 1.5) << sweep;
+  }
+}
+
+TEST_F(DeepSweep, IsNotMisledByKernelsTimedBeforeTheGpuSlowedDown) {
+  gpu_ = FakeGpu();
+  gpu_.noise = 0.005;
+  gpu_.slowdown_per_second = 0.5;
+  for (int i = 0; i < 200; ++i) {
+    AddEngine(i == 100 ? 100 : 104 + i % 8).list =
+        i < 10 ? worker::List::SOURCE_HEURISTIC
+               : worker::List::SOURCE_HEURISTIC_B;
+  }
+  EXPECT_EQ(Pick(SweepEntry()), "e100");
+}
+
 TEST_F(DeepSweep, TakesEveryListAndEveryEngine) {
   AddEngine(50).list = worker::List::SOURCE_HEURISTIC_B;
   EXPECT_EQ(Pick(SweepEntry()), "e2");

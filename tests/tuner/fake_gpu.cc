@@ -132,12 +132,13 @@ absl::StatusOr<FakeKernel> FakeGpu::Find(const v1::Choice& choice) const {
 }
 
 absl::StatusOr<float> FakeGpu::Execute(const FakeKernel& kernel) {
-  ++runs_[ChoiceKey(kernel.choice)];
+  const int run = ++runs_[ChoiceKey(kernel.choice)];
   if (kernel.fault == Fault::kCrash)
     return absl::AbortedError("illegal address");
   if (kernel.fault == Fault::kHang) return absl::DeadlineExceededError("hung");
   const double time_us =
-      kernel.time_us * (1 + noise * std::normal_distribution<>()(random_)) *
+      kernel.time_us * (run % 2 == 0 ? 1 + seesaw : 1) *
+      (1 + noise * std::normal_distribution<>()(random_)) *
       (1 + slowdown_per_second * absl::ToDoubleSeconds(now_ - absl::Time()));
   now_ += absl::Microseconds(time_us);
   return static_cast<float>(time_us);

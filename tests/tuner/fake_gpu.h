@@ -56,6 +56,7 @@ class FakeGpu : public Runner {
   uint64_t total_bytes = uint64_t{80} << 30;
   double noise = 0;  // Each sample's standard deviation, as a share.
   double slowdown_per_second = 0;
+  double seesaw = 0;  // Every other run is slower by this share.
   bool disturbed = false;
 
   std::vector<worker::Step> steps;  // All that it was asked.

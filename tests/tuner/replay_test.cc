@@ -72,6 +72,13 @@ TEST_F(Replay, NamesTheLineThatIsBad) {
       Fails(kCode, "cut:2"));
   EXPECT_THAT(ReadRecording(dir_.Write("new", "{\"tunerd_recording\":2}\n")),
               Fails(kCode, "newer tunerd"));
+  const std::string backwards =
+      absl::StrCat(R"({"tunerd_recording":1})", "\n",
+                   R"({"problem":{"pass":"PASS_FWD","dtype":"DATA_TYPE_F32",)",
+                   R"("x":{"dims":[1,1,8]},"w":{"dims":[1,1,3]}},)",
+                   R"("kernels":[{"samples":{"gpu_us":[-1]}}]})");
+  EXPECT_THAT(ReadRecording(dir_.Write("backwards", backwards)),
+              Fails(kCode, "a time that cannot be"));
   EXPECT_THAT(ReadRecording(dir_ / "absent"),
               Fails(absl::StatusCode::kNotFound, "absent"));
 }

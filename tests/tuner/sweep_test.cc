@@ -109,6 +109,12 @@ TEST_F(QuickSweep, SeparatesKernelsFivePercentApartThroughNoiseAndDrift) {
   }
 }
 
+TEST_F(QuickSweep, GivesNoTimeAwayForAFewBytesOfWorkspace) {
+  AddEngine(100).workspace_bytes = (64 << 20) + 128;
+  AddEngine(100.5).workspace_bytes = 64 << 20;
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
+}
+
 TEST_F(QuickSweep, StopsTimingSoonerWhenTheSamplesAreSteady) {
   AddEngine(100);
   AddEngine(101);

@@ -1,5 +1,6 @@
 #include "tuner/replay/recording.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -35,9 +36,22 @@ absl::Status ParseHeader(const std::string& line, worker::Header& header) {
   return absl::OkStatus();
 }
 
+bool HasPlausibleTimes(const worker::RecordedKernel& kernel) {
+  const auto plausible = [](double us) { return us >= 0 && us < 1e12; };
+  const worker::FirstRun& first = kernel.first_run();
+  return plausible(first.gpu_us()) && plausible(first.slack_us()) &&
+         plausible(kernel.samples().host_us()) &&
+         std::ranges::all_of(kernel.samples().gpu_us(), [&](double us) {
+           return us > 0 && plausible(us);
+         });
+}
+
 absl::Status ParseSweep(const std::string& line, worker::Sweep& sweep) {
   RETURN_IF_ERROR(ParseLine(line, sweep));
   ASSIGN_OR_RETURN(*sweep.mutable_problem(), Canonicalize(sweep.problem()));
+  if (!std::ranges::all_of(sweep.kernels(), HasPlausibleTimes)) {
+    return absl::InvalidArgumentError("a kernel has a time that cannot be");
+  }
   for (const worker::RecordedList& list : sweep.lists()) {
     for (const int index : list.offers()) {
       if (index < 0 || index >= sweep.offers_size()) {

@@ -13,21 +13,30 @@ namespace {
 constexpr uint64_t kAllocatorAlignment = 512;
 // Growing the workspace costs a millisecond, so it is done seldom.
 constexpr uint64_t kFirstWorkspace = uint64_t{32} << 20;
+// No power of two, so that placements differ in many bits of their addresses.
+constexpr uint64_t kPlacementGap = 601 * kAllocatorAlignment;
 
 uint64_t RoundUp(uint64_t bytes) {
   return (bytes + kAllocatorAlignment - 1) / kAllocatorAlignment *
          kAllocatorAlignment;
 }
 
-absl::StatusOr<uint64_t> BallastBytes(uint64_t tensor_bytes, uint64_t room) {
+// What makes timing fair, as far as there is room for it.
+struct Extras {
+  uint64_t placements = 1;
+  uint64_t ballast_bytes = 0;
+};
+
+absl::StatusOr<Extras> ExtrasFor(uint64_t tensor_bytes, uint64_t room) {
   int size = 0;
   RETURN_IF_ERROR(
       CheckCuda(cudaDeviceGetAttribute(&size, cudaDevAttrL2CacheSize, 0),
                 "reading the size of the L2 cache"));
   const auto cache_bytes = static_cast<uint64_t>(size);
+  if (room < 4 * (cache_bytes + kPlacementGap)) return Extras{};
   // A large GPU's cache has two halves, and what is read may be kept in both.
-  const bool fit = tensor_bytes <= cache_bytes / 2;
-  return fit || room < 4 * cache_bytes ? 0 : cache_bytes;
+  if (tensor_bytes <= cache_bytes / 2) return Extras{.placements = 4};
+  return Extras{.ballast_bytes = cache_bytes};
 }
 
 }  // namespace
@@ -68,13 +77,19 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
         "the tensors need ", FormatBytes(needed), ", but a sweep may use ",
         FormatBytes(limit), " of the GPU's ", FormatBytes(free), " free"));
   }
-  ASSIGN_OR_RETURN(const uint64_t ballast, BallastBytes(end, limit - needed));
+  ASSIGN_OR_RETURN(const Extras extras, ExtrasFor(end, limit - needed));
+  const uint64_t pitch = end + kPlacementGap;
+  const uint64_t extra_bytes =
+      (extras.placements - 1) * pitch + extras.ballast_bytes;
   arena.memory_.set_limit_bytes(limit);
-  arena.memory_.set_workspace_bytes(limit - needed - ballast);
-  ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end + ballast));
-  char* block = arena.tensor_block_.get();
-  arena.ballast_ = {block + end, ballast};
-  arena.tensors_ = {block + offsets[0], block + offsets[1], block + offsets[2]};
+  arena.memory_.set_workspace_bytes(limit - needed - extra_bytes);
+  ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end + extra_bytes));
+  arena.ballast_ = {arena.tensor_block_.get() + end, extras.ballast_bytes};
+  for (uint64_t i = 0; i < extras.placements; ++i) {
+    char* base = arena.tensor_block_.get() + i * pitch;
+    arena.placements_.push_back(
+        {base + offsets[0], base + offsets[1], base + offsets[2]});
+  }
   return arena;
 }
 

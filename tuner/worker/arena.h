@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tuner/worker/handles.h"
@@ -19,7 +20,12 @@ class Arena {
   static absl::StatusOr<Arena> Create(const worker::Open& open);
 
   const worker::Memory& memory() const { return memory_; }
-  const TensorAddresses& tensors() const { return tensors_; }
+  const TensorAddresses& tensors() const { return placements_.front(); }
+
+  // Places for the tensors, of which tensors() is the first. Where small ones
+  // happen to lie moves a kernel's time by up to a fifth, and a job's will lie
+  // elsewhere. Large ones, or any if memory is short, have one place.
+  const std::vector<TensorAddresses>& placements() const { return placements_; }
 
   // Writing this pushes the tensors out of the L2 cache. Of tensors that do not
   // fit there, a kernel would otherwise find whatever the one before it has
@@ -34,7 +40,7 @@ class Arena {
  private:
   worker::Memory memory_;
   DeviceMemory<> tensor_block_;
-  TensorAddresses tensors_;
+  std::vector<TensorAddresses> placements_;
   Workspace ballast_{};
   DeviceMemory<> workspace_block_;
   uint64_t capacity_ = 0;

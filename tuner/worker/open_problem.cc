@@ -1,6 +1,7 @@
 #include "tuner/worker/open_problem.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/status.h"
 #include "conv/key.h"
@@ -16,6 +17,10 @@ constexpr absl::Duration kFirstRunPatience = absl::Microseconds(400);
 // For a later call, on top of what it has taken before.
 constexpr absl::Duration kLapPatience = absl::Milliseconds(5);
 constexpr absl::Duration kMostPatience = absl::Milliseconds(200);
+
+Buffers BuffersOf(const TensorAddresses& tensors, const Workspace& workspace) {
+  return {tensors.x, tensors.w, tensors.y, workspace.data, workspace.bytes};
+}
 
 }  // namespace
 
@@ -42,11 +47,6 @@ OpenProblem::OpenProblem(Arena arena, Verifier verifier,
       inspector_(inspector),
       stopwatch_(stopwatch) {}
 
-Buffers OpenProblem::BuffersWith(const Workspace& workspace) const {
-  const TensorAddresses& tensors = arena_.tensors();
-  return {tensors.x, tensors.w, tensors.y, workspace.data, workspace.bytes};
-}
-
 absl::StatusOr<worker::Offers> OpenProblem::List(const worker::List& list) {
   const auto provide =
       [this](const std::vector<uint64_t>& sizes) -> absl::StatusOr<Buffers> {
@@ -55,7 +55,7 @@ absl::StatusOr<worker::Offers> OpenProblem::List(const worker::List& list) {
       if (size <= memory().workspace_bytes()) bytes = std::max(bytes, size);
     }
     ASSIGN_OR_RETURN(const Workspace workspace, arena_.Reserve(bytes));
-    return BuffersWith(workspace);
+    return BuffersOf(arena_.tensors(), workspace);
   };
   ASSIGN_OR_RETURN(const std::vector<worker::Offer> listed,
                    catalog_->List(list, provide));
@@ -90,10 +90,11 @@ absl::StatusOr<OpenProblem::Built*> OpenProblem::BuildAndRun(
 }
 
 absl::Status OpenProblem::StartLap(const Built& built,
+                                   const TensorAddresses& tensors,
                                    absl::Duration patience) {
   ASSIGN_OR_RETURN(const Workspace workspace,
                    arena_.Reserve(built.kernel.workspace_bytes));
-  const Buffers buffers = BuffersWith(workspace);
+  const Buffers buffers = BuffersOf(tensors, workspace);
   if (const Workspace ballast = arena_.ballast(); ballast.bytes > 0) {
     inspector_.Poison(ballast.data, ballast.bytes);
   }
@@ -105,7 +106,7 @@ absl::StatusOr<Verifier::Finding> OpenProblem::RunChecked(Built& built) {
   ASSIGN_OR_RETURN(const Workspace workspace,
                    arena_.Reserve(built.kernel.workspace_bytes));
   verifier_.Prepare(workspace);
-  RETURN_IF_ERROR(StartLap(built, kFirstRunPatience));
+  RETURN_IF_ERROR(StartLap(built, arena_.tensors(), kFirstRunPatience));
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());
   built.latest = laps.back();
   return verifier_.Judge(workspace, built.compute_type, built.kernel.notes);
@@ -139,16 +140,27 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
     ASSIGN_OR_RETURN(batch.emplace_back(), BuildAndRun(choice));
   }
 
+  const std::vector<TensorAddresses>& placements = arena_.placements();
+  // The newest kernel goes on to the placements that it has not had.
+  size_t placement = std::numeric_limits<size_t>::max();
+  for (const Built* built : batch)
+    placement = std::min(placement, built->samples);
+
   std::vector<int> order;
   const int count = time.choices_size();
   for (int round = -time.warmup(); round < time.rounds(); ++round) {
+    const TensorAddresses& tensors = placements[placement % placements.size()];
+    if (round >= 0) ++placement;
+    // Which also brings them into the L2 cache.
+    if (placements.size() > 1) verifier_.Rehearse(tensors);
     for (int turn = 0; turn < count; ++turn) {
       // Back and forth, so that a drift within a round favours none.
       order.push_back(round % 2 == 0 ? turn : count - 1 - turn);
       const Built& built = *batch[order.back()];
       const absl::Duration patience =
           kLapPatience + 3 * absl::Microseconds(built.latest.host_us);
-      RETURN_IF_ERROR(StartLap(built, std::min(patience, kMostPatience)));
+      RETURN_IF_ERROR(
+          StartLap(built, tensors, std::min(patience, kMostPatience)));
     }
   }
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());
@@ -163,6 +175,7 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
     }
     samples.add_gpu_us(lap.gpu_us);
     batch[order[i]]->latest = lap;
+    ++batch[order[i]]->samples;
   }
   timings.set_disturbed(stopwatch_.Disturbed());
   return timings;

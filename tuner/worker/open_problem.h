@@ -36,6 +36,7 @@ class OpenProblem {
     // The rest is set once it has run.
     std::optional<Verifier::Finding> finding;
     Stopwatch::Lap latest{};
+    size_t samples = 0;
   };
 
   OpenProblem(Arena arena, Verifier verifier, std::unique_ptr<Catalog> catalog,
@@ -48,8 +49,8 @@ class OpenProblem {
   absl::StatusOr<Verifier::Finding> RunChecked(Built& built);
   // One run, as in a training step. In a series of runs only the first pays for
   // fetching its code, which can be half of a short kernel's time.
-  absl::Status StartLap(const Built& built, absl::Duration patience);
-  Buffers BuffersWith(const Workspace& workspace) const;
+  absl::Status StartLap(const Built& built, const TensorAddresses& tensors,
+                        absl::Duration patience);
 
   Arena arena_;
   const Verifier verifier_;

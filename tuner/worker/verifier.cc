@@ -136,16 +136,7 @@ absl::StatusOr<Verifier> Verifier::Create(Inspector& inspector,
   Verifier verifier(inspector, problem, tensors);
   const Geometry& g = verifier.geometry_;
   const int64_t terms = TermCount(g);
-  // Keeps long sums, and transforms of them, well inside f16's range.
-  const double scale =
-      std::min(1.0, std::pow(1024 / static_cast<double>(terms), 0.25));
-  uint64_t seed = 0;
-  for (const auto& [tensor, data] :
-       {std::pair(&problem.x(), tensors.x), std::pair(&problem.w(), tensors.w),
-        std::pair(&problem.y(), tensors.y)}) {
-    if (tensor == &Output(problem)) continue;
-    inspector.FillRandom(g.format, data, Span(*tensor), scale, ++seed);
-  }
+  verifier.FillInputs(tensors);
 
   const std::vector<Index> samples = ChooseSamples(
       OutputOf(g),
@@ -155,6 +146,26 @@ absl::StatusOr<Verifier> Verifier::Create(Inspector& inspector,
   }
   ASSIGN_OR_RETURN(verifier.expected_, inspector.Reference(g, samples));
   return verifier;
+}
+
+void Verifier::FillInputs(const TensorAddresses& tensors) const {
+  // Keeps long sums, and transforms of them, well inside f16's range.
+  const double scale = std::min(
+      1.0, std::pow(1024 / static_cast<double>(TermCount(geometry_)), 0.25));
+  uint64_t seed = 0;
+  for (const auto& [tensor, data] : {std::pair(&problem_.x(), tensors.x),
+                                     std::pair(&problem_.w(), tensors.w),
+                                     std::pair(&problem_.y(), tensors.y)}) {
+    if (tensor == &Output(problem_)) continue;
+    inspector_->FillRandom(geometry_.format, data, Span(*tensor), scale,
+                           ++seed);
+  }
+}
+
+void Verifier::Rehearse(const TensorAddresses& tensors) const {
+  FillInputs(tensors);
+  inspector_->Poison(OutputOf(GeometryOf(problem_, tensors)).data,
+                     OutputBytes().bytes);
 }
 
 Workspace Verifier::OutputBytes() const {

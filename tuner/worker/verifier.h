@@ -47,10 +47,15 @@ class Verifier {
                                 v1::DataType compute_type,
                                 const v1::Notes& notes) const;
 
+  // Writes the same inputs, and a poisoned output, at other addresses, for runs
+  // that are only timed.
+  void Rehearse(const TensorAddresses& tensors) const;
+
  private:
   Verifier(Inspector& inspector, const v1::Problem& problem,
            const TensorAddresses& tensors);
 
+  void FillInputs(const TensorAddresses& tensors) const;
   Workspace OutputBytes() const;
   void CompareSamples(const Observation& seen, worker::Verdict& verdict) const;
 
