@@ -1,5 +1,7 @@
 // tunerd-hit-bench: what a hit costs, from a real daemon with a large cache.
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <fstream>
 #include <random>
@@ -9,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
 #include "base/proto_time.h"
+#include "base/unique_fd.h"
 #include "cache/cache.h"
 #include "conv/problem.h"
 #include "tests/host/machine.h"
@@ -18,13 +21,9 @@
 namespace tunerd {
 namespace {
 
-constexpr double kMaxHitOverHealth = 2;
-constexpr double kMaxResidentMib = 64;
-constexpr double kMaxStartSeconds = 0.5;
-
 struct HitBenchFlags {
   std::string recording = SourcePath("examples/resnet50.replay");
-  int entries = 100'000;
+  std::vector<int> entries = {100'000, 1'000'000};
   int calls = 20'000;
 };
 
@@ -102,14 +101,14 @@ struct Round {
 
 // Hits on entries drawn from the whole cache, in turn with health checks.
 absl::StatusOr<Round> TimeCalls(Connection& connection,
-                                const Recording& recording,
-                                const HitBenchFlags& flags, int seed) {
+                                const Recording& recording, int entries,
+                                int calls, int seed) {
   std::mt19937 random(seed);
   Round round;
-  for (int call = 0; call < flags.calls; ++call) {
+  for (int call = 0; call < calls; ++call) {
     v1::DecideRequest request;
     *request.add_problems() = NthProblem(
-        recording, std::uniform_int_distribution(0, flags.entries - 1)(random));
+        recording, std::uniform_int_distribution(0, entries - 1)(random));
     RETURN_IF_ERROR(round.hits.Time([&]() -> absl::Status {
       ASSIGN_OR_RETURN(const auto reply, connection.Decide(request, kPatience));
       if (reply.decisions(0).outcome() == v1::OUTCOME_HIT) return {};
@@ -125,7 +124,7 @@ absl::StatusOr<Round> TimeCalls(Connection& connection,
 // another sends misses back to back.
 absl::StatusOr<Round> TimeCallsUnderLoad(const Daemon& daemon,
                                          const Recording& recording,
-                                         const HitBenchFlags& flags) {
+                                         int entries, int calls) {
   const std::jthread tuner([&](const std::stop_token& stop) {
     Connection connection(daemon.socket());
     for (size_t n = 0; !stop.stop_requested(); ++n) {
@@ -138,7 +137,7 @@ absl::StatusOr<Round> TimeCallsUnderLoad(const Daemon& daemon,
   });
   const std::jthread flood([&](const std::stop_token& stop) {
     Connection connection(daemon.socket());
-    for (int64_t n = flags.entries; !stop.stop_requested(); ++n) {
+    for (int64_t n = entries; !stop.stop_requested(); ++n) {
       v1::DecideRequest request;
       *request.add_problems() = NthProblem(recording, n);
       connection.Decide(request, kPatience).IgnoreError();
@@ -147,7 +146,7 @@ absl::StatusOr<Round> TimeCallsUnderLoad(const Daemon& daemon,
   if (!BecomesTrue([&] { return daemon.status().counters().sweeps() > 0; })) {
     return absl::InternalError("no sweep succeeds: " + daemon.log());
   }
-  return TimeCalls(daemon.connection(), recording, flags, /*seed=*/2);
+  return TimeCalls(daemon.connection(), recording, entries, calls, /*seed=*/2);
 }
 
 absl::StatusOr<double> PeakResidentMib(int pid) {
@@ -159,52 +158,108 @@ absl::StatusOr<double> PeakResidentMib(int pid) {
   return absl::NotFoundError("cannot read the daemon's memory from /proc");
 }
 
+// The peak memory of `tunerctl dump`, read while it writes its rows.
+absl::StatusOr<double> DumpMib(const Daemon& daemon, int entries) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "pipe");
+  const UniqueFd from_dump(ends[0]);
+  UniqueFd to_us(ends[1]);
+  ASSIGN_OR_RETURN(
+      const auto dump,
+      Subprocess::Start({.argv = {BuildPath("bin/tunerctl"), "dump", "--socket",
+                                  daemon.socket(), "--format", "csv"},
+                         .descriptors = {{STDOUT_FILENO, to_us.get()}}}));
+  to_us.Reset();
+  double mib = 0;
+  int64_t lines = 0;
+  std::vector<char> buffer(1 << 16);
+  for (ssize_t size = 0;
+       (size = read(from_dump.get(), buffer.data(), buffer.size())) > 0;) {
+    lines += std::count(buffer.data(), buffer.data() + size, '\n');
+    mib = PeakResidentMib(dump->pid()).value_or(mib);
+  }
+  if (dump->Wait().ok() && lines > entries) return mib;
+  return absl::InternalError("the dump is incomplete");
+}
+
+struct Figures {
+  double start_ms = 0;
+  double daemon_mib = 0;
+  double dump_mib = 0;
+  Round idle;
+  Round loaded;
+};
+
+absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
+                                const Recording& recording, int entries) {
+  constexpr int kStarts = 9;
+  Daemon daemon;
+  RETURN_IF_ERROR(FillCache(daemon.db(), recording, entries));
+  Latencies starts;
+  for (int i = 0; i < kStarts; ++i) {
+    if (i > 0) daemon.Stop();
+    RETURN_IF_ERROR(starts.Time([&] {
+      return daemon.Start({"--device", "replay:" + flags.recording});
+    }));
+  }
+  Figures figures = {.start_ms = starts.Percentile(50) / 1000};
+  ASSIGN_OR_RETURN(figures.idle, TimeCalls(daemon.connection(), recording,
+                                           entries, flags.calls, /*seed=*/1));
+  ASSIGN_OR_RETURN(figures.dump_mib, DumpMib(daemon, entries));
+  ASSIGN_OR_RETURN(figures.daemon_mib, PeakResidentMib(daemon.process().pid()));
+  ASSIGN_OR_RETURN(figures.loaded,
+                   TimeCallsUnderLoad(daemon, recording, entries, flags.calls));
+
+  const v1::Counters load = daemon.status().counters();
+  absl::PrintF("\n%d entries; the load was %d sweeps and %d misses\n", entries,
+               load.sweeps(), load.misses());
+  absl::PrintF("%-24s %10s %10s\n", "", "median us", "p99 us");
+  for (const auto& [name, calls] :
+       {std::pair("hit", &figures.idle.hits),
+        std::pair("health check", &figures.idle.health),
+        std::pair("hit under load", &figures.loaded.hits),
+        std::pair("health check under load", &figures.loaded.health)}) {
+    absl::PrintF("%-24s %10.1f %10.1f\n", name, calls->Percentile(50),
+                 calls->Percentile(99));
+  }
+  return figures;
+}
+
 absl::Status RunHitBench(const HitBenchFlags& flags) {
   ASSIGN_OR_RETURN(const Recording recording, ReadRecording(flags.recording));
   if (recording.sweeps.empty()) {
     return absl::InvalidArgumentError(flags.recording + " holds no sweep");
   }
-  Daemon daemon;
-  RETURN_IF_ERROR(FillCache(daemon.db(), recording, flags.entries));
-
-  Latencies start;
-  RETURN_IF_ERROR(start.Time([&] {
-    return daemon.Start({"--device", "replay:" + flags.recording});
-  }));
-  const double start_seconds = start.Percentile(50) / 1e6;
-  const uint64_t entries = daemon.status().entries();
-  ASSIGN_OR_RETURN(
-      Round idle, TimeCalls(daemon.connection(), recording, flags, /*seed=*/1));
-  ASSIGN_OR_RETURN(const double mib, PeakResidentMib(daemon.process().pid()));
-  ASSIGN_OR_RETURN(Round loaded, TimeCallsUnderLoad(daemon, recording, flags));
-  const v1::Counters load = daemon.status().counters();
-
-  absl::PrintF("entries          %d\nstart-up         %.3f s\n", entries,
-               start_seconds);
-  absl::PrintF("peak resident    %.1f MiB\n\n", mib);
-  absl::PrintF("%-24s %10s %10s\n", "", "median us", "p99 us");
-  for (const auto& [name, calls] :
-       {std::pair("hit", &idle.hits), std::pair("health check", &idle.health),
-        std::pair("hit under load", &loaded.hits),
-        std::pair("health check under load", &loaded.health)}) {
-    absl::PrintF("%-24s %10.1f %10.1f\n", name, calls->Percentile(50),
-                 calls->Percentile(99));
+  int missed = 0;
+  const auto bound = [&missed](const char* what, double value, double most) {
+    absl::PrintF("%s %-38s %7.2f (at most %g)\n",
+                 value <= most ? "PASS" : "FAIL", what, value, most);
+    if (value > most) ++missed;
+  };
+  std::optional<Figures> first;
+  for (const int entries : flags.entries) {
+    ASSIGN_OR_RETURN(Figures now, Measure(flags, recording, entries));
+    const double hit_us = now.idle.hits.Percentile(50);
+    bound("median hit over health check",
+          hit_us / now.idle.health.Percentile(50), 2);
+    bound("p99 of a hit, under load over idle",
+          now.loaded.hits.Percentile(99) / now.idle.hits.Percentile(99), 3);
+    bound("start-up, ms", now.start_ms, 500);
+    bound("the daemon's peak memory, MiB", now.daemon_mib, 64);
+    bound("a dump's peak memory, MiB", now.dump_mib, 64);
+    if (!first) {
+      first = std::move(now);
+      continue;
+    }
+    bound("median hit over the first cache's",
+          hit_us / first->idle.hits.Percentile(50), 1.5);
+    bound("start-up over the first cache's", now.start_ms / first->start_ms,
+          1.5);
+    bound("a dump's memory over the first cache's",
+          now.dump_mib / first->dump_mib, 1.2);
   }
-  const double ratio = idle.hits.Percentile(50) / idle.health.Percentile(50);
-  absl::PrintF("\nmedian hit over health check     %.2fx\n", ratio);
-  absl::PrintF(
-      "p99 hit under load over idle     %.2fx (%d sweeps, %d misses)\n",
-      loaded.hits.Percentile(99) / idle.hits.Percentile(99), load.sweeps(),
-      load.misses());
-
-  if (ratio <= kMaxHitOverHealth && mib < kMaxResidentMib &&
-      start_seconds < kMaxStartSeconds) {
-    return absl::OkStatus();
-  }
-  return absl::OutOfRangeError(absl::StrFormat(
-      "a target is missed: a hit may take %gx a health check, and the daemon "
-      "must hold under %g MiB and start in under %g s",
-      kMaxHitOverHealth, kMaxResidentMib, kMaxStartSeconds));
+  if (missed == 0) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat("bounds missed: ", missed));
 }
 
 }  // namespace
@@ -215,7 +270,8 @@ int main(int argc, char** argv) {
   CLI::App app("Times the hits of a real daemon with a large cache.");
   app.add_option("--recording", flags.recording, "The daemon's device")
       ->capture_default_str();
-  app.add_option("--entries", flags.entries, "Entries in its cache")
+  app.add_option("--entries", flags.entries, "The sizes of the caches")
+      ->delimiter(',')
       ->check(CLI::Range(1, 10'000'000))
       ->capture_default_str();
   app.add_option("--calls", flags.calls, "Timed calls of each kind")
