@@ -127,24 +127,24 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
   for (size_t i = 0; i < advice.size(); ++i) {
     std::string key = QuestionKey(*platform, query, query.problems[i]);
     advice[i] = memory_.Find(key);
-    if (advice[i] == nullptr) open.emplace_back(i, std::move(key));
+    if (advice[i] == nullptr) {
+      open.emplace_back(i, std::move(key));
+    } else {
+      size_limit_.NoteHit();
+    }
   }
 
   for (size_t first = 0; first < open.size(); first += kBatchSize) {
     const auto part = absl::MakeSpan(open).subspan(first, kBatchSize);
-    Batch batch = {NewRequest(settings_, *platform, query)};
+    Batch batch = {NewRequest(settings_, *platform, query), query.sizing};
     for (const auto& [index, key] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
     const absl::Time start = clock_.Now();
     if (!settings_.frozen.empty()) {
       DecideFrozen(*platform, batch);
-    } else if (WorthAsking(batch.request)) {
-      Decide(workplace, LinkTo(*platform), batch);
     } else {
-      batch.decisions.assign(
-          part.size(), MissDecision(v1::MISS_REASON_UNKNOWN,
-                                    "not asked, since new sizes keep missing"));
+      Decide(workplace, LinkTo(*platform), batch);
     }
     const double seconds = absl::ToDoubleSeconds(clock_.Now() - start) /
                            static_cast<double>(part.size());
@@ -177,15 +177,22 @@ void Advisor::Report(const v1::Problem& problem, const v1::Decision& decision,
 
 DaemonLink& Advisor::LinkTo(const Platform& platform) {
   const absl::MutexLock lock(&mutex_);
+  last_asked_ = platform;
   return links_.try_emplace(platform.uuid, settings_, clock_, platform)
       .first->second;
 }
 
-bool Advisor::WorthAsking(const v1::DecideRequest& request) {
-  return request.on_miss() == v1::ON_MISS_BACKGROUND ||
-         std::ranges::any_of(request.problems(), [this](const auto& problem) {
-           return size_limit_.WorthAsking(problem);
-         });
+bool Advisor::WorthAsking(const Sizing& sizing) {
+  return settings_.on_miss == v1::ON_MISS_BACKGROUND || InForkedChild() ||
+         size_limit_.WorthAsking(sizing);
+}
+
+void Advisor::LogUnasked(const v1::Problem& problem) {
+  const v1::Decision miss = MissDecision(
+      v1::MISS_REASON_UNKNOWN, "not asked, since new sizes keep missing");
+  Report(problem, miss, nullptr);
+  const absl::MutexLock lock(&mutex_);
+  job_log_.Append(RecordOf(last_asked_, problem, miss));
 }
 
 // The first call never waits. So a hit costs no synchronization, and a daemon
@@ -224,8 +231,7 @@ std::vector<int> Advisor::AdmitMisses(Batch& batch) {
   for (int i = 0; i < batch.request.problems_size(); ++i) {
     v1::Decision& decision = batch.decisions[i];
     if (SweepWouldHelp(decision)) {
-      if (!settings_.limit_sizes ||
-          size_limit_.Admit(batch.request.problems(i))) {
+      if (!batch.sizing || size_limit_.Admit(*batch.sizing)) {
         misses.push_back(i);
       } else {
         ExplainNoWait(decision, "the layer has missed at three sizes");

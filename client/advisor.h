@@ -26,6 +26,8 @@ struct Query {
   v1::Constraints constraints;
   // Asks for the stored plans that fit these ids.
   std::optional<v1::TensorUids> plan_uids;
+  // Of a query's only problem, if the SizeLimit is to hold for it.
+  std::optional<Sizing> sizing;
 };
 
 // The caller's GPU. The advisor asks it nothing that it does not need to know.
@@ -54,6 +56,11 @@ class Advisor {
   // whatever the cause, the message says why.
   std::vector<Advice> Ask(const Workplace& workplace, const Query& query);
 
+  // False if the caller should take the heuristic without a call of Ask; see
+  // SizeLimit. Sooner or later it then calls LogUnasked.
+  bool WorthAsking(const Sizing& sizing);
+  void LogUnasked(const v1::Problem& problem);
+
   // Under TUNERD_LOG, prints what became of a decision; see Explain.
   void Report(const v1::Problem& problem, const v1::Decision& decision,
               const v1::Candidate* served) const;
@@ -62,12 +69,12 @@ class Advisor {
   // Problems that go into one call.
   struct Batch {
     v1::DecideRequest request;
+    std::optional<Sizing> sizing;
     std::vector<v1::Decision> decisions;
     std::string socket;  // Of the daemon that was asked.
   };
 
   DaemonLink& LinkTo(const Platform& platform);
-  bool WorthAsking(const v1::DecideRequest& request);
   void Decide(const Workplace& workplace, DaemonLink& link, Batch& batch);
   void DecideFrozen(const Platform& platform, Batch& batch);
   void GiveUp(const absl::Status& fault, Batch& batch);
@@ -91,6 +98,7 @@ class Advisor {
   absl::StatusOr<FrozenExport> frozen_;
   absl::Mutex mutex_;
   std::map<std::string, DaemonLink> links_ ABSL_GUARDED_BY(mutex_);  // By UUID.
+  Platform last_asked_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tunerd

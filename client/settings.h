@@ -14,8 +14,6 @@ struct ClientSettings {
   bool log = false;
   // May start the user's own daemon.
   bool autostart = false;
-  // Waits for at most three input sizes of one layer.
-  bool limit_sizes = false;
   // Empty: the daemon is found by the GPU's UUID.
   std::string socket;
   // If not empty, an export that answers in place of any daemon.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -11,39 +11,46 @@
 
 namespace tunerd {
 
+// A problem as two hashes and a pass. The layer leaves out the batch and
+// spatial sizes, and the padding, which some programs derive from them.
+struct Sizing {
+  size_t layer;
+  size_t size;
+  v1::Pass pass;
+};
+
+Sizing SizingOf(const v1::Problem& problem);
+
 // Keeps a job whose input sizes vary from waiting, and from asking in vain, at
-// every step. A layer is a problem without its pass, batch and spatial sizes.
-// Thread-safe.
+// every step. Thread-safe.
 class SizeLimit {
  public:
   static constexpr size_t kMaxSizes = 3;
   static constexpr int kFirstInterval = 32;
   static constexpr int kLongestInterval = 1024;
 
-  // Notes a miss of `problem`, and returns whether it may wait: its input size
-  // is among the first three that its layer has missed at. All passes of those
-  // sizes may, since a network runs forward at every size before it runs
-  // backward at any.
-  bool Admit(const v1::Problem& problem);
+  // Notes a miss, and returns whether it may wait: its size is among the first
+  // three that its layer has missed at. All passes of those sizes may, since a
+  // network runs forward at every size before it runs backward at any.
+  bool Admit(const Sizing& miss);
 
   // Whether to ask the daemon at all. Such a job is bound by the host, where a
-  // question that wakes the daemon can cost milliseconds, and its step is
-  // either known throughout or not at all. So after a miss beyond the limit,
-  // layers beyond it are left out until the next hit, but for the layer and
-  // pass that got there first, which begin a step, and one question in an
-  // interval that doubles. Counting, unlike a clock, makes runs repeat.
-  bool WorthAsking(const v1::Problem& problem);
+  // question costs about as much as cuDNN's heuristic, and its step is either
+  // known throughout or not at all. So after a miss beyond the limit, layers
+  // beyond it are left out until the next hit, but for the layer and pass that
+  // got there first, which begin a step, and one question in an interval that
+  // doubles. Counting, unlike a clock, makes runs repeat.
+  bool WorthAsking(const Sizing& question);
 
   void NoteHit();
 
  private:
-  bool Beyond(const std::string& layer, const std::string& size) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Beyond(const Sizing& sizing) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<std::string, std::vector<std::string>> sizes_by_layer_
+  absl::flat_hash_map<size_t, std::vector<size_t>> sizes_by_layer_
       ABSL_GUARDED_BY(mutex_);
-  std::optional<std::pair<std::string, v1::Pass>> first_beyond_
+  std::optional<std::pair<size_t, v1::Pass>> first_beyond_
       ABSL_GUARDED_BY(mutex_);
   bool in_vain_ ABSL_GUARDED_BY(mutex_) = false;
   int interval_ ABSL_GUARDED_BY(mutex_) = kFirstInterval;

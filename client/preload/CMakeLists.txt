@@ -1,7 +1,8 @@
 # The agent is part of libtunerd_client.so, not a library of its own, because a
 # program may use both and Protobuf aborts on a second copy of a message's code.
 tunerd_library(agent
-  SOURCES graph_answer.cc graph_query.cc noted_problem.cc search_query.cc shortlist.cc
+  SOURCES backlog.cc graph_answer.cc graph_query.cc noted_problem.cc search_query.cc
+          shortlist.cc
   DEPS tunerd_trial)
 target_sources(tunerd_client PRIVATE agent.cc)
 target_link_libraries(tunerd_client PRIVATE tunerd_agent)

@@ -3,6 +3,7 @@
 #include "client/preload/agent.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -16,17 +17,22 @@ namespace {
 
 // Never destroyed: other threads may be convolving while the process exits.
 Advisor& JobAdvisor() {
-  static Advisor& advisor = *[] {
-    ClientSettings settings = ReadClientSettings();
-    settings.limit_sizes = true;
-    return new Advisor(std::move(settings));
-  }();
+  static Advisor& advisor = *new Advisor(ReadClientSettings());
   return advisor;
+}
+
+Backlog& JobBacklog() {
+  static Backlog& backlog = *[] {
+    (void)std::atexit([] { JobBacklog().Log(); });
+    return new Backlog(JobAdvisor());
+  }();
+  return backlog;
 }
 
 GraphAnswer* AnswerOrNull(const HeuristicsCall* call) try {
   if (!ProcessCudnn().ok()) return nullptr;
-  return AnswerGraphQuery(JobAdvisor(), **ProcessCudnn(), *call).release();
+  return AnswerGraphQuery(JobAdvisor(), JobBacklog(), **ProcessCudnn(), *call)
+      .release();
 } catch (...) {
   return nullptr;
 }

@@ -73,7 +73,9 @@ std::unique_ptr<GraphAnswer> Serve(Advisor& advisor, const HeuristicsCall& call,
                                    const v1::Problem& problem,
                                    const Graph& graph) {
   last_answer = {};
-  Query query = {.problems = {problem}, .plan_uids = UidsOf(*call.noted)};
+  Query query = {.problems = {problem},
+                 .plan_uids = UidsOf(*call.noted),
+                 .sizing = SizingOf(*call.noted)};
   query.constraints.set_no_tf32(Tf32IsOverridden());
   const Advice decision = advisor.Ask(
       CudnnWorkplace(graph.descriptor.cudnn(), graph.target.handle), query)[0];
@@ -144,8 +146,18 @@ std::unique_ptr<GraphAnswer> FallBack(const Advisor& advisor,
 }  // namespace
 
 std::unique_ptr<GraphAnswer> AnswerGraphQuery(Advisor& advisor,
+                                              Backlog& backlog,
                                               const Cudnn& cudnn,
                                               const HeuristicsCall& call) {
+  if (call.mode == CUDNN_HEUR_MODE_FALLBACK) {
+    if (last_answer.problem_key.empty()) return nullptr;
+  } else if (advisor.WorthAsking(SizingOf(*call.noted))) {
+    backlog.Log();
+  } else {
+    last_answer.problem_key.clear();
+    backlog.Add(*call.noted);
+    return nullptr;
+  }
   const absl::StatusOr<v1::Problem> problem = ProblemOf(*call.noted);
   if (!problem.ok()) return nullptr;
   const Graph graph = {Descriptor::Borrow(cudnn, call.graph),

@@ -100,9 +100,16 @@ std::vector<SearchResult> AnswerSearchQuery(Advisor& advisor,
   if (f32 && requirement->math_type == v1::MATH_TYPE_ALLOW_CONVERSION)
     return {};
 
+  const Sizing sizing = tunerd::SizingOf(problem);
+  if (!advisor.WorthAsking(sizing)) {
+    advisor.LogUnasked(problem);
+    return {};
+  }
   // The workspace varies from call to call, so it stays out of the question.
   const Advice decision = advisor.Ask(CudnnWorkplace(cudnn, call.handle),
-                                      {{problem}, requirement->constraints})[0];
+                                      {.problems = {problem},
+                                       .constraints = requirement->constraints,
+                                       .sizing = sizing})[0];
   requirement->constraints.set_max_workspace_bytes(WorkspaceLimit(call));
 
   // A ranking holds the best kernel without tensor cores for f32 data alone.

@@ -58,9 +58,9 @@ TEST(AnswerMemory, ForgetsTheOldestWhenTooManyOrTooLarge) {
 TEST(SizeLimit, AdmitsEveryPassOfALayersFirstThreeSizes) {
   SizeLimit limit;
   const auto admit = [&](const char* pass, int length, int filters) {
-    return limit.Admit(CanonicalProblem(absl::StrCat(
+    return limit.Admit(SizingOf(CanonicalProblem(absl::StrCat(
         "dtype: DATA_TYPE_F32 pass: PASS_", pass, " x { dims: [1, 4, ", length,
-        "] } w { dims: [", filters, ", 4, 3] }")));
+        "] } w { dims: [", filters, ", 4, 3] }"))));
   };
   for (const char* pass : {"FWD", "DGRAD", "WGRAD"}) {
     for (const int length : {10, 20, 30}) EXPECT_TRUE(admit(pass, length, 8));

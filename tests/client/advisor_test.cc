@@ -80,7 +80,11 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
       const v1::Problem problem = CanonicalProblem(
           absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
                        ", 8, 9, 9] } w { dims: [", layer, ", 8, 3, 3] }"));
-      picks += whom.Ask(workplace_, {{problem}})[0]->has_pick() ? 1 : 0;
+      const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
+      if (whom.WorthAsking(*query.sizing) &&
+          whom.Ask(workplace_, query)[0]->has_pick()) {
+        ++picks;
+      }
     }
     return picks;
   };
@@ -88,7 +92,6 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
   Advisor ahead(settings_);
   ASSERT_EQ(step(ahead, 9), 40);
 
-  settings_.limit_sizes = true;
   settings_.on_miss = v1::ON_MISS_SKIP;
   const uint64_t before = misses();
   for (const int batch : {1, 2, 3}) step(advisor(), batch);

@@ -255,6 +255,19 @@ TEST_F(Preload, WaitsNeitherInACaptureNorAtAFourthSize) {
   }
 }
 
+TEST_F(Preload, LogsOnceWhatItDidNotAskAboutAlsoIfTheJobForks) {
+  StartDaemon();
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  machine_.Set("TUNERD_JOB_DIR", machine_.MakeFolder("job"));
+  Job({"batch=1", "batch=2", "batch=3", "batch=4", "batch=4 pass=wgrad",
+       "batch=5", "batch=5 pass=wgrad", "fork idle"});
+  EXPECT_EQ(daemon_.status().counters().misses(), 5);
+  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(machine_ / "job"));
+  ASSERT_THAT(records, SizeIs(7));
+  EXPECT_EQ(records[6].problem().pass(), v1::PASS_WGRAD);
+  EXPECT_EQ(records[6].gpu_uuid(), kFakeUuid);
+}
+
 TEST_F(Preload, LoadsNothingAndWarnsOnceInAJobWithoutADaemon) {
   StartDaemon();
   daemon_.Stop(SIGKILL);  // Its socket stays behind.
