@@ -85,6 +85,33 @@ absl::StatusOr<std::vector<double>> Referee::Time(
   return times;
 }
 
+absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
+    const std::vector<v1::Choice>& choices) {
+  constexpr int kRounds = 24;
+  const v1::Choice* first = nullptr;
+  std::optional<double> first_us;
+  std::map<std::string, double> ratios;  // To the first.
+  for (const v1::Choice& choice : choices) {
+    if (choice.kernel_case() == v1::Choice::KERNEL_NOT_SET) continue;
+    if (first == nullptr) first = &choice;
+    const auto [ratio, is_new] = ratios.emplace(ChoiceKey(choice), 1);
+    if (!is_new || first == &choice) continue;
+    ASSIGN_OR_RETURN(const auto pair, Time({*first, choice}, kRounds));
+    ratio->second = pair[1] / pair[0];
+    first_us = first_us.value_or(pair[0]);
+  }
+  if (first != nullptr && !first_us) {
+    ASSIGN_OR_RETURN(const auto alone, Time({*first}, kRounds));
+    first_us = alone[0];
+  }
+  std::vector<std::optional<double>> times(choices.size());
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const auto ratio = ratios.find(ChoiceKey(choices[i]));
+    if (ratio != ratios.end()) times[i] = ratio->second * first_us.value_or(0);
+  }
+  return times;
+}
+
 absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
                                          const std::vector<v1::Choice>& picks) {
   worker::Step step;
@@ -112,29 +139,16 @@ absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
     best_of_ten = suggested[std::ranges::min_element(times) - times.begin()];
   }
 
-  std::vector<v1::Choice> entrants = {suggested.empty() ? none : suggested[0],
-                                      best_of_ten,
-                                      found.empty() ? none : found[0]};
-  entrants.insert(entrants.end(), picks.begin(), picks.end());
-  std::vector<v1::Choice> distinct;
-  std::map<std::string, size_t> places;
-  for (const v1::Choice& choice : entrants) {
-    if (choice.kernel_case() != v1::Choice::KERNEL_NOT_SET &&
-        places.emplace(ChoiceKey(choice), distinct.size()).second) {
-      distinct.push_back(choice);
-    }
-  }
-  ASSIGN_OR_RETURN(const std::vector<double> times, Time(distinct, 16));
-  const auto time_of = [&](const v1::Choice& choice) -> std::optional<double> {
-    const auto it = places.find(ChoiceKey(choice));
-    if (it == places.end()) return std::nullopt;
-    return times[it->second];
-  };
-  Standings standings = {.heuristic = time_of(entrants[0]),
-                         .best_of_ten = time_of(entrants[1]),
-                         .find_ex = time_of(entrants[2])};
-  for (const v1::Choice& pick : picks) standings.picks.push_back(time_of(pick));
-  return standings;
+  std::vector<v1::Choice> entrants = picks;
+  entrants.insert(entrants.end(),
+                  {best_of_ten, suggested.empty() ? none : suggested[0],
+                   found.empty() ? none : found[0]});
+  ASSIGN_OR_RETURN(const auto times, TimeInPairs(entrants));
+  const auto rivals = times.end() - 3;
+  return Standings{.picks = {times.begin(), rivals},
+                   .heuristic = rivals[1],
+                   .best_of_ten = rivals[0],
+                   .find_ex = rivals[2]};
 }
 
 }  // namespace tunerd

@@ -38,6 +38,11 @@ class Referee {
   // Typical times.
   absl::StatusOr<std::vector<double>> Time(
       const std::vector<v1::Choice>& choices, int rounds);
+  // Each in alternation with the first alone. Among more than two, a kernel
+  // that follows one with the same code finds it cached, and gains some
+  // microseconds.
+  absl::StatusOr<std::vector<std::optional<double>>> TimeInPairs(
+      const std::vector<v1::Choice>& choices);
 
   const std::unique_ptr<Runner> runner_;
 };
