@@ -17,8 +17,15 @@ def needs(program, package):
 
 def run(*argv, **options):
     """Standard error is part of the result's stdout."""
-    return subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                          encoding="utf-8", timeout=120, check=False, **options)
+    return subprocess.run(
+        argv,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        timeout=120,
+        check=False,
+        **options,
+    )
 
 
 class DeployCase(unittest.TestCase):

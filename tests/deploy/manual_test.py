@@ -25,8 +25,15 @@ class Generated(DeployCase):
 @needs("groff", "groff-base")
 class ManualPages(Generated):
     def page(self, name, *options):
-        return self.output("groff", "-man", "-Tascii", "-P-cbou", "-ww", *options,
-                           self.folder / f"man/man1/{name}.1")
+        return self.output(
+            "groff",
+            "-man",
+            "-Tascii",
+            "-P-cbou",
+            "-ww",
+            *options,
+            self.folder / f"man/man1/{name}.1",
+        )
 
     def test_each_page_has_every_flag_and_no_warning(self):
         for words, flags in self.each_help():
@@ -43,8 +50,9 @@ class ManualPages(Generated):
 
 class BashCompletion(Generated):
     def complete(self, *words):
-        script = ('source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "_$1"; '
-                  'echo "${COMPREPLY[@]}"')
+        script = (
+            'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "_$1"; echo "${COMPREPLY[@]}"'
+        )
         file = self.folder / "bash-completion/completions" / words[0]
         return set(self.output("bash", "-c", script, file, *words).split())
 
@@ -54,8 +62,9 @@ class BashCompletion(Generated):
             self.assertEqual(self.complete(*words, "--"), flags)
 
     def test_it_offers_a_flags_values(self):
-        self.assertEqual(self.complete("tunerctl", "dump", "--format", ""),
-                         {"table", "json", "csv"})
+        self.assertEqual(
+            self.complete("tunerctl", "dump", "--format", ""), {"table", "json", "csv"}
+        )
 
     def test_it_leaves_files_to_bash(self):
         self.assertEqual(self.complete("tunerctl", "tune", ""), set())
@@ -80,8 +89,15 @@ print -r -- $output
 @needs("zsh", "zsh")
 class ZshCompletion(Generated):
     def complete(self, line):
-        output = self.output("zsh", "-fc", ZSH_DRIVER, "zsh", self.folder / "zsh/site-functions",
-                             line, cwd=self.folder)
+        output = self.output(
+            "zsh",
+            "-fc",
+            ZSH_DRIVER,
+            "zsh",
+            self.folder / "zsh/site-functions",
+            line,
+            cwd=self.folder,
+        )
         return set(re.sub(r"\x1b\[[0-9;?]*\w", " ", output).split())
 
     def test_it_offers_every_command_flag_and_value(self):

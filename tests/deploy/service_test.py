@@ -22,8 +22,13 @@ class Units(DeployCase):
         self.assertEqual([line for line in output.splitlines() if "tunerd" in line], [])
 
     def test_the_daemons_exposure_is_at_most_three(self):
-        self.output("systemd-analyze", "security", "--offline=yes", "--threshold=30",
-                    self.folder / "tunerd@.service")
+        self.output(
+            "systemd-analyze",
+            "security",
+            "--offline=yes",
+            "--threshold=30",
+            self.folder / "tunerd@.service",
+        )
 
 
 class Settings(DeployCase):
@@ -31,15 +36,28 @@ class Settings(DeployCase):
         text, count = re.subn(r"(?m)^#(?=[a-z])", "", (DEPLOY / "tunerd.conf").read_text())
         self.assertGreater(count, 0)
         (self.folder / "tunerd.conf").write_text(text)
-        result = run(BIN / "tunerd", "--config", "tunerd.conf", "--device", "replay:absent",
-                     "--socket", "socket", "--db", "db", cwd=self.folder)
+        result = run(
+            BIN / "tunerd",
+            "--config",
+            "tunerd.conf",
+            "--device",
+            "replay:absent",
+            "--socket",
+            "socket",
+            "--db",
+            "db",
+            cwd=self.folder,
+        )
         self.assertEqual(result.returncode, 1, result.stdout)
         self.assertIn("absent", result.stdout)
 
     def test_the_sandbox_leaves_what_cuda_and_the_network_need(self):
         unit = (DEPLOY / "systemd/tunerd@.service").read_text()
-        self.assertNotRegex(unit, r"(?m)^(Private(Devices|Users|Network)|ProcSubset|ProtectProc"
-                                  r"|MemoryDenyWriteExecute|IPAddressDeny)=")
+        self.assertNotRegex(
+            unit,
+            r"(?m)^(Private(Devices|Users|Network)|ProcSubset|ProtectProc"
+            r"|MemoryDenyWriteExecute|IPAddressDeny)=",
+        )
 
 
 class WithGpus(DeployCase):
@@ -48,9 +66,12 @@ class WithGpus(DeployCase):
         (self.folder / name).chmod(0o755)
 
     def driver(self, modes, listing, status=0):
-        self.program("nvidia-smi", f"""
+        self.program(
+            "nvidia-smi",
+            f"""
             if [ "$1" = --list-gpus ]; then echo '{listing}'; else echo '{modes}'; fi
-            exit {status}""")
+            exit {status}""",
+        )
 
     def run_script(self, *argv):
         path = f"{self.folder}:{DEPLOY}:{os.environ['PATH']}"
@@ -64,12 +85,14 @@ class GpuList(WithGpus):
         return result.stdout.split()
 
     def test_a_gpu_in_mig_mode_gives_way_to_its_slices(self):
-        self.driver("0, Disabled\n1, Enabled\n10, [N/A]",
-                    "GPU 0: NVIDIA H100 (UUID: GPU-0a)\n"
-                    "GPU 1: NVIDIA H100 (UUID: GPU-1b)\n"
-                    "  MIG 3g.40gb     Device  0: (UUID: MIG-2c-01)\n"
-                    "  MIG 1g.10gb     Device  1: (UUID: MIG-3d-02)\n"
-                    "GPU 10: NVIDIA L4 (UUID: GPU-4e)")
+        self.driver(
+            "0, Disabled\n1, Enabled\n10, [N/A]",
+            "GPU 0: NVIDIA H100 (UUID: GPU-0a)\n"
+            "GPU 1: NVIDIA H100 (UUID: GPU-1b)\n"
+            "  MIG 3g.40gb     Device  0: (UUID: MIG-2c-01)\n"
+            "  MIG 1g.10gb     Device  1: (UUID: MIG-3d-02)\n"
+            "GPU 10: NVIDIA L4 (UUID: GPU-4e)",
+        )
         self.assertEqual(self.devices(), ["0", "10", "MIG-2c-01", "MIG-3d-02"])
 
     def test_a_lost_gpu_leaves_the_others(self):
@@ -88,10 +111,13 @@ class Container(WithGpus):
     def test_the_end_of_one_daemon_stops_the_others_and_gives_its_status(self):
         self.driver("0, Disabled\n1, Disabled", "")
         os.mkfifo(self.folder / "started")
-        self.program("tunerd", """
+        self.program(
+            "tunerd",
+            """
             if [ "$3" = 1 ]; then cat started; exit 7; fi
             trap 'kill $!; echo "stopped: $*"; exit' TERM
-            sleep 100 & : >started; wait""")
+            sleep 100 & : >started; wait""",
+        )
         result = self.run_script(DEPLOY / "docker/entrypoint", "--warmup", "2")
         self.assertEqual(result.returncode, 7, result.stdout)
         self.assertIn("stopped: --system --device 0 --warmup 2", result.stdout)

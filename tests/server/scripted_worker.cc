@@ -9,6 +9,8 @@
 #include <iostream>
 
 #include "absl/time/clock.h"
+#include "base/release.h"
+#include "google/protobuf/util/json_util.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "tests/server/script.h"
@@ -85,7 +87,7 @@ class ScriptedGpu : public Runner {
   FakeGpu gpu_;
 };
 
-int RunScriptedWorker(const std::string& cudnn_dir) {
+int RunScriptedWorker(const std::string& cudnn_dir, bool identify) {
   if (EnvironmentValue(kScriptVariable).empty()) {
     std::cerr << kScriptVariable << " must name the script's folder\n";
     return 2;
@@ -110,6 +112,14 @@ int RunScriptedWorker(const std::string& cudnn_dir) {
   }
   hello.mutable_cudnn()->set_version(version);
   hello.mutable_cudnn()->set_cuda_major(13);
+  if (identify) {
+    hello.set_release(Release());
+    std::string json;
+    const bool ok =
+        google::protobuf::util::MessageToJsonString(hello, &json).ok();
+    std::cout << json << '\n';
+    return ok ? 0 : 1;
+  }
   ScriptedGpu gpu;
   return ServeSteps(kWorkerFd, hello, &gpu);
 }
@@ -118,5 +128,7 @@ int RunScriptedWorker(const std::string& cudnn_dir) {
 }  // namespace tunerd
 
 int main(int argc, char** argv) {
-  return tunerd::RunScriptedWorker(argc == 3 ? argv[2] : "");
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const bool identify = std::erase(words, "--identify") > 0;
+  return tunerd::RunScriptedWorker(words.size() == 2 ? words[1] : "", identify);
 }
