@@ -52,9 +52,11 @@ def bash_cases(help):
 
 def bash(help):
     cases = [case for each in [help, *help.commands] for case in bash_cases(each)]
-    return (BASH.replace("@PROGRAM@", help.words[0])
-            .replace("@COMMANDS@", " ".join(command.words[-1] for command in help.commands))
-            .replace("@CASES@", "\n".join(cases)))
+    return (
+        BASH.replace("@PROGRAM@", help.words[0])
+        .replace("@COMMANDS@", " ".join(command.words[-1] for command in help.commands))
+        .replace("@CASES@", "\n".join(cases))
+    )
 
 
 def zsh_flags(help):
@@ -78,6 +80,8 @@ def zsh(help):
     return header + ZSH_COMMANDS.format(
         flags=zsh_flags(help),
         summaries="\n      ".join(quote(f"{c.words[-1]}:{c.summary}") for c in help.commands),
-        cases="\n".join(f"  arguments:{c.words[-1]})\n"
-                        f"    _arguments -S {zsh_flags(c)} '*:file:_files'\n    ;;"
-                        for c in help.commands))
+        cases="\n".join(
+            f"  arguments:{c.words[-1]})\n    _arguments -S {zsh_flags(c)} '*:file:_files'\n    ;;"
+            for c in help.commands
+        ),
+    )

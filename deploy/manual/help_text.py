@@ -60,8 +60,9 @@ def parse_item(line):
     rest = re.split(r"\(Env:|Excludes:|Needs:|REQUIRED|\.\.\.", rest)[0].strip()
     # CLI11 2.1 writes a default as N=1, and later releases as N [1].
     value, default = re.fullmatch(r"([^=\[]*?) ?(?:[=\[](.*?)\]?)?", rest).groups("")
-    return Item(names.split(","), value, default, variable[1] if variable else "",
-                " ".join(text.split()))
+    return Item(
+        names.split(","), value, default, variable[1] if variable else "", " ".join(text.split())
+    )
 
 
 def parse(words, text):

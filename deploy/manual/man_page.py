@@ -33,8 +33,11 @@ def name(help):
 
 
 def entry(term, text, value=""):
-    return [".TP", rf"\fB{escape(term)}\fR" + (rf" \fI{escape(value)}\fR" if value else ""),
-            escape(text)]
+    return [
+        ".TP",
+        rf"\fB{escape(term)}\fR" + (rf" \fI{escape(value)}\fR" if value else ""),
+        escape(text),
+    ]
 
 
 def item_entry(item):
@@ -52,9 +55,15 @@ def verbatim(text):
 
 def render(help, release, date, related):
     """`related` are the names of the other pages to point to."""
-    lines = [f'.TH {name(help).upper()} 1 {date} "{release}"', ".nh", ".ad l",
-             ".SH NAME", rf"{escape(name(help))} \- {escape(help.summary)}",
-             ".SH SYNOPSIS", escape(help.usage)]
+    lines = [
+        f'.TH {name(help).upper()} 1 {date} "{release}"',
+        ".nh",
+        ".ad l",
+        ".SH NAME",
+        rf"{escape(name(help))} \- {escape(help.summary)}",
+        ".SH SYNOPSIS",
+        escape(help.usage),
+    ]
     for title, items in help.groups.items():
         lines.append(f".SH {escape(title.upper())}")
         for item in items:
@@ -64,11 +73,18 @@ def render(help, release, date, related):
     if help.notes:
         lines += [".SH NOTES", *verbatim("\n\n".join(help.notes))]
     if help.words == ["tunerd"]:
-        for title, table in (("SYSTEMD UNITS", DAEMON_UNITS), ("FILES", DAEMON_FILES),
-                             ("HELPER PROGRAMS", DAEMON_HELPERS)):
+        for title, table in (
+            ("SYSTEMD UNITS", DAEMON_UNITS),
+            ("FILES", DAEMON_FILES),
+            ("HELPER PROGRAMS", DAEMON_HELPERS),
+        ):
             lines.append(f".SH {title}")
             for term, text in table.items():
                 lines += entry(term, text)
-    lines += [".SH SEE ALSO", ",\n".join(rf"\fB{escape(page)}\fR(1)" for page in related),
-              ".PP", "The manual in /usr/share/doc/tunerd."]
+    lines += [
+        ".SH SEE ALSO",
+        ",\n".join(rf"\fB{escape(page)}\fR(1)" for page in related),
+        ".PP",
+        "The manual in /usr/share/doc/tunerd.",
+    ]
     return "\n".join(lines) + "\n"
