@@ -15,11 +15,11 @@ include(Targets)
 
 # One target a folder, lowest layer first, so that the linker holds the layering.
 foreach(folder base proto conv host dnn cache tuner server client examples)
-  tunerd_add_folder(${folder})
+  add_subdirectory(${folder})
 endforeach()
 include(Packaging)
 if(TUNERD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  tunerd_add_folder(bench)
+  add_subdirectory(bench)
 endif()

@@ -19,7 +19,7 @@ if(TUNERD_HAVE_CUDA)
     SOURCES algorithm_trial.cc cudnn_workplace.cc plan_trial.cc requirement.cc trial.cc
     DEPS tunerd_advisor tunerd_dnn)
   include(Library.cmake)
-  tunerd_add_folder(preload)
+  add_subdirectory(preload)
 endif()
 
-tunerd_add_folder(ctl)
+add_subdirectory(ctl)

@@ -1,11 +1,5 @@
 # Helpers that declare targets.
 
-function(tunerd_add_folder folder)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endfunction()
-
 # tunerd_library(NAME SOURCES ... DEPS ...) declares the static library tunerd_NAME.
 function(tunerd_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")

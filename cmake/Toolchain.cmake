@@ -38,6 +38,10 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 reports these falsely inside std::string and std::optional.
   list(APPEND warnings -Wno-restrict -Wno-maybe-uninitialized)
+  if(CMAKE_UNITY_BUILD)
+    # It takes every source for a header there.
+    list(APPEND warnings -Wno-subobject-linkage)
+  endif()
 else()
   list(APPEND warnings -Wthread-safety)
 endif()

@@ -7,5 +7,5 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 foreach(folder support conv host dnn cache tuner server client deploy fuzz tsan)
-  tunerd_add_folder(${folder})
+  add_subdirectory(${folder})
 endforeach()

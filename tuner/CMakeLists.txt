@@ -4,4 +4,4 @@ tunerd_library(search
   DEPS tunerd_conv)
 
 add_subdirectory(replay)
-tunerd_add_folder(worker)
+add_subdirectory(worker)

@@ -9,4 +9,4 @@ if(TUNERD_HAVE_CUDA)
   include(Library.cmake)
 endif()
 
-tunerd_add_folder(ctl)
+add_subdirectory(ctl)
