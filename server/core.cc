@@ -195,6 +195,7 @@ v1::GetStatusResponse Core::GetStatus() {
   }
   status.set_user_daemon(options_.user);
   status.set_db_path(store_.cache().path());
+  status.set_remote(options_.remote);
   if (const absl::StatusOr<uint64_t> count = store_.cache().Count();
       count.ok()) {
     status.set_entries(*count);

@@ -41,6 +41,7 @@ Record StatusRecord(const std::string& socket, const v1::GetStatusResponse& s) {
       {"worker_pid", s.worker_pid() != 0 ? int64_t{s.worker_pid()} : Cell()},
       {"db", s.db_path()},
       {"entries", s.entries()},
+      {"remote", TextCell(s.remote())},
       {"hits", counters.hits()},
       {"misses", counters.misses()},
       {"errors", counters.errors()},
@@ -88,6 +89,7 @@ std::string StatusText(const std::string& socket,
   }
   line("cache",
        Counted(s.entries(), "entry", "entries") + " in " + s.db_path());
+  line("shared", s.remote());
   line("answers",
        absl::StrCat(Counted(counters.hits(), "hit", "hits"), ", ",
                     Counted(counters.misses(), "miss", "misses"), ", ",

@@ -105,6 +105,11 @@ TEST_P(ClusterTest, EightDaemonsSweepEachCaseOnceAndServeTheSame) {
   EXPECT_EQ(sweeps, 69);
 }
 
+TEST_P(ClusterTest, StatusNamesTheTierAsItWasGiven) {
+  EXPECT_EQ(first_.status().remote(), url_);
+  EXPECT_EQ(second_.status().remote(), url_);
+}
+
 TEST_P(ClusterTest, ALeaseLastsAsLongAsItsSweep) {
   auto waiting = SecondWaitsForFirst();
   EXPECT_THAT(Ask(second_, 2, kWait), IsSwept());
