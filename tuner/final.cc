@@ -12,6 +12,8 @@ constexpr size_t kFewestFinalists = 8;
 constexpr size_t kMostFinalists = 32;
 constexpr double kHeatUs = 40'000;
 
+constexpr absl::Duration kFinalAllowance = absl::Milliseconds(200);
+
 // No drift or luck makes up for more.
 constexpr double kFurthestBehind = 1.15;
 
@@ -57,11 +59,11 @@ void TimeAfresh(Lab& lab, const std::vector<Trial*>& finalists) {
 
 }  // namespace
 
-void RaceFinalists(Lab& lab, const Survey& survey, absl::Duration allowance) {
+void RaceFinalists(Lab& lab, const Survey& survey) {
   const std::vector<Trial*> finalists = Finalists(lab, survey);
   if (finalists.empty()) return;
   TimeAfresh(lab, finalists);
-  Race(lab, finalists, allowance);
+  Race(lab, finalists, kFinalAllowance);
 }
 
 }  // namespace tunerd

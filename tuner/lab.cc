@@ -37,9 +37,19 @@ Lab::Lab(Runner& runner, const v1::Key& key, const SweepOptions& options)
       options_(options),
       allowed_(Allowed(options)),
       deadline_(runner.Now() + allowed_) {
-  if (!options.incumbent) return;
-  for (const v1::Failure& failure : options.incumbent->failures()) {
-    if (IsLasting(failure.cause())) Add(failure.choice()).failure = failure;
+  const auto ban = [this](const v1::Failure& failure) {
+    if (!IsLasting(failure.cause()) ||
+        by_choice_.contains(ChoiceKey(failure.choice()))) {
+      return;
+    }
+    Trial& trial = Add(failure.choice());
+    trial.failure = failure;
+    trial.failed_before = true;
+  };
+  if (options.incumbent)
+    std::ranges::for_each(options.incumbent->failures(), ban);
+  if (options.unstored_failures != nullptr) {
+    std::ranges::for_each(*options.unstored_failures, ban);
   }
 }
 

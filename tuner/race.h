@@ -9,7 +9,8 @@
 
 namespace tunerd {
 
-// Even, since rounds go back and forth; and the worker has as many placements.
+// Even, since a pair goes back and forth; and the worker has as many
+// placements.
 inline constexpr int kRoundsPerHeat = 4;
 
 // Those of `trials` that more timing could still show to be the fastest, or to

@@ -5,26 +5,14 @@
 #include "base/clock.h"
 #include "base/proto_time.h"
 #include "base/status.h"
-#include "conv/key.h"
+#include "tuner/conclusion.h"
 #include "tuner/explore.h"
 #include "tuner/final.h"
 #include "tuner/lab.h"
-#include "tuner/race.h"
-#include "tuner/ranking.h"
 #include "tuner/survey.h"
 
 namespace tunerd {
 namespace {
-
-// How long the finalists are raced: those of the loosest constraints, and those
-// of each stricter class.
-struct Allowances {
-  absl::Duration loosest, stricter;
-};
-constexpr Allowances kQuickAllowances = {absl::Milliseconds(12),
-                                         absl::Milliseconds(2)};
-constexpr Allowances kDeepAllowances = {absl::Milliseconds(200),
-                                        absl::Milliseconds(30)};
 
 // An entry's size must not grow with a knob search gone wrong.
 constexpr int kMaxPassingFailures = 32;
@@ -38,44 +26,6 @@ std::vector<Trial*> TryIncumbent(Lab& lab, const v1::Entry& incumbent) {
     trials.push_back(&trial);
   }
   return trials;
-}
-
-void RaceClasses(Lab& lab, const Allowances& allowances) {
-  bool loosest = true;
-  for (const v1::Constraints& constraints : Classes(lab.problem())) {
-    const std::vector<Trial*> contenders =
-        Contenders(Fitting(lab.trials(), lab.problem(), constraints));
-    // One run of a long kernel is nearly as good as a sample, and costs as
-    // much.
-    if (loosest || contenders.size() > 1) {
-      Race(lab, contenders, loosest ? allowances.loosest : allowances.stricter);
-    }
-    if (loosest)
-      BreakPhotoFinish(lab, Fitting(contenders, lab.problem(), constraints));
-    loosest = false;
-  }
-}
-
-// Races, ranks and verifies until the ranking holds only what has passed.
-std::vector<Trial*> Conclude(Lab& lab, const Trial* baseline,
-                             const Allowances& allowances) {
-  RaceClasses(lab, allowances);
-  while (true) {
-    std::vector<Trial*> ranking = Rank(lab.trials(), lab.problem(), baseline);
-    std::vector<Trial*> rough;
-    std::ranges::copy_if(ranking, std::back_inserter(rough), &Trial::Rough);
-    lab.Time(rough, 1);
-    if (std::ranges::any_of(rough, &Trial::timed)) continue;
-
-    for (Trial* trial : ranking) lab.Verify(*trial);
-    if (std::ranges::all_of(ranking, &Trial::usable)) {
-      std::erase_if(ranking, [](const Trial* trial) {
-        return !trial->candidate.has_check();
-      });
-      return ranking;
-    }
-    RaceClasses(lab, allowances);
-  }
 }
 
 bool LackedMemory(const Trial* trial) {
@@ -122,6 +72,13 @@ absl::Status CheckNoWorse(const v1::Entry& incumbent,
         "another process disturbed the timing, so the entry stays as it is; "
         "tune again when the GPU is idle");
   }
+  for (const Trial* trial : its_trials) {
+    if (trial->failure && !IsLasting(trial->failure->cause())) {
+      return absl::InternalError(absl::StrCat(
+          "a stored kernel could not run (", trial->failure->detail(),
+          "), so the entry stays as it is; if that lasts, clear the entry"));
+    }
+  }
   if (provisional == v1::PROVISIONAL_DEADLINE) {
     return absl::DeadlineExceededError(
         "the sweep's deadline cut it short, so the entry stays as it is");
@@ -129,35 +86,43 @@ absl::Status CheckNoWorse(const v1::Entry& incumbent,
   return absl::OkStatus();
 }
 
-void AddFailures(const Lab& lab, const SweepOptions& options,
-                 v1::Entry& entry) {
-  const auto known = [&options](const v1::Failure& failure) {
-    return options.incumbent &&
-           std::ranges::any_of(options.incumbent->failures(), [&](auto& old) {
-             return old.cause() == failure.cause() &&
-                    ChoiceKey(old.choice()) == ChoiceKey(failure.choice());
-           });
-  };
+std::vector<v1::Failure> Failures(const Lab& lab) {
+  std::vector<v1::Failure> failures;
   int passing = 0;
   for (const Trial* trial : lab.trials()) {
     if (!trial->failure) continue;
     v1::Failure failure = *trial->failure;
     if (failure.cause() == v1::Failure::CAUSE_HANG && lab.disturbed() &&
-        !known(failure)) {
+        !trial->failed_before) {
       failure.set_cause(v1::Failure::CAUSE_TIME_OUT);
     }
     if (IsLasting(failure.cause()) || ++passing <= kMaxPassingFailures) {
-      *entry.add_failures() = std::move(failure);
+      failures.push_back(std::move(failure));
     }
   }
+  return failures;
 }
 
-void AddEffort(const SweepOptions& options, v1::Entry& entry) {
+// Updates SweepOptions::unstored_failures after a sweep that ended in `status`.
+void KeepUnstored(const Lab& lab, const absl::Status& status,
+                  std::vector<v1::Failure>& unstored) {
+  // Crashes beyond counting are the GPU's fault, not the kernels'.
+  if (absl::IsAborted(status)) return;
+  unstored.clear();
+  if (status.ok()) return;
+  std::ranges::copy_if(
+      Failures(lab), std::back_inserter(unstored),
+      [](const v1::Failure& failure) { return IsLasting(failure.cause()); });
+}
+
+void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
+               v1::Entry& entry) {
   const bool deep = options.effort == v1::EFFORT_DEEP;
   entry.set_effort(deep ? v1::EFFORT_DEEP : v1::EFFORT_QUICK);
   absl::Duration budget = deep ? options.budget : absl::ZeroDuration();
   // A provisional entry's search may have been misled, and earns no credit.
-  if (options.incumbent &&
+  // Nor does one whose winner is out, since nothing else was kept of it.
+  if (!stored.empty() && stored[0]->usable() &&
       options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED) {
     entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
     budget = std::max(budget, FromProto(options.incumbent->budget()));
@@ -176,12 +141,12 @@ absl::StatusOr<SweepResult> Search(Lab& lab, const SweepOptions& options) {
 
   const bool deep = options.effort == v1::EFFORT_DEEP;
   if (deep && lab.problem().api() == v1::API_GRAPH) {
-    RaceClasses(lab, kQuickAllowances);
+    RaceClasses(lab, v1::EFFORT_QUICK);
     Explore(lab, options.budget);
-    RaceFinalists(lab, survey, kDeepAllowances.loosest);
+    RaceFinalists(lab, survey);
   }
   const std::vector<Trial*> ranking =
-      Conclude(lab, survey.baseline, deep ? kDeepAllowances : kQuickAllowances);
+      Conclude(lab, survey.baseline, options.effort);
 
   SweepResult result;
   v1::Entry& entry = result.entry;
@@ -196,7 +161,8 @@ absl::StatusOr<SweepResult> Search(Lab& lab, const SweepOptions& options) {
     RETURN_IF_ERROR(
         CheckNoWorse(*options.incumbent, stored, entry.provisional()));
   }
-  AddFailures(lab, options, entry);
+  const std::vector<v1::Failure> failures = Failures(lab);
+  entry.mutable_failures()->Assign(failures.begin(), failures.end());
   if (ranking.empty() && entry.failures().empty() && !lab.cut_short()) {
     return absl::UnimplementedError(
         absl::StrCat("cuDNN has no kernel for this problem",
@@ -207,7 +173,7 @@ absl::StatusOr<SweepResult> Search(Lab& lab, const SweepOptions& options) {
   if (survey.baseline != nullptr) {
     *entry.mutable_baseline() = survey.baseline->Result();
   }
-  AddEffort(options, entry);
+  AddEffort(options, stored, entry);
   entry.set_candidates_run(
       static_cast<int>(std::ranges::count_if(lab.trials(), &Trial::ran)));
   entry.set_memory_limit_bytes(lab.memory().limit_bytes());
@@ -222,6 +188,9 @@ absl::StatusOr<SweepResult> Sweep(Runner& runner, const v1::Key& key,
   Lab lab(runner, key, options);
   absl::StatusOr<SweepResult> result = Search(lab, options);
   worker::Memory memory = lab.Close();
+  if (options.unstored_failures != nullptr) {
+    KeepUnstored(lab, result.status(), *options.unstored_failures);
+  }
   if (!result.ok()) return result;
   result->memory_after = std::move(memory);
   *result->entry.mutable_measured_at() = ToProto(Clock::Wall().Now());

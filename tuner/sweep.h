@@ -31,6 +31,10 @@ struct SweepOptions {
   // What the cache holds for the key. Its kernels run again, its winner stays
   // unless beaten by more than the noise, and what it rejected is not tried.
   std::optional<v1::Entry> incumbent;
+  // If not null: lasting failures of this key that no entry holds. They are not
+  // tried. A sweep that ends in an error adds its own, and one that gives an
+  // entry moves them all there.
+  std::vector<v1::Failure>* unstored_failures = nullptr;
 };
 
 struct SweepResult {

@@ -35,7 +35,8 @@ class Samples {
 struct Trial {
   v1::Candidate candidate;  // Without its timing, which Result() adds.
   std::optional<v1::Failure> failure;
-  bool ran = false;  // False if it is denied, or cuDNN refused it.
+  bool failed_before = false;  // `failure` is an earlier sweep's.
+  bool ran = false;            // False if it is denied, or cuDNN refused it.
   // Its place in the stored ranking, if it has one.
   int stored_place = std::numeric_limits<int>::max();
   bool has_led = false;  // It was the fastest at some point of a deep search.

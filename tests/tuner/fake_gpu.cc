@@ -136,8 +136,11 @@ absl::StatusOr<float> FakeGpu::Execute(const FakeKernel& kernel) {
   if (kernel.fault == Fault::kCrash)
     return absl::AbortedError("illegal address");
   if (kernel.fault == Fault::kHang) return absl::DeadlineExceededError("hung");
+  if (kernel.fault == Fault::kError)
+    return absl::InternalError("EXECUTION_FAILED");
   const double time_us =
-      kernel.time_us * (run % 2 == 0 ? 1 + seesaw : 1) *
+      (run == kernel.slow_run ? 1.6 : 1) * kernel.time_us *
+      (run % 2 == 0 ? 1 + seesaw : 1) *
       (1 + noise * std::normal_distribution<>()(random_)) *
       (1 + slowdown_per_second * absl::ToDoubleSeconds(now_ - absl::Time()));
   now_ += absl::Microseconds(time_us);

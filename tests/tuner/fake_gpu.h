@@ -21,6 +21,7 @@ struct FakeKernel {
     kCrash,
     kCrashWhenTimed,
     kHang,
+    kError,
   };
 
   v1::Choice choice;
@@ -29,6 +30,7 @@ struct FakeKernel {
   v1::Notes notes;
   double host_us = 20;
   Fault fault = Fault::kNone;
+  int slow_run = 0;  // This run of it, from 1, takes 60% longer.
   // The list that holds it. Those of the heuristic are found by FindEx too.
   worker::List::Source list = worker::List::SOURCE_HEURISTIC;
 };

@@ -57,6 +57,58 @@ TEST_F(TroubledSweep, DoesNotReplaceASoundEntryFromWorseConditions) {
               Fails(absl::StatusCode::kResourceExhausted, "stays as it is"));
 }
 
+TEST_F(TroubledSweep, KeepsAnEntryWhoseKernelFailsInAWayThatMayPass) {
+  AddEngine(100);
+  AddEngine(200);
+  options_.incumbent = SweepEntry();
+  gpu_.kernels[0].fault = Fault::kError;
+  EXPECT_THAT(Sweep(gpu_, key_, options_),
+              Fails(absl::StatusCode::kInternal, "EXECUTION_FAILED"));
+}
+
+TEST_F(TroubledSweep, OneSlowRunUnseatsNeitherTheHeuristicNorTheStoredWinner) {
+  for (const bool stored : {false, true}) {
+    for (const v1::Effort effort : {v1::EFFORT_QUICK, v1::EFFORT_DEEP}) {
+      for (const int slow_run : {1, 2, 3}) {
+        gpu_ = FakeGpu();
+        options_ = {.effort = effort};
+        AddEngine(stored ? 1160 : 1000);
+        AddEngine(stored ? 1000 : 1160);
+        FakeGpu earlier = gpu_;
+        if (stored) options_.incumbent = Sweep(earlier, key_, options_)->entry;
+        gpu_.kernels[stored ? 1 : 0].slow_run = slow_run;
+        EXPECT_EQ(Pick(SweepEntry()), stored ? "e1" : "e0")
+            << effort << " " << slow_run;
+      }
+    }
+  }
+}
+
+TEST_F(TroubledSweep, RemembersACrashAlthoughTheSweepIsDiscarded) {
+  std::vector<v1::Failure> unstored;
+  options_.unstored_failures = &unstored;
+  AddEngine(100);
+  options_.incumbent = SweepEntry();
+  AddEngine(50).fault = Fault::kCrash;
+  gpu_.disturbed = true;
+  for (int i = 0; i < 2; ++i) EXPECT_FALSE(Sweep(gpu_, key_, options_).ok());
+  gpu_.disturbed = false;
+  EXPECT_EQ(SweepEntry().failures_size(), 1);
+  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 1);
+  EXPECT_TRUE(unstored.empty());
+}
+
+TEST_F(TroubledSweep, IsNoLongerDeepOnceTheDeepWinnerIsDenied) {
+  AddEngine(100);
+  AddEngine(200);
+  options_.incumbent = Sweep(gpu_, key_, {.effort = v1::EFFORT_DEEP})->entry;
+  EXPECT_GE(options_.incumbent->ranking(0).timing().samples(), 3);
+  EXPECT_EQ(SweepEntry().effort(), v1::EFFORT_DEEP);
+  options_.denials = {
+      Parse<v1::Denial>("api: API_GRAPH pass: PASS_FWD kernel: 0")};
+  EXPECT_EQ(SweepEntry().effort(), v1::EFFORT_QUICK);
+}
+
 TEST_F(TroubledSweep, IsProvisionalOnlyIfAnEmptierGpuWouldFitWhatWasLeftOut) {
   AddEngine(100).workspace_bytes = uint64_t{8} << 30;
   AddEngine(200);

@@ -49,7 +49,7 @@ TEST_F(Replay, InventsNothing) {
             recorded_.entry.candidates_run());
   *key_.mutable_problem() = SampleProblem(9);
   EXPECT_THAT(Sweep(player, key_, options_),
-              Fails(absl::StatusCode::kNotFound, "9x16x14x14"));
+              Fails(absl::StatusCode::kNotFound, "does not hold"));
 }
 
 TEST_F(Replay, AnswersAsADeviceThatNoGpuIs) {

@@ -46,8 +46,7 @@ absl::StatusOr<worker::Memory> Player::Open(const v1::Problem& problem) {
   const auto it = sweeps_.find(ProblemKey(problem));
   if (it == sweeps_.end()) {
     return absl::NotFoundError(
-        absl::StrCat("the recording does not hold this problem (",
-                     Describe(problem), "); it takes a real GPU"));
+        "the recording does not hold this problem; it takes a real GPU");
   }
   open_ = it->second;
   kernels_.clear();

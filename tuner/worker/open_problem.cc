@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "base/status.h"
 #include "conv/key.h"
@@ -148,14 +149,22 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
 
   std::vector<int> order;
   const int count = time.choices_size();
+  std::vector<int> turns(count);
+  std::iota(turns.begin(), turns.end(), 0);
   for (int round = -time.warmup(); round < time.rounds(); ++round) {
     const TensorAddresses& tensors = placements[placement % placements.size()];
     if (round >= 0) ++placement;
     // Which also brings them into the L2 cache.
     if (placements.size() > 1) verifier_.Rehearse(tensors);
-    for (int turn = 0; turn < count; ++turn) {
-      // Back and forth, so that a drift within a round favours none.
-      order.push_back(round % 2 == 0 ? turn : count - 1 - turn);
+    // A kernel's time depends on which ran before it, whose code may be its
+    // own.
+    if (turns.size() > 2) {
+      std::ranges::shuffle(turns, random_);
+    } else {
+      std::ranges::reverse(turns);
+    }
+    for (const int turn : turns) {
+      order.push_back(turn);
       const Built& built = *batch[order.back()];
       const absl::Duration patience =
           kLapPatience + 3 * absl::Microseconds(built.latest.host_us);

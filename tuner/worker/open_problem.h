@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <random>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -58,6 +59,7 @@ class OpenProblem {
   Inspector& inspector_;
   Stopwatch& stopwatch_;
   std::map<std::string, Built> built_;
+  std::minstd_rand random_;  // NOLINT: sweeps are meant to repeat.
 };
 
 }  // namespace tunerd

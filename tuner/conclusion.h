@@ -1,0 +1,19 @@
+// From the kernels that a sweep has tried to those that it vouches for.
+#pragma once
+
+#include <vector>
+
+#include "tuner/lab.h"
+
+namespace tunerd {
+
+// Races the contenders of each class of constraints, for as long as `effort`
+// affords.
+void RaceClasses(Lab& lab, v1::Effort effort);
+
+// Races, ranks and verifies until the ranking holds only what has passed.
+// `baseline` may be null.
+std::vector<Trial*> Conclude(Lab& lab, const Trial* baseline,
+                             v1::Effort effort);
+
+}  // namespace tunerd
