@@ -9,7 +9,6 @@
 #include <sstream>
 
 #include "CLI/CLI.hpp"
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "base/proto_time.h"
 #include "base/status.h"
@@ -113,7 +112,8 @@ void PrintAgreement(const std::vector<Row>& rows, const std::string& effort,
         times.push_back(row.standings.picks[i].value_or(INFINITY));
     }
     const auto [least, most] = std::ranges::minmax(times);
-    widest = std::max(widest, {most / least - 1, row.name});
+    widest = std::max(widest,
+                      {std::isinf(most) ? most : most / least - 1, row.name});
   }
   absl::PrintF("%d %s sweeps agree within %.2f%% (%s)\n", sweeps, effort,
                100 * widest.first, widest.second);
@@ -136,9 +136,6 @@ absl::StatusOr<std::vector<Contestant>> TuneAll(
   if (mkdtemp(scratch.data()) == nullptr) {
     return absl::FailedPreconditionError("cannot make a folder in /tmp");
   }
-  const absl::Cleanup remove = [&scratch] {
-    std::filesystem::remove_all(scratch);
-  };
   v1::TuneRequest request;
   for (const Case& each : cases) *request.add_problems() = each.problem;
   *request.mutable_budget() = ToProto(absl::Seconds(options.budget));
@@ -151,6 +148,8 @@ absl::StatusOr<std::vector<Contestant>> TuneAll(
     ASSIGN_OR_RETURN(Tuning tuning, TuneAfresh(folder, daemon_flags, request));
     contestants.push_back({effort, std::move(tuning)});
   }
+  // After an error it stays, for its logs.
+  std::filesystem::remove_all(scratch);
   return contestants;
 }
 
@@ -175,6 +174,7 @@ absl::Status RunBench(const BenchOptions& options) {
     absl::PrintF(" %10s", effort);
   absl::PrintF("  last pick\n");
   std::vector<Row> rows;
+  absl::Status judging;
   for (size_t i = 0; i < cases.size(); ++i) {
     const v1::Problem& problem = cases[i].problem;
     std::vector<v1::Choice> picks;
@@ -187,6 +187,7 @@ absl::Status RunBench(const BenchOptions& options) {
         roofline.FloorUs(problem));
     absl::StatusOr<Standings> judged = referee.Judge(problem, picks);
     if (!judged.ok()) std::cerr << row.name << ": " << judged.status() << '\n';
+    judging.Update(judged.status());
     row.standings = judged.value_or(Standings());
     row.standings.picks.resize(picks.size());
     const Standings& times = row.standings;
@@ -205,7 +206,7 @@ absl::Status RunBench(const BenchOptions& options) {
     PrintSummary(rows, i, contestants[i]);
   for (const char* effort : {"quick", "deep"})
     PrintAgreement(rows, effort, options.efforts);
-  return absl::OkStatus();
+  return judging;
 }
 
 int Main(int argc, char** argv) {

@@ -29,6 +29,7 @@ absl::StatusOr<Tuning> TuneAfresh(const std::string& folder,
   ProcessSpec spec = {
       .argv = {program, "--socket", socket, "--db", folder + "/cache.db",
                "--record", folder + "/sweeps.replay"},
+      .environment = {{"TUNERD_REMOTE", std::nullopt}},
       .descriptors = {{STDERR_FILENO, log.get()}},
       .die_with_parent = true};
   spec.argv.insert(spec.argv.end(), daemon_flags.begin(), daemon_flags.end());
