@@ -44,6 +44,10 @@ bool CsvReader::FindRecord(bool want_comments) {
   return false;
 }
 
+bool CsvReader::AtComment() const {
+  return IsCsvComment(Trimmed(rest_.substr(0, rest_.find('\n'))));
+}
+
 void CsvReader::SkipLine() {
   Take(rest_.find('\n'));
   Take(1);
@@ -85,6 +89,10 @@ absl::StatusOr<std::string> CsvReader::ReadCell(char delimiter) {
   }
   const absl::string_view after = Trimmed(Take(rest_.find_first_of(ends)));
   if (after.empty()) return cell;
+  if (IsCsvComment(after)) {
+    Take(rest_.find('\n'));
+    return cell;
+  }
   return absl::InvalidArgumentError(
       absl::StrCat(Quoted(after),
                    " follows the closing quote; within quotes, write a quote "

@@ -24,6 +24,7 @@ class CsvReader {
   // The line that is read next, from 1.
   int line() const { return line_; }
 
+  bool AtComment() const;
   void SkipLine();
 
   // The record's trimmed cells. InvalidArgument names line and column.

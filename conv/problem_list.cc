@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -49,9 +50,23 @@ absl::Status BadLine(int line, absl::string_view fault) {
 
 absl::Status BadCell(const ListHeader& header, int line, size_t index,
                      absl::string_view fault) {
-  return absl::InvalidArgumentError(
-      absl::StrFormat("line %d, column %d (%s): %s", line, index + 1,
-                      header.columns[index]->name, fault));
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "line %d, column %d (%s): %s", line, index + 1,
+      header.columns[index] != nullptr ? header.columns[index]->name
+                                       : Printable(header.headings[index]),
+      fault));
+}
+
+// "padding # in pixels" ends a header. "Layer #" is a heading like any other.
+void DropHeaderComment(Cells& headings) {
+  for (size_t i = 0; i < headings.size(); ++i) {
+    const size_t hash = headings[i].find(" #");
+    if (hash == std::string::npos || hash + 2 == headings[i].size()) continue;
+    const std::string name(Trimmed(headings[i].substr(0, hash)));
+    if (FindColumn(name) == nullptr) continue;
+    headings[i] = name;
+    headings.resize(i + 1);
+  }
 }
 
 // The record at `reader` as a header, under the delimiter that gives most
@@ -61,6 +76,7 @@ ListHeader TryListHeader(const CsvReader& reader) {
   for (const char delimiter : {',', ';', '\t', '|'}) {
     ListHeader header = {reader.line(), delimiter,
                          CsvReader(reader).Read(delimiter).value_or(Cells())};
+    DropHeaderComment(header.headings);
     for (const std::string& heading : header.headings) {
       header.columns.push_back(FindColumn(absl::StripPrefix(heading, "#")));
     }
@@ -182,14 +198,14 @@ absl::StatusOr<std::vector<Case>> ParseRecord(const ListHeader& header,
   }
   RowText row;
   for (size_t i = 0; i < width; ++i) {
-    if (header.columns[i] == nullptr) continue;
     // Any of the cells could be the one that was left out.
-    if (i >= cells.size()) {
+    if (i >= cells.size() && !header.headings[i].empty()) {
       return BadCell(header, line, i,
                      absl::StrFormat("the row has %d of the header's %d cells; "
                                      "an empty one needs its delimiter too",
                                      cells.size(), width));
     }
+    if (header.columns[i] == nullptr) continue;
     absl::StatusOr<std::string> text = cells[i];
     if (header.delimiter != ',') {
       text = ResolveDecimalComma(*header.columns[i], cells[i]);
@@ -210,6 +226,14 @@ absl::StatusOr<std::vector<Case>> ParseRecord(const ListHeader& header,
   return BadLine(line, cases.status().message());
 }
 
+// Whether the comment at `reader` may be meant as a layer with a name like #1.
+bool MayBeNumberedLayer(const ListHeader& header, CsvReader reader,
+                        const ListDefaults& defaults) {
+  const Cells cells = reader.Read(header.delimiter).value_or(Cells{""});
+  return cells[0].size() > 1 && absl::ascii_isdigit(cells[0][1]) &&
+         ParseRecord(header, 0, cells, defaults).ok();
+}
+
 }  // namespace
 
 absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
@@ -219,8 +243,18 @@ absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
   ASSIGN_OR_RETURN(const ListHeader header, ReadListHeader(reader));
   ProblemList list;
   RETURN_IF_ERROR(CheckHeadings(header, defaults, list.warnings));
-  while (reader.FindRecord()) {
+  while (reader.FindRecord(/*want_comments=*/true)) {
     const int line = reader.line();
+    if (reader.AtComment()) {
+      if (MayBeNumberedLayer(header, reader, defaults)) {
+        list.warnings.push_back(absl::StrFormat(
+            "line %d: taken for a comment; if it is a layer, put its first "
+            "cell in quotes",
+            line));
+      }
+      reader.SkipLine();
+      continue;
+    }
     ASSIGN_OR_RETURN(Cells cells, reader.Read(header.delimiter));
     if (HoldsNoLayer(header, cells)) continue;
     TrimRow(header, cells);

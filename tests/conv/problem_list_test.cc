@@ -35,6 +35,30 @@ std::vector<std::string> Calls(const std::string& bytes,
   return calls;
 }
 
+TEST(ProblemList, ACommentMayEndTheHeaderOrFollowAQuotedCell) {
+  EXPECT_EQ(Rewritten("dtype,input,out_channels,padding,kernel # px, odd\n"
+                      "f16,8x8x8x8,8,1,\"(3, 3)\" # stem, first\n"),
+            Rewritten("dtype,input,out_channels,padding,kernel\n"
+                      "f16,8x8x8x8,8,1,3\n"));
+  EXPECT_OK(ParseProblemList(
+      "Layer #,dtype,input,out_channels,kernel\n1,f16,8x8x8x8,8,3\n"));
+}
+
+TEST(ProblemList, WarnsOfACommentThatMayBeANumberedLayer) {
+  ASSERT_OK_AND_ASSIGN(
+      const ProblemList list,
+      ParseProblemList(absl::StrCat(kListHeader, "#1", kListRow, "#", kListRow,
+                                    "#2 b\n", kListRow)));
+  EXPECT_EQ(list.cases.size(), 3);
+  EXPECT_THAT(list.warnings, ElementsAre(testing::StartsWith("line 2: taken")));
+}
+
+TEST(ProblemList, RefusesAShortRowAlsoIfTheLastColumnIsUnknown) {
+  EXPECT_THAT(Rewritten("dtype,input,out_channels,kernel,stride,padding,notes\n"
+                        "f16,8x8x8x8,8,3,2,1\n"),
+              testing::HasSubstr("line 2, column 7 (notes): the row has 6"));
+}
+
 TEST(ProblemList, TheExampleHasThreePassesOfEachLayer) {
   std::stringstream bytes;
   bytes << std::ifstream(SourcePath("examples/resnet50.csv")).rdbuf();
