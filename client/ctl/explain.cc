@@ -47,7 +47,7 @@ void AddStanding(v1::Pass pass, const Standing& standing, TextTable& table) {
       {absl::StrCat(standing.verdict == Standing::kServed ? "* " : "",
                     standing.place > 0 ? absl::StrCat(standing.place) : "-"),
        TimeText(timing.time_us()),
-       timing.samples() > 0
+       timing.samples() > 1
            ? absl::StrFormat("%.1f%%",
                              100 * timing.spread_us() / timing.time_us())
            : "-",
@@ -111,7 +111,7 @@ Record StandingRecord(const Case& c, const Answer& answer,
        {"place", only_if(s.place > 0, int64_t{s.place})},
        {"choice", TextCell(FormatChoice(c.problem.pass(), candidate.choice()))},
        {"time_us", TimeCell(candidate)},
-       {"spread_us", only_if(timing.samples() > 0, timing.spread_us())},
+       {"spread_us", only_if(timing.samples() > 1, timing.spread_us())},
        {"host_us", only_if(timing.samples() > 0, timing.host_us())},
        {"workspace_bytes",
         only_if(candidate.has_timing() || candidate.has_check(),

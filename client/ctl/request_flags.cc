@@ -22,8 +22,8 @@ absl::StatusOr<absl::Duration> ParseBudget(absl::string_view text) {
   const absl::Duration budget =
       ParseTime(text).value_or(bare.value_or(absl::ZeroDuration()));
   if (budget > absl::ZeroDuration()) return budget;
-  return absl::InvalidArgumentError(Quoted(text) +
-                                    " is not a number of seconds above 0");
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a number of seconds above 0 and up to 3600");
 }
 
 }  // namespace

@@ -65,10 +65,11 @@ class ResultTable : public ResultWriter {
     }
     const v1::Candidate& pick = d.pick();
     const std::optional<double> gain = Gain(d);
-    out_.Write(Row(lead, TimeText(pick.timing().time_us()),
-                   gain ? absl::StrFormat("%.2fx", *gain) : "-",
-                   FormatBytes(pick.workspace_bytes()),
-                   FormatChoice(c.problem.pass(), pick.choice())));
+    out_.Write(
+        Row(lead, TimeText(pick.timing().time_us()),
+            gain ? absl::StrFormat("%.*fx", *gain < 0.01 ? 4 : 2, *gain) : "-",
+            FormatBytes(pick.workspace_bytes()),
+            FormatChoice(c.problem.pass(), pick.choice())));
     if (const std::string remarks = Remarks(d); !remarks.empty()) {
       out_.Write(Wrapped(Lead("", "") + "! ", remarks, " ", kRemarkIndent + 2));
     }

@@ -63,7 +63,12 @@ void AddLeftOutTexts(const std::string& of, absl::Span<const LeftOut> cases,
   for (const auto& [layer, pass, why] : cases) {
     by_cause[why].push_back(layer + " " + Name(pass));
   }
-  for (const auto& [why, names] : by_cause) {
+  constexpr size_t kMostNamed = 6;
+  for (auto& [why, names] : by_cause) {
+    if (const size_t count = names.size(); count > kMostNamed + 1) {
+      names.resize(kMostNamed);
+      names.push_back(absl::StrCat("and ", count - kMostNamed, " more"));
+    }
     texts.push_back(
         absl::StrCat(of, ": ", absl::StrJoin(names, "; "), " (", why, ")"));
   }
