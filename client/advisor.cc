@@ -81,6 +81,22 @@ bool SweepWouldHelp(const v1::Decision& decision) {
           decision.outcome() != v1::OUTCOME_PINNED);
 }
 
+// Whether the daemon or its GPU is at fault, and not the problem. A lack of
+// memory is the job's own doing.
+bool DaemonCannotServe(const v1::Decision& decision) {
+  if (decision.outcome() == v1::OUTCOME_ERROR) {
+    const auto code = static_cast<absl::StatusCode>(decision.error_code());
+    return code != absl::StatusCode::kUnimplemented &&
+           code != absl::StatusCode::kNotFound &&
+           code != absl::StatusCode::kInvalidArgument;
+  }
+  const v1::MissReason reason = decision.miss_reason();
+  return reason == v1::MISS_REASON_CUDNN_UNAVAILABLE ||
+         reason == v1::MISS_REASON_GPU_BUSY ||
+         reason == v1::MISS_REASON_BACKING_OFF ||
+         reason == v1::MISS_REASON_DRAINED;
+}
+
 void ExplainNoWait(v1::Decision& decision, absl::string_view why) {
   if (decision.has_pick()) return;
   absl::StrAppend(decision.mutable_message(), "; ", why);
@@ -130,7 +146,7 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
     if (advice[i] == nullptr) {
       open.emplace_back(i, std::move(key));
     } else {
-      size_limit_.NoteHit();
+      size_limit_.NoteHit(query.sizing);
     }
   }
 
@@ -178,7 +194,7 @@ void Advisor::Report(const v1::Problem& problem, const v1::Decision& decision,
 DaemonLink& Advisor::LinkTo(const Platform& platform) {
   const absl::MutexLock lock(&mutex_);
   last_asked_ = platform;
-  return links_.try_emplace(platform.uuid, settings_, clock_, platform)
+  return links_.try_emplace(platform.uuid, settings_, clock_, ledger_, platform)
       .first->second;
 }
 
@@ -203,9 +219,7 @@ void Advisor::Decide(const Workplace& workplace, DaemonLink& link,
   batch.socket = link.socket();
   if (!response.ok()) return GiveUp(response.status(), batch);
   for (v1::Decision& decision : *response->mutable_decisions()) {
-    if (decision.miss_reason() == v1::MISS_REASON_CUDNN_UNAVAILABLE) {
-      WarnOnce(decision.message());
-    }
+    if (DaemonCannotServe(decision)) WarnOnce(decision.message());
     batch.decisions.push_back(std::move(decision));
   }
   const std::vector<int> misses = AdmitMisses(batch);
@@ -237,7 +251,7 @@ std::vector<int> Advisor::AdmitMisses(Batch& batch) {
         ExplainNoWait(decision, "the layer has missed at three sizes");
       }
     }
-    if (decision.has_pick()) size_limit_.NoteHit();
+    if (decision.has_pick()) size_limit_.NoteHit(batch.sizing);
   }
   return misses;
 }
@@ -259,6 +273,9 @@ void Advisor::WaitForMisses(const Workplace& workplace, DaemonLink& link,
     }
     v1::Decision& later = *response->mutable_decisions(next++);
     if (later.has_pick() || !decision.has_pick()) decision = std::move(later);
+    if (DaemonCannotServe(decision)) {
+      WarnOnce("the daemon cannot sweep: " + decision.message());
+    }
   }
 }
 

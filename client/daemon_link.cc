@@ -9,7 +9,10 @@
 #include "absl/synchronization/notification.h"
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "client/messages.h"
 #include "conv/names.h"
+#include "conv/text.h"
+#include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
 #include "host/user_daemon.h"
@@ -104,8 +107,11 @@ absl::StatusOr<v1::DecideResponse> Watch(Errand& errand, Connection& connection,
 }  // namespace
 
 DaemonLink::DaemonLink(const ClientSettings& settings, const Clock& clock,
-                       Platform platform)
-    : settings_(settings), clock_(clock), platform_(std::move(platform)) {}
+                       WaitLedger& ledger, Platform platform)
+    : settings_(settings),
+      clock_(clock),
+      ledger_(ledger),
+      platform_(std::move(platform)) {}
 
 absl::StatusOr<v1::DecideResponse> DaemonLink::Ask(
     const v1::DecideRequest& request) {
@@ -155,6 +161,9 @@ absl::StatusOr<Connection*> DaemonLink::Connect() {
   if (clock_.Now() < quiet_until_) return fault_;
   absl::StatusOr<Connection*> found = Find();
   if (found.ok()) {
+    if (absl::Status fault = CheckRemote(**found); !fault.ok()) found = fault;
+  }
+  if (found.ok()) {
     connection_ = *found;
   } else {
     BeQuiet(found.status());
@@ -162,7 +171,7 @@ absl::StatusOr<Connection*> DaemonLink::Connect() {
   return found;
 }
 
-absl::StatusOr<Connection*> DaemonLink::Find() const {
+absl::StatusOr<Connection*> DaemonLink::Find() {
   if (!settings_.socket.empty()) return ConnectionTo(settings_.socket);
 
   std::string why = "no daemon runs for " + platform_.uuid;
@@ -179,12 +188,38 @@ absl::StatusOr<Connection*> DaemonLink::Find() const {
   }
 
   const absl::StatusOr<std::string> own =
-      settings_.autostart
-          ? EnsureUserDaemon(platform_.uuid, platform_.cudnn.dir())
-          : UserSocket(platform_.uuid);
+      may_start_ ? StartOwn() : UserSocket(platform_.uuid);
   if (!own.ok()) return absl::UnavailableError(own.status().message());
   if (!IsListening(*own)) return absl::UnavailableError(why);
   return ConnectionTo(*own);
+}
+
+absl::StatusOr<std::string> DaemonLink::StartOwn() {
+  const absl::Duration budget = settings_.on_miss == v1::ON_MISS_WAIT
+                                    ? settings_.max_wait - ledger_.Spent()
+                                    : absl::ZeroDuration();
+  const absl::Time start = clock_.Now();
+  absl::StatusOr<std::string> socket = EnsureUserDaemon(
+      platform_.uuid, platform_.cudnn.dir(), StartLimit(budget));
+  if (absl::IsDeadlineExceeded(socket.status())) {
+    may_start_ = false;  // It may yet come up, and another would hang too.
+    ledger_.Charge(start, clock_.Now());
+  }
+  return socket;
+}
+
+absl::Status DaemonLink::CheckRemote(Connection& connection) {
+  if (warned_of_remote_ || EnvironmentValue("TUNERD_REMOTE").empty()) {
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const v1::GetStatusResponse status,
+                   connection.GetStatus(kTimeout));
+  const std::string warning = Printable(IgnoredRemoteWarning(status));
+  if (!warning.empty()) {
+    warned_of_remote_ = true;
+    WarnOnceInJob(settings_.job_dir.c_str(), "remote", warning.c_str());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::DecideResponse> DaemonLink::Conclude(
@@ -201,7 +236,7 @@ absl::StatusOr<v1::DecideResponse> DaemonLink::Conclude(
 }
 
 void DaemonLink::BeQuiet(const absl::Status& fault) {
-  const bool costly = absl::IsDeadlineExceeded(fault) || settings_.autostart;
+  const bool costly = absl::IsDeadlineExceeded(fault) || may_start_;
   connection_ = nullptr;
   fault_ = fault;
   quiet_until_ = clock_.Now() + (costly ? kLongQuiet : kShortQuiet);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "client/connection.h"
 #include "client/settings.h"
+#include "client/wait_ledger.h"
 
 namespace tunerd {
 
@@ -37,9 +38,10 @@ class DaemonLink {
   static constexpr absl::Duration kLongQuiet = absl::Seconds(60);
   static constexpr absl::Duration kShortQuiet = absl::Seconds(2);
 
-  // `settings` and `clock`, which times the quiet periods, must outlive it.
+  // The references must outlive it. `clock` times the quiet periods, and
+  // `ledger` is charged for a daemon that hangs while starting.
   DaemonLink(const ClientSettings& settings, const Clock& clock,
-             Platform platform);
+             WaitLedger& ledger, Platform platform);
 
   absl::StatusOr<v1::DecideResponse> Ask(const v1::DecideRequest& request);
 
@@ -53,17 +55,23 @@ class DaemonLink {
 
  private:
   absl::StatusOr<Connection*> Connect();
-  absl::StatusOr<Connection*> Find() const;
+  absl::StatusOr<Connection*> Find() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::string> StartOwn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRemote(Connection& connection)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<v1::DecideResponse> Conclude(
       int problems, absl::StatusOr<v1::DecideResponse> response);
   void BeQuiet(const absl::Status& fault) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ClientSettings& settings_;
   const Clock& clock_;
+  WaitLedger& ledger_;
   const Platform platform_;
 
   absl::Mutex mutex_;
   Connection* connection_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  bool may_start_ ABSL_GUARDED_BY(mutex_) = settings_.autostart;
+  bool warned_of_remote_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);
   absl::Time quiet_until_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };

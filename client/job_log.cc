@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/messages.h"
 #include "conv/key.h"
 #include "conv/problem.h"
 #include "host/files.h"
@@ -26,9 +27,7 @@ std::string DecisionsPath(const std::string& job_dir) {
 }  // namespace
 
 JobLog::JobLog(const std::string& job_dir, int64_t max_bytes)
-    : path_(DecisionsPath(job_dir)),
-      max_bytes_(max_bytes),
-      writable_(!job_dir.empty()) {}
+    : job_dir_(job_dir), max_bytes_(max_bytes), writable_(!job_dir.empty()) {}
 
 JobLog::~JobLog() { SizeIfStillOurs(); }
 
@@ -43,7 +42,8 @@ std::optional<int64_t> JobLog::SizeIfStillOurs() {
 }
 
 std::optional<int64_t> JobLog::Open() {
-  file_.Reset(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC,
+  file_.Reset(open(DecisionsPath(job_dir_).c_str(),
+                   O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC,
                    S_IRUSR | S_IWUSR));
   struct stat info = {};
   if (fstat(file_.get(), &info) != 0) return std::nullopt;
@@ -64,6 +64,7 @@ void JobLog::Append(const job::Record& record) {
   if (!before) before = Open();
   writable_ = before && *before + size <= max_bytes_ &&
               write(file_.get(), text.data(), text.size()) == size;
+  if (!writable_) MarkJob(job_dir_.c_str(), kLogFullMark);
 }
 
 absl::StatusOr<std::vector<job::Record>> ReadJobLog(

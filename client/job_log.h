@@ -30,6 +30,7 @@ class JobLog {
 
   // Does nothing if this has already logged the problem for that GPU, or once
   // the file is full or cannot be written: the job matters more than its log.
+  // The first record that is lost leaves kLogFullMark.
   void Append(const job::Record& record);
 
  private:
@@ -39,7 +40,7 @@ class JobLog {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::optional<int64_t> Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const std::string path_;
+  const std::string job_dir_;
   const int64_t max_bytes_;
   absl::Mutex mutex_;
   bool writable_ ABSL_GUARDED_BY(mutex_);

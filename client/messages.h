@@ -28,17 +28,28 @@ inline void Say(const char* text) {
 // The topic of every warning that a daemon is absent or at fault.
 inline constexpr char kDaemonTopic[] = "daemon";
 
+// Marks of a job whose log lacks convolutions: some went to cuDNN without the
+// client library, or their records could not be written.
+inline constexpr char kBypassedMark[] = "bypassed";
+inline constexpr char kLogFullMark[] = "log-full";
+
+// Leaves an empty file in `job_dir`, which may be null or empty. False if it
+// was there already.
+inline bool MarkJob(const char* job_dir, const char* name) {
+  if (job_dir == nullptr || *job_dir == '\0') return true;
+  char path[PATH_MAX];
+  std::snprintf(path, sizeof path, "%s/%s", job_dir, name);
+  const UniqueFd first(open(path, O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
+  return first.valid() || errno != EEXIST;
+}
+
 // Says `text` unless a process that shares `job_dir` has already warned about
 // `topic`. `job_dir` may be null or empty.
 inline void WarnOnceInJob(const char* job_dir, const char* topic,
                           const char* text) {
-  if (job_dir != nullptr && *job_dir != '\0') {
-    char marker[PATH_MAX];
-    std::snprintf(marker, sizeof marker, "%s/warned-%s", job_dir, topic);
-    const UniqueFd first(open(marker, O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
-    if (!first.valid() && errno == EEXIST) return;
-  }
-  Say(text);
+  char mark[NAME_MAX];
+  std::snprintf(mark, sizeof mark, "warned-%s", topic);
+  if (MarkJob(job_dir, mark)) Say(text);
 }
 
 }  // namespace tunerd

@@ -16,27 +16,32 @@ Sizing SizingOf(const v1::Problem& problem) {
           problem.pass()};
 }
 
-bool SizeLimit::Beyond(const Sizing& sizing) const {
-  const auto it = sizes_by_layer_.find(sizing.layer);
-  return it != sizes_by_layer_.end() && it->second.size() == kMaxSizes &&
-         std::ranges::count(it->second, sizing.size) == 0;
+bool SizeLimit::Layer::MissedAt(size_t size) const {
+  return std::ranges::count(sizes, size) > 0;
+}
+
+bool SizeLimit::Layer::Beyond(size_t size) const {
+  return sizes.size() == kMaxSizes && !MissedAt(size);
 }
 
 bool SizeLimit::Admit(const Sizing& miss) {
   const absl::MutexLock lock(&mutex_);
-  if (Beyond(miss)) {
+  Layer& layer = layers_[miss.layer];
+  if (layer.Beyond(miss.size)) {
     if (!first_beyond_) first_beyond_.emplace(miss.layer, miss.pass);
+    if (layer.grace > 0) --layer.grace;
     in_vain_ = true;
     return false;
   }
-  std::vector<size_t>& sizes = sizes_by_layer_[miss.layer];
-  if (std::ranges::count(sizes, miss.size) == 0) sizes.push_back(miss.size);
+  if (!layer.MissedAt(miss.size)) layer.sizes.push_back(miss.size);
   return true;
 }
 
 bool SizeLimit::WorthAsking(const Sizing& question) {
   const absl::MutexLock lock(&mutex_);
-  if (!in_vain_ || !Beyond(question) ||
+  if (!in_vain_) return true;
+  const Layer& layer = layers_[question.layer];
+  if (!layer.Beyond(question.size) || layer.grace > 0 ||
       first_beyond_ == std::pair(question.layer, question.pass)) {
     return true;
   }
@@ -46,10 +51,13 @@ bool SizeLimit::WorthAsking(const Sizing& question) {
   return true;
 }
 
-void SizeLimit::NoteHit() {
+void SizeLimit::NoteHit(const std::optional<Sizing>& hit) {
   const absl::MutexLock lock(&mutex_);
   in_vain_ = false;
   interval_ = kFirstInterval;
+  if (!hit) return;
+  Layer& layer = layers_[hit->layer];
+  if (!layer.MissedAt(hit->size)) layer.grace = kGrace;
 }
 
 }  // namespace tunerd

@@ -28,6 +28,7 @@ class SizeLimit {
   static constexpr size_t kMaxSizes = 3;
   static constexpr int kFirstInterval = 32;
   static constexpr int kLongestInterval = 1024;
+  static constexpr int kGrace = 100;
 
   // Notes a miss, and returns whether it may wait: its size is among the first
   // three that its layer has missed at. All passes of those sizes may, since a
@@ -40,16 +41,25 @@ class SizeLimit {
   // beyond it are left out until the next hit, but for the layer and pass that
   // got there first, which begin a step, and one question in an interval that
   // doubles. Counting, unlike a clock, makes runs repeat.
+  //
+  // A layer that hits at a size other than its three was tuned ahead, perhaps
+  // unlike the layer that begins a step. It is not left out until it has missed
+  // kGrace times in a row: the hit may also be an earlier run's leftover.
   bool WorthAsking(const Sizing& question);
 
-  void NoteHit();
+  void NoteHit(const std::optional<Sizing>& hit);
 
  private:
-  bool Beyond(const Sizing& sizing) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  struct Layer {
+    bool MissedAt(size_t size) const;
+    bool Beyond(size_t size) const;
+
+    std::vector<size_t> sizes;  // The first at which it missed.
+    int grace = 0;              // Misses left before it may be left out.
+  };
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<size_t, std::vector<size_t>> sizes_by_layer_
-      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<size_t, Layer> layers_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::pair<size_t, v1::Pass>> first_beyond_
       ABSL_GUARDED_BY(mutex_);
   bool in_vain_ ABSL_GUARDED_BY(mutex_) = false;

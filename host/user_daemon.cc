@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -24,9 +25,7 @@
 namespace tunerd {
 namespace {
 
-// A first start asks a worker for the GPU's model, on a driver that may be
-// cold.
-constexpr absl::Duration kStartTimeout = absl::Seconds(30);
+constexpr absl::Duration kShortestStart = absl::Seconds(5);
 constexpr int kPollMilliseconds = 5;
 constexpr off_t kMaxLogBytes = 1 << 20;
 constexpr off_t kLastWordsBytes = 2048;
@@ -113,9 +112,12 @@ absl::Status LaunchAndAwait(ProcessSpec spec, const std::string& socket,
     died = poll(&hangup, 1, kPollMilliseconds) > 0;
     if (IsListening(socket)) return absl::OkStatus();
   }
-  return absl::FailedPreconditionError(absl::StrCat(
-      died ? "tunerd could not start" : "tunerd is still not listening",
-      " (its log is ", log_path, "): ", LastWords(log.get(), log_start)));
+  return absl::Status(
+      died ? absl::StatusCode::kFailedPrecondition
+           : absl::StatusCode::kDeadlineExceeded,
+      absl::StrCat(
+          died ? "tunerd could not start" : "tunerd is still not listening",
+          " (its log is ", log_path, "): ", LastWords(log.get(), log_start)));
 }
 
 absl::Status RefuseIfDrained(const std::string& device) {
@@ -137,20 +139,25 @@ bool IsListening(const std::string& socket) {
 
 std::string UserDaemonLog(const std::string& socket) { return socket + ".log"; }
 
+absl::Duration StartLimit(absl::Duration budget) {
+  return std::clamp(budget, kShortestStart, kLongestStart);
+}
+
 absl::StatusOr<std::string> EnsureUserDaemon(const std::string& device,
-                                             const std::string& cudnn_dir) {
+                                             const std::string& cudnn_dir,
+                                             absl::Duration limit) {
   ASSIGN_OR_RETURN(std::string socket, UserSocket(device));
   RotateLogIfLarge(UserDaemonLog(socket));
   if (IsListening(socket)) return socket;
   RETURN_IF_ERROR(RefuseIfDrained(device));
 
   // Of the many processes that a job starts at once, one starts the daemon.
-  const absl::Time deadline = Clock::Steady().Now() + kStartTimeout;
+  const absl::Time deadline = Clock::Steady().Now() + limit;
   ASSIGN_OR_RETURN(const UniqueFd lock, OpenForAppend(socket + ".start"));
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     if (IsListening(socket)) return socket;
     if (Clock::Steady().Now() >= deadline) {
-      return absl::FailedPreconditionError(
+      return absl::DeadlineExceededError(
           absl::StrCat("another process is still starting tunerd; see ",
                        UserDaemonLog(socket)));
     }
@@ -163,6 +170,18 @@ absl::StatusOr<std::string> EnsureUserDaemon(const std::string& device,
   ASSIGN_OR_RETURN(ProcessSpec spec, UserDaemonSpec(device, socket, cudnn_dir));
   RETURN_IF_ERROR(LaunchAndAwait(std::move(spec), socket, deadline));
   return socket;
+}
+
+std::string IgnoredRemoteWarning(const v1::GetStatusResponse& daemon) {
+  // Never quoted: it may hold a password, which no daemon's does.
+  const std::string wanted = EnvironmentValue("TUNERD_REMOTE");
+  if (wanted.empty() || wanted == daemon.remote()) return "";
+  return absl::StrCat(
+      "TUNERD_REMOTE is ignored, since the daemon was started with ",
+      daemon.remote().empty() ? "no shared tier" : daemon.remote(), "; ",
+      daemon.user_daemon()
+          ? absl::StrCat("to change that, end it with: kill ", daemon.pid())
+          : "for a daemon of your own, give tunerctl --user");
 }
 
 }  // namespace tunerd

@@ -142,7 +142,9 @@ const Agent* LoadAgent() {
   } else {
     next_look = kNever;
   }
-  return loaded_agent;
+  const Agent* agent = loaded_agent;
+  if (agent == nullptr) MarkJob(Setting("TUNERD_JOB_DIR"), kBypassedMark);
+  return agent;
 }
 
 const Agent& LoadedAgent() { return *loaded_agent; }

@@ -4,9 +4,11 @@
 
 #include "client/answer_memory.h"
 #include "client/job_log.h"
+#include "client/messages.h"
 #include "client/settings.h"
 #include "client/size_limit.h"
 #include "client/wait_ledger.h"
+#include "host/files.h"
 #include "tests/host/machine.h"
 
 namespace tunerd {
@@ -67,6 +69,25 @@ TEST(SizeLimit, AdmitsEveryPassOfALayersFirstThreeSizes) {
     EXPECT_FALSE(admit(pass, 40, 8));
   }
   EXPECT_TRUE(admit("FWD", 40, 16));
+}
+
+TEST(SizeLimit, SparesALayerThatWasTunedAheadUntilItKeepsMissing) {
+  SizeLimit limit;
+  const auto at = [](size_t layer, size_t size) {
+    return Sizing{layer, size, v1::PASS_FWD};
+  };
+  for (const size_t layer : {0, 1, 2}) {
+    for (const size_t size : {1, 2, 3}) limit.Admit(at(layer, size));
+  }
+  limit.NoteHit(at(1, 3));  // The job's own sweep.
+  limit.NoteHit(at(2, 4));
+  limit.Admit(at(0, 5));
+  EXPECT_FALSE(limit.WorthAsking(at(1, 5)));
+  for (int i = 0; i < SizeLimit::kGrace; ++i) {
+    ASSERT_TRUE(limit.WorthAsking(at(2, 5 + i)));
+    limit.Admit(at(2, 5 + i));
+  }
+  EXPECT_FALSE(limit.WorthAsking(at(2, 0)));
 }
 
 TEST(WaitLedger, CountsOnceWhatProcessesWaitedSideBySide) {
@@ -139,12 +160,15 @@ TEST(JobLog, LeavesAloneAFileThatTookOverItsDescriptor) {
   EXPECT_EQ(ReadJobLog(job.path()).value().size(), 2);
 }
 
-TEST(JobLog, StopsAtItsBound) {
+TEST(JobLog, StopsAtItsBoundAndSaysSo) {
   const TempDir job;
   JobLog log(job.path(), 1000);
+  log.Append(RecordOfBatch(1));
+  EXPECT_FALSE(PathExists(job / kLogFullMark));
   for (int batch = 1; batch <= 100; ++batch) log.Append(RecordOfBatch(batch));
   EXPECT_THAT(FileBytes(job / "decisions").size(),
               testing::AllOf(testing::Gt(800), testing::Le(1000)));
+  EXPECT_TRUE(PathExists(job / kLogFullMark));
 }
 
 }  // namespace

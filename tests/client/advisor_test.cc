@@ -107,6 +107,26 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
   EXPECT_EQ(misses() - before, 127 + 200);
 }
 
+TEST_F(Advising, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
+  StartSystemDaemon();
+  const auto served = [this](Advisor& whom, int filters, int batch) {
+    const v1::Problem problem = CanonicalProblem(
+        absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
+                     ", 8, 9, 9] } w { dims: [", filters, ", 8, 3, 3] }"));
+    const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
+    return whom.WorthAsking(*query.sizing) &&
+           whom.Ask(workplace_, query)[0]->has_pick();
+  };
+  Advisor ahead(settings_);
+  for (const int batch : {1, 7}) ASSERT_TRUE(served(ahead, 2, batch));
+
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  for (int batch = 1; batch <= 8; ++batch) {
+    EXPECT_FALSE(served(advisor(), 1, batch));
+    EXPECT_EQ(served(advisor(), 2, batch), batch == 1 || batch == 7) << batch;
+  }
+}
+
 TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
   StartSystemDaemon();
   Ask(1500);
@@ -170,6 +190,63 @@ TEST_F(Advising, StartsTheUsersDaemonAgainAfterItHasLeft) {
     EXPECT_TRUE(BecomesTrue([&] { return !IsRunning(status->pid()); }));
   }
   EXPECT_EQ(GetCapturedStderr(), "");
+}
+
+TEST_F(Advising, WaitsOnceForADaemonThatHangsWhileStartingAndUsesItLater) {
+  machine_.WriteScript(
+      "bin/tunerd",
+      absl::StrCat("echo $$ >> '", machine_ / "pids", "'; exec sleep 60"));
+  settings_.autostart = true;
+  settings_.max_wait = absl::Seconds(1);
+  EXPECT_THAT(Ask(1).message(), HasSubstr("still not listening"));
+  clock_.Advance(DaemonLink::kLongQuiet);
+  EXPECT_THAT(Ask(1).message(), HasSubstr("no daemon runs"));
+  const std::string pids = FileBytes(machine_ / "pids");
+  ASSERT_EQ(std::ranges::count(pids, '\n'), 1);
+  kill(std::stoi(pids), SIGKILL);
+
+  ASSERT_OK(daemon_.Start({"--socket", UserSocket(kScriptedUuid).value()}));
+  clock_.Advance(DaemonLink::kShortQuiet);
+  Ask(1);
+  EXPECT_GT(daemon_.status().counters().misses(), 0);
+}
+
+TEST_F(Advising, WarnsOnceOfADaemonThatCannotSweep) {
+  StartSystemDaemon();
+  int batch = 0;
+  for (const Cue cue : {Cue::kNoKernels, Cue::kNoMemory, Cue::kGpuBusy,
+                        Cue::kCrashOnOpen, Cue::kCrashAtStart}) {
+    daemon_.Set(cue);
+    Advisor job(settings_);
+    CaptureStderr();
+    const std::string cause = Ask(job, ++batch).message();
+    Ask(job, ++batch);
+    const bool fault = cue != Cue::kNoKernels && cue != Cue::kNoMemory;
+    EXPECT_EQ(GetCapturedStderr(),
+              fault ? "tunerd: the daemon cannot sweep: " + cause +
+                          "; going on with cuDNN's heuristic\n"
+                    : "");
+    daemon_.Set(cue, false);
+  }
+}
+
+TEST_F(Advising, WarnsOnceOfADaemonWithAnotherSharedTier) {
+  const std::string tier = "file://" + machine_ / "tier";
+  ASSERT_OK(daemon_.Start({"--user", "--remote", tier}));
+  settings_.socket = daemon_.socket();
+  settings_.job_dir = machine_.MakeFolder("job");
+  const auto said = [this](const std::string& wanted) {
+    machine_.Set("TUNERD_REMOTE", wanted);
+    Advisor process(settings_);
+    CaptureStderr();
+    EXPECT_TRUE(Ask(process, 1).has_pick());
+    return GetCapturedStderr();
+  };
+  EXPECT_EQ(said(""), "");
+  EXPECT_EQ(said(tier), "");
+  EXPECT_THAT(said(tier + "2"),
+              HasSubstr(absl::StrCat("kill ", daemon_.status().pid(), "\n")));
+  EXPECT_EQ(said(tier + "2"), "");
 }
 
 TEST_F(Advising, TakesNothingFromADaemonOfAnotherModel) {

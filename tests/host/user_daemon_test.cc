@@ -138,6 +138,22 @@ TEST_F(UserDaemon, ThatFailsIsReportedWithItsOwnLastWords) {
               Fails(StatusCode::kFailedPrecondition, ".log): new trouble"));
 }
 
+TEST_F(UserDaemon, ThatHangsIsWaitedForUntilTheLimit) {
+  fs::remove(program_);
+  machine_.WriteScript("bin/tunerd", "echo $$; exec sleep 60");
+  EXPECT_THAT(EnsureUserDaemon("GPU-a", "", absl::Milliseconds(50)).status(),
+              Fails(StatusCode::kDeadlineExceeded, "still not listening"));
+  const std::string log = UserDaemonLog(socket_);
+  ASSERT_TRUE(BecomesTrue([&] { return !FileBytes(log).empty(); }));
+  kill(std::stoi(FileBytes(log)), SIGKILL);
+}
+
+TEST(StartLimit, IsTheBudgetWithinBounds) {
+  EXPECT_EQ(StartLimit(absl::Seconds(-1)), absl::Seconds(5));
+  EXPECT_EQ(StartLimit(absl::Seconds(12)), absl::Seconds(12));
+  EXPECT_EQ(StartLimit(absl::Hours(1)), kLongestStart);
+}
+
 TEST_F(UserDaemon, DoesNotStartOnADrainedGpu) {
   machine_.MakeFolder("run/tunerd");
   fs::rename(machine_.Write("marker", ""), DrainMarker(SystemSocket("GPU-a")));
