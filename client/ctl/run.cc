@@ -14,9 +14,12 @@
 #include "client/ctl/run_process.h"
 #include "client/ctl/run_summary.h"
 #include "client/job_log.h"
+#include "client/messages.h"
+#include "client/switches.h"
 #include "conv/text.h"
 #include "host/environment.h"
 #include "host/files.h"
+#include "host/user_daemon.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -77,6 +80,34 @@ void WarnUnlessOk(const absl::Status& status, absl::string_view consequence,
   out.Note(absl::StrCat("tunerd: ", status.message(), "; ", consequence));
 }
 
+bool HasMark(const JobFolder& folder, const char* mark) {
+  return PathExists(folder.path() + "/" + mark);
+}
+
+// An error if the log cannot tell whether the job ran convolutions. A `tunerctl
+// run` around this one, with `outer_folder`, counts this job as part of its
+// own.
+absl::StatusOr<std::vector<job::Record>> RecordsOf(
+    const JobFolder& folder, const std::string& outer_folder) {
+  if (folder.path().empty()) return absl::NotFoundError("the job has no log");
+  for (const char* mark : {kBypassedMark, kLogFullMark}) {
+    if (HasMark(folder, mark)) MarkJob(outer_folder.c_str(), mark);
+  }
+  ASSIGN_OR_RETURN(std::vector<job::Record> records, ReadJobLog(folder.path()));
+  for (const job::Record& r : records) JobLog(outer_folder).Append(r);
+  if (!records.empty()) return records;
+  if (ReadSwitch("TUNERD_DISABLE") == Switch::kOn) {
+    return absl::NotFoundError("tunerd was not used, as TUNERD_DISABLE is set");
+  }
+  if (HasMark(folder, kBypassedMark)) {
+    return absl::NotFoundError("tunerd was not used");
+  }
+  if (HasMark(folder, kLogFullMark)) {
+    return absl::DataLossError("the job's log could not be written");
+  }
+  return records;
+}
+
 class RunCommand : public Command {
  public:
   explicit RunCommand(std::vector<std::string> job) : job_(std::move(job)) {}
@@ -122,18 +153,21 @@ class RunCommand : public Command {
     RETURN_IF_ERROR(Prepare(globals, folder, out));
     ASSIGN_OR_RETURN(ProcessExit exit, process.Run(job_));
 
-    absl::StatusOr<std::vector<job::Record>> records =
-        absl::NotFoundError("the job has no log");
-    if (!folder.path().empty()) records = ReadJobLog(folder.path());
+    const auto records = RecordsOf(folder, outer_folder);
     if (records.ok()) {
-      // A `tunerctl run` around this one counts this job as part of its own.
-      for (const job::Record& r : *records) JobLog(outer_folder).Append(r);
       const bool not_run = exit.code == 126 || exit.code == 127;
       if (!not_run || !records->empty()) Summarize(*records, globals, out);
+      NoteGaps(folder, out);
+    } else if (!folder.path().empty() && shapes_.empty()) {
+      WarnUnlessOk(records.status(), "there is no summary", out);
     }
     if (shapes_.empty()) return exit;
-    const absl::Status saved =
-        records.ok() ? SaveShapes(*records, shapes_) : records.status();
+    absl::Status saved = records.status();
+    if (saved.ok()) {
+      saved = records->empty() && !exit.ok()
+                  ? absl::AbortedError("the job failed before any convolution")
+                  : SaveShapes(*records, shapes_);
+    }
     WarnUnlessOk(saved, "the shapes are not saved", out);
     if (!saved.ok() && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
     return exit;
@@ -141,8 +175,9 @@ class RunCommand : public Command {
 
   absl::Status Prepare(const Globals& globals, JobFolder& folder,
                        Console& out) const {
-    if (!frozen_.empty()) return PrepareFrozen(folder);
-    const absl::StatusOr<std::string> socket = JobSocket(globals);
+    if (!frozen_.empty()) return PrepareFrozen(folder, out);
+    const absl::StatusOr<std::string> socket =
+        JobSocket(globals, StartLimit(WaitBudget()));
     if (absl::IsInvalidArgument(socket.status())) return socket.status();
     const absl::StatusOr<std::string> preload =
         socket.ok() ? PreloadList() : socket;
@@ -159,12 +194,31 @@ class RunCommand : public Command {
     return absl::OkStatus();
   }
 
+  // As the job's processes will read it.
+  absl::Duration WaitBudget() const {
+    const auto setting = [](const std::string& flag, const char* name) {
+      return flag.empty() ? EnvironmentValue(name) : flag;
+    };
+    const std::string on_miss = setting(on_miss_, "TUNERD_ON_MISS");
+    if (on_miss == "skip" || on_miss == "background")
+      return absl::ZeroDuration();
+    double seconds = 0;
+    return absl::SimpleAtod(setting(max_wait_, "TUNERD_MAX_WAIT"), &seconds)
+               ? absl::Seconds(seconds)
+               : kLongestStart;
+  }
+
   // Here a fault does keep the job from starting: it would run on other kernels
   // than those asked for.
-  absl::Status PrepareFrozen(JobFolder& folder) const {
+  absl::Status PrepareFrozen(JobFolder& folder, Console& out) const {
     RETURN_IF_ERROR(folder.Create());
     const std::string copy = folder.path() + "/frozen.jsonl";
-    RETURN_IF_ERROR(CopyExport(frozen_, copy));
+    ASSIGN_OR_RETURN(const size_t answers, CopyExport(frozen_, copy));
+    if (answers == 0) {
+      out.Note(
+          absl::StrCat("tunerd: ", frozen_,
+                       " has no entry or pin; every convolution will miss"));
+    }
     ASSIGN_OR_RETURN(const std::string preload, PreloadList());
     Export("LD_PRELOAD", preload);
     Export("TUNERD_JOB_DIR", folder.path());
@@ -183,6 +237,17 @@ class RunCommand : public Command {
     WarnUnlessOk(lines.status(), "the shapes to tune are not saved", out);
     if (!lines.ok()) return;
     for (const std::string& line : *lines) out.Note("tunerd: " + line);
+  }
+
+  void NoteGaps(const JobFolder& folder, Console& out) const {
+    const std::string consequence = absl::StrCat(
+        "; the counts", shapes_.empty() ? "" : " and the saved shapes",
+        " are incomplete");
+    if (HasMark(folder, kLogFullMark)) {
+      out.Note("tunerd: the job's log is full" + consequence);
+    } else if (HasMark(folder, kBypassedMark)) {
+      out.Note("tunerd: part of the job did not use tunerd" + consequence);
+    }
   }
 
   const std::vector<std::string> job_;

@@ -2,13 +2,16 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <functional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "conv/export.h"
 #include "host/environment.h"
@@ -78,31 +81,39 @@ absl::StatusOr<std::string> PreloadList() {
   if (!FitsPreloadList(folder)) {
     ASSIGN_OR_RETURN(folder, PlainLinkTo(folder));
   }
-  std::string list = absl::StrCat(folder, "/", kPreloadName);
-  const std::string others = EnvironmentValue("LD_PRELOAD");
-  for (const absl::string_view other :
-       absl::StrSplit(others, absl::ByAnyChar(" :"), absl::SkipEmpty())) {
-    if (other.substr(other.rfind('/') + 1) != kPreloadName) {
-      absl::StrAppend(&list, ":", other);
-    }
-  }
-  return list;
+  std::vector<std::string> list = absl::StrSplit(
+      EnvironmentValue("LD_PRELOAD"), absl::ByAnyChar(" :"), absl::SkipEmpty());
+  const auto name = [](const std::string& path) {
+    return path.substr(path.rfind('/') + 1);
+  };
+  std::erase_if(list, [&](const std::string& path) {
+    return name(path) == kPreloadName;
+  });
+  const auto cudnn = std::ranges::find_if(list, [&](const std::string& path) {
+    return absl::StartsWith(name(path), "libcudnn");
+  });
+  list.insert(cudnn, absl::StrCat(folder, "/", kPreloadName));
+  return absl::StrJoin(list, ":");
 }
 
-absl::Status CopyExport(const std::string& from, const std::string& to) {
+absl::StatusOr<size_t> CopyExport(const std::string& from,
+                                  const std::string& to) {
   std::ofstream copy(to);
+  size_t answers = 0;
   RETURN_IF_ERROR(
       ReadExportFile(from, [&](const v1::ExportLine& line) -> absl::Status {
         ASSIGN_OR_RETURN(const std::string text, FormatExportLine(line));
         copy << text;
+        if (line.has_entry() || line.has_pin()) ++answers;
         return absl::OkStatus();
       }));
   copy.close();
-  if (copy) return absl::OkStatus();
+  if (copy) return answers;
   return absl::ErrnoToStatus(errno, "cannot write " + to);
 }
 
-absl::StatusOr<std::string> JobSocket(const Globals& globals) {
+absl::StatusOr<std::string> JobSocket(const Globals& globals,
+                                      absl::Duration start_limit) {
   if (!globals.device.empty()) {
     return absl::InvalidArgumentError(
         "a job chooses its own GPUs, so run takes no --device; set "
@@ -119,7 +130,7 @@ absl::StatusOr<std::string> JobSocket(const Globals& globals) {
         "out, or leave one GPU in CUDA_VISIBLE_DEVICES");
   }
   if (globals.system) return SystemSocket(gpu.uuid);
-  return EnsureUserDaemon(gpu.uuid, "");
+  return EnsureUserDaemon(gpu.uuid, "", start_limit);
 }
 
 }  // namespace tunerd::ctl

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "client/ctl/command.h"
 
 namespace tunerd::ctl {
@@ -25,16 +26,21 @@ class JobFolder {
   std::string path_;
 };
 
-// LD_PRELOAD for the job: this installation's preload library, and then what
-// the variable holds now, less any other copy of that library.
+// LD_PRELOAD for the job: what the variable holds now, with this
+// installation's preload library in place of any other copy. That goes last,
+// since a sanitizer must be first, but before a cuDNN, which would hide it.
 absl::StatusOr<std::string> PreloadList();
 
 // Copies an export, checking each line, so that a job's late processes read
-// what its first did. InvalidArgument names a bad line.
-absl::Status CopyExport(const std::string& from, const std::string& to);
+// what its first did. Returns the number of its entries and pins.
+// InvalidArgument names a bad line.
+absl::StatusOr<size_t> CopyExport(const std::string& from,
+                                  const std::string& to);
 
 // The socket of the one daemon that `globals` confines the job to, or empty.
-// For --user, starts that daemon. InvalidArgument if the flags cannot be met.
-absl::StatusOr<std::string> JobSocket(const Globals& globals);
+// For --user, starts that daemon, within `start_limit`. InvalidArgument if the
+// flags cannot be met.
+absl::StatusOr<std::string> JobSocket(const Globals& globals,
+                                      absl::Duration start_limit);
 
 }  // namespace tunerd::ctl

@@ -23,7 +23,7 @@ Advisor& JobAdvisor() {
 
 Backlog& JobBacklog() {
   static Backlog& backlog = *[] {
-    (void)std::atexit([] { JobBacklog().Log(); });
+    (void)std::atexit(tunerd_preload_flush);
     return new Backlog(JobAdvisor());
   }();
   return backlog;
@@ -78,4 +78,10 @@ constexpr Agent kAgent = {
 const tunerd::preload::Agent* tunerd_preload_agent(const char* release) {
   return std::strcmp(release, tunerd::Release()) == 0 ? &tunerd::preload::kAgent
                                                       : nullptr;
+}
+
+void tunerd_preload_flush() try {
+  tunerd::preload::JobBacklog().Log();
+} catch (...) {
+  return;
 }

@@ -98,3 +98,7 @@ struct Agent {
 // Null unless `release` is the agent's own.
 extern "C" __attribute__((visibility("default"))) const tunerd::preload::Agent*
 tunerd_preload_agent(const char* release);
+
+// Completes the job's log, as exit() would. For tunerd.enable(), which has the
+// log read before that.
+extern "C" __attribute__((visibility("default"))) void tunerd_preload_flush();

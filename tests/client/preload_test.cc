@@ -400,6 +400,7 @@ TEST(Libraries, ExportOnlyTheirOwnNames) {
   EXPECT_THAT(shim, Each(testing::MatchesRegex("cudnn.*@@libcudnn.so.9")));
   std::vector<std::string> client = LinesOf(nm, "libtunerd_client.so");
   EXPECT_EQ(std::erase(client, "tunerd_preload_agent"), 1);
+  EXPECT_EQ(std::erase(client, "tunerd_preload_flush"), 1);
   EXPECT_THAT(client, Each(StartsWith("tunerd::client::")));
 }
 

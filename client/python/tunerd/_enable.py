@@ -16,6 +16,7 @@ from typing import Literal
 from tunerd import _programs
 
 _LIBRARY = "libtunerd_preload.so"
+_CLIENT_LIBRARY = "libtunerd_client.so.0"
 _STAND_IN = ("/bin/sh", "-c", r"env -0; printf '\0'; read -r line; exit 0")
 
 
@@ -82,8 +83,9 @@ def _start(arguments: list[str]) -> None:
     if not variables and runner.wait() == 2:
         raise ValueError(f"tunerctl run does not accept {shlex.join(arguments)}")
 
-    library = variables.get("LD_PRELOAD", "").split(":")[0]
-    if not library.endswith(_LIBRARY):
+    preloads = variables.get("LD_PRELOAD", "").split(":")
+    library = next((path for path in preloads if path.endswith(_LIBRARY)), None)
+    if library is None:
         raise _programs.Error(f"tunerctl could not provide {_LIBRARY}")
     ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
     os.environ.update(variables)
@@ -102,6 +104,9 @@ def _variables_of(runner: subprocess.Popen[bytes]) -> dict[str, str]:
 def _finish(runner: subprocess.Popen[bytes], owner: int) -> None:
     if os.getpid() != owner or runner.poll() is not None:
         return
+    # The library's own exit handler runs after this one. It is loaded only if it was needed.
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(_CLIENT_LIBRARY, os.RTLD_NOLOAD).tunerd_preload_flush()
     # A line, since forked children may keep the pipe from closing.
     with contextlib.suppress(subprocess.TimeoutExpired):
         runner.communicate(b"\n", timeout=10)

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/job_log.h"
+#include "client/messages.h"
 #include "conv/names.h"
 #include "conv/problem_list.h"
 #include "host/files.h"
@@ -55,9 +56,13 @@ class RunJob : public Tunerctl {
       "job", "cp '" + machine_ / "log/decisions" + "' \"$TUNERD_JOB_DIR\"");
 };
 
-TEST_F(RunJob, PutsThePreloadLibraryFirstAndOnce) {
+TEST_F(RunJob, PutsThePreloadLibraryLastButBeforeCudnnAndOnce) {
   machine_.Set("LD_PRELOAD", "libm.so.6 " + preload_ + ":libc.so.6");
-  EXPECT_EQ(Variable("LD_PRELOAD"), preload_ + ":libm.so.6:libc.so.6");
+  EXPECT_EQ(Variable("LD_PRELOAD"), "libm.so.6:libc.so.6:" + preload_);
+  const std::string cudnn = machine_ / "lib/libcudnn.so.9";
+  std::filesystem::copy_symlink(preload_, cudnn);
+  machine_.Set("LD_PRELOAD", "libc.so.6:" + cudnn);
+  EXPECT_EQ(Variable("LD_PRELOAD"), "libc.so.6:" + preload_ + ":" + cudnn);
 }
 
 TEST_F(RunJob, TakesAFlagBeforeTheEnvironmentAndThatBeforeTheDefault) {
@@ -134,6 +139,50 @@ TEST_F(RunJob, FailsAGoodJobWhoseShapesAreLost) {
   EXPECT_THAT(
       Expect(1, {"run", "--save-shapes", "/dev/full", "--", "true"}).err,
       HasSubstr("the shapes are not saved"));
+}
+
+TEST_F(RunJob, SaysThatAFullLogIsIncompleteAlsoInAnOuterRun) {
+  Decide(1, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  const std::string job = machine_.WriteScript(
+      "long",
+      absl::StrCat(job_, "; touch \"$TUNERD_JOB_DIR/", kLogFullMark, "\""));
+  EXPECT_THAT(
+      Expect(0, {"run", "--save-shapes", machine_ / "shapes.csv", "--",
+                 "tunerctl", "run", "--", job})
+          .err,
+      AllOf(HasSubstr("log is full; the counts are incomplete"),
+            EndsWith("the counts and the saved shapes are incomplete\n")));
+}
+
+TEST_F(RunJob, KeepsTheShapesFileWhenTheJobHasNothingToTell) {
+  const std::string file = machine_.Write("shapes.csv", "earlier");
+  Expect(1, {"run", "--save-shapes", file, "--", "false"});
+  machine_.Set("TUNERD_DISABLE", "1");
+  EXPECT_THAT(Expect(0, {"run", "--", "true"}).err, HasSubstr("was not used"));
+  EXPECT_THAT(Expect(1, {"run", "--save-shapes", file, "--", "true"}).err,
+              HasSubstr("was not used"));
+  EXPECT_EQ(FileBytes(file), "earlier");
+}
+
+TEST_F(Tunerctl, TuneSaysThatARunningDaemonLacksTheSharedTier) {
+  Expect(0, {"tune", List({1})});
+  machine_.Set("TUNERD_REMOTE", "file://" + machine_ / "tier");
+  EXPECT_THAT(Expect(0, {"tune", List({1})}).err,
+              HasSubstr("no shared tier; to change that, end it with: kill " +
+                        FileBytes(machine_ / "pids")));
+  StopOwnDaemons();
+  EXPECT_THAT(Expect(0, {"tune", List({1})}).err,
+              testing::Not(HasSubstr("TUNERD_REMOTE")));
+}
+
+TEST_F(RunJob, WarnsBeforeAJobWhoseFrozenFileIsEmpty) {
+  Expect(0, {"tune", List({1})});
+  const std::string file = machine_ / "kernels.jsonl";
+  Expect(0, {"export", file, "--dtype", "f16"});
+  EXPECT_THAT(
+      Expect(0, {"run", "--frozen", file, "--", "sh", "-c", "echo ran >&2"})
+          .err,
+      HasSubstr("no entry or pin; every convolution will miss\nran\n"));
 }
 
 TEST_F(RunJob, PrintsACommandThatTunesWhatIsQuickOrOfAnotherCudnn) {

@@ -24,6 +24,35 @@ def test_it_serves_this_process_and_its_children_until_exit(home, preload):
     assert list(home.glob("tunerd/job-*")) == []
 
 
+def test_it_finds_its_library_among_other_preloads(monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
+    done = python("print(tunerd.enable())")
+    assert (done.stdout, done.stderr) == ("True\n", SUMMARY)
+
+
+def convolve(build, *steps):
+    torch = f"ctypes.CDLL('{build}/tests/client/fake/libfake_torch.so')"
+    return "".join(f"{torch}.RunStep(b'{step}')\n" for step in steps)
+
+
+def test_the_summary_counts_the_last_convolutions_that_were_not_asked_about(build, socket):
+    steps = [f"batch={batch}" for batch in (1, 2, 3, 4)] + ["batch=4 pass=wgrad"]
+    done = python(f"tunerd.enable(on_miss='skip', socket='{socket}')\n" + convolve(build, *steps))
+    assert done.stderr.startswith("tunerd: 0 hits, 0 sweeps, 5 misses;")
+
+
+@pytest.mark.parametrize("change", ["", "os.environ['TUNERD_DISABLE'] = '1'"])
+def test_a_job_that_went_without_tunerd_keeps_the_shapes_file(build, home, change):
+    shapes = home / "s.csv"
+    shapes.write_text("earlier")
+    done = python(
+        f"tunerd.enable(socket='{home}/absent.sock', save_shapes='{shapes}')\n{change}\n"
+        + convolve(build, "batch=1")
+    )
+    assert done.stderr.endswith("tunerd: tunerd was not used; the shapes are not saved\n")
+    assert shapes.read_text() == "earlier"
+
+
 def test_a_forked_child_does_not_end_the_job():
     done = python(
         "tunerd.enable()\n"
