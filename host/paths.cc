@@ -164,10 +164,11 @@ absl::StatusOr<UserDbChoice> UserDb() {
   const std::string local =
       UnderRoot(absl::StrCat("/var/tmp/tunerd-", geteuid()));
   RETURN_IF_ERROR(Annotate(MakePrivateFolder(local), objection));
-  return UserDbChoice{
-      .path = local + "/cache.db",
-      .notice = absl::StrCat(objection, ", so the cache is in ", local,
-                             "; set TUNERD_DB to choose another file")};
+  return UserDbChoice{.path = local + "/cache.db",
+                      .notice = absl::StrCat(
+                          objection, ", so the cache is in ", local,
+                          "; set TUNERD_DB to choose another file, and "
+                          "TUNERD_REMOTE to share results between machines")};
 }
 
 std::string AdminSocket(const std::string& socket) { return socket + ".admin"; }

@@ -1,10 +1,20 @@
 #include "host/paths.h"
 
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "tests/host/machine.h"
+
+// In place of the C library's, so that a folder named "nfs" seems mounted.
+extern "C" int statfs(const char* file, struct statfs* buf) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_statfs, file, buf));
+  if (result == 0 && absl::EndsWith(file, "/nfs")) buf->f_type = 0x6969;
+  return result;
+}
 
 namespace tunerd {
 namespace {
@@ -98,6 +108,14 @@ TEST_F(Paths, AHomeThatCannotHoldTheCacheGivesWayToALocalDiskWithANotice) {
   EXPECT_EQ(db.path,
             machine_ / absl::StrCat("var/tmp/tunerd-", geteuid(), "/cache.db"));
   EXPECT_THAT(db.notice, HasSubstr("cannot be written"));
+}
+
+TEST_F(Paths, TheNoticeForANetworkHomeSaysWhereTheCacheIsAndHowToShareIt) {
+  machine_.Set("HOME", machine_.MakeFolder("nfs"));
+  ASSERT_OK_AND_ASSIGN(const UserDbChoice db, UserDb());
+  EXPECT_THAT(db.notice, testing::AllOf(HasSubstr("network file system"),
+                                        HasSubstr(machine_ / "var/tmp"),
+                                        HasSubstr("TUNERD_REMOTE")));
 }
 
 TEST_F(Paths, AProgramIsSoughtBesideThisOneAndThenOnPath) {
