@@ -88,7 +88,10 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
     const Core& core, const std::string& address) {
   std::unique_ptr<MetricsServer> server(new MetricsServer);
   try {
-    server->exposer_ = std::make_unique<prometheus::Exposer>(address);
+    // Each connection holds a thread, even one that never asks.
+    server->exposer_ = std::make_unique<prometheus::Exposer>(
+        std::vector<std::string>{"listening_ports", address, "num_threads",
+                                 "16", "request_timeout_ms", "2000"});
   } catch (const std::exception&) {
     return absl::FailedPreconditionError(absl::StrCat(
         "--metrics: cannot listen on ", address,

@@ -3,9 +3,15 @@
 #include <unistd.h>
 
 #include <functional>
+#include <iterator>
+#include <memory>
+#include <sstream>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/release.h"
 #include "base/status.h"
@@ -146,6 +152,64 @@ void AddLimitFlags(CLI::App& app, DaemonOptions& options) {
           "Above this, the cache evicts entries that were seldom used");
 }
 
+// CLI11's format, with errors that name the file and the cause.
+class ConfigFile : public CLI::ConfigTOML {
+ public:
+  explicit ConfigFile(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    const std::string text(std::istreambuf_iterator<char>(input), {});
+    std::istringstream copy(text);
+    std::vector<CLI::ConfigItem> settings = CLI::ConfigTOML::from_config(copy);
+    for (const CLI::ConfigItem& item : settings) {
+      if (item.name == "++" || item.name == "--") continue;  // A section.
+      const std::string flag = "--" + item.fullname();
+      const CLI::Option* option = app_.get_option_no_throw(flag);
+      if (option == nullptr) {
+        throw CLI::ConfigError(
+            absl::StrCat(Path(), ": unknown setting \"", item.fullname(),
+                         "\"; settings are the flags without their first two "
+                         "dashes, as in: cudnn-dir = DIR"));
+      }
+      if (option->count() == 0) flags_.push_back(flag);
+    }
+    for (const absl::string_view line : absl::StrSplit(text, '\n'))
+      CheckQuotes(line);
+    return settings;
+  }
+
+  // "FILE: " if `error` is about a flag that the file has set.
+  std::string Blame(const CLI::Error& error) const {
+    for (const std::string& flag : flags_) {
+      for (const absl::string_view word :
+           absl::StrSplit(error.what(), absl::ByAnyChar(" :"))) {
+        if (word == flag) return Path() + ": ";
+      }
+    }
+    return "";
+  }
+
+ private:
+  std::string Path() const { return app_.get_config_ptr()->as<std::string>(); }
+
+  // CLI11 would take the words for a list.
+  void CheckQuotes(absl::string_view line) const {
+    const std::pair<absl::string_view, absl::string_view> setting =
+        absl::StrSplit(line.substr(0, line.find_first_of("#;")),
+                       absl::MaxSplits('=', 1));
+    const absl::string_view value = absl::StripAsciiWhitespace(setting.second);
+    if (absl::StrContains(value, ' ') &&
+        value.find_first_of("\"'[") == absl::string_view::npos) {
+      throw CLI::ConfigError(absl::StrCat(
+          Path(), ": ", absl::StripAsciiWhitespace(setting.first),
+          ": a value with a space needs quotes, as in \"", value, "\""));
+    }
+  }
+
+  const CLI::App& app_;
+  mutable std::vector<std::string> flags_;  // Those that it has set.
+};
+
 // Fills in and checks what depends on several flags.
 void CompleteOptions(DaemonOptions& options) {
   if (geteuid() == 0 && !options.user) options.system = true;
@@ -186,6 +250,12 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc,
   app.set_config("--config", "", "A file of lines such as: warmup = 2")
       ->type_name("FILE");
   app.allow_config_extras(CLI::config_extras_mode::error);
+  const auto config = std::make_shared<ConfigFile>(app);
+  app.config_formatter(config);
+  app.failure_message([config](const CLI::App* failed,
+                               const CLI::Error& error) {
+    return config->Blame(error) + CLI::FailureMessage::simple(failed, error);
+  });
   AddPlaceFlags(app, options);
   AddSweepFlags(app, options);
   AddLimitFlags(app, options);

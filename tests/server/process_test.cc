@@ -33,15 +33,25 @@ std::string ReceiveSome(const UniqueFd& socket) {
   return bytes;
 }
 
-std::string Scrape(uint16_t port) {
-  const UniqueFd http(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+UniqueFd ConnectLoopback(uint16_t port) {
+  UniqueFd http(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  EXPECT_EQ(connect(http.get(), reinterpret_cast<const sockaddr*>(&address),
+                    sizeof address),
+            0);
+  return http;
+}
+
+int MetricsPort(const Daemon& daemon) {
+  const std::string log = daemon.log();
+  const std::string announcement = "metrics on port ";
+  return std::stoi(log.substr(log.find(announcement) + announcement.size()));
+}
+
+std::string Scrape(uint16_t port) {
+  const UniqueFd http = ConnectLoopback(port);
   const std::string get = "GET /metrics HTTP/1.0\r\n\r\n";
-  if (connect(http.get(), reinterpret_cast<const sockaddr*>(&address),
-              sizeof address) != 0 ||
-      send(http.get(), get.data(), get.size(), MSG_NOSIGNAL) < 0) {
-    return "";
-  }
+  if (send(http.get(), get.data(), get.size(), MSG_NOSIGNAL) < 0) return "";
   std::string page;
   for (std::string more; !(more = ReceiveSome(http)).empty();) page += more;
   return page;
@@ -101,9 +111,22 @@ TEST_F(ProcessTest, FlagsGoBeforeTheConfigFileAndBothReachTheSweep) {
 
 TEST_F(ProcessTest, AConfigFileThatIsMissingOrHasAnUnknownKeyIsAnError) {
   EXPECT_THAT(Refusal({"--config", daemon_.Write("a.conf", "wormup = 2\n")}),
-              AllOf(HasSubstr("exit status 2"), HasSubstr("wormup")));
+              AllOf(HasSubstr("exit status 2"),
+                    HasSubstr("a.conf: unknown setting \"wormup\"")));
   EXPECT_THAT(Refusal({"--config", daemon_ / "b.conf"}),
               AllOf(HasSubstr("exit status 2"), HasSubstr("b.conf")));
+}
+
+TEST_F(ProcessTest, ABadValueInTheConfigFileNamesTheFileAndTheCause) {
+  const auto refusal = [&](const std::string& line) {
+    return Refusal({"--config", daemon_.Write("a.conf", line)});
+  };
+  EXPECT_THAT(refusal("record = /my files/a"),
+              HasSubstr("a.conf: record: a value with a space needs quotes"));
+  EXPECT_THAT(refusal("reserve = lots"), HasSubstr("a.conf: --reserve: "));
+  EXPECT_OK(daemon_.Start(
+      {"--config",
+       daemon_.Write("b.conf", "reserve = \"1 GiB\"  # a = b c\n")}));
 }
 
 TEST_F(ProcessTest, WithoutAWorkerOrARecordingItSaysWhichIsMissing) {
@@ -218,10 +241,7 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
   ASSERT_OK(daemon_.Start({"--metrics", "127.0.0.1:0"}));
   daemon_.Set(Cue::kKernelCrashes);
   for (const char* rest : {"", kWait, "", ""}) Ask(daemon_, 1, rest);
-  const std::string log = daemon_.log();
-  const std::string announcement = "metrics on port ";
-  const int port =
-      std::stoi(log.substr(log.find(announcement) + announcement.size()));
+  const int port = MetricsPort(daemon_);
 
   const std::string labels = R"({gpu="0",UUID="GPU-scripted")";
   const std::string page = Scrape(port);
@@ -237,6 +257,14 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
   EXPECT_THAT(
       Daemon().Start({"--metrics", absl::StrCat("127.0.0.1:", port)}),
       Fails(absl::StatusCode::kFailedPrecondition, "cannot listen on 127"));
+}
+
+TEST_F(ProcessTest, IdleConnectionsDoNotBlockTheMetrics) {
+  ASSERT_OK(daemon_.Start({"--metrics", "127.0.0.1:0"}));
+  const int port = MetricsPort(daemon_);
+  std::vector<UniqueFd> idle(20);  // More than there are threads.
+  for (UniqueFd& one : idle) one = ConnectLoopback(port);
+  EXPECT_THAT(Scrape(port), HasSubstr("tunerd_hits_total"));
 }
 
 }  // namespace
