@@ -123,11 +123,18 @@ Readers::Result Database::ReadWithin(absl::Duration timeout, SqlBody body) {
   return readers_.Read(body);
 }
 
+absl::Duration Database::LockWait() const {
+  const absl::MutexLock lock(&warnings_mutex_);
+  return absl::IsDeadlineExceeded(write_fault_)
+             ? std::min(kShortLockWait, options_.lock_timeout)
+             : options_.lock_timeout;
+}
+
 absl::Status Database::RunWrite(SqlBody body) {
   if (options_.access == Cache::Access::kRead) {
     return absl::PermissionDeniedError("the cache was opened for reading only");
   }
-  absl::Status status = WriteWithin(options_.lock_timeout, body);
+  absl::Status status = WriteWithin(LockWait(), body);
   if (IsOutsideFault(status) || absl::IsFailedPrecondition(status)) {
     SetWriteFault(status);
   }
@@ -137,16 +144,16 @@ absl::Status Database::RunWrite(SqlBody body) {
 absl::Status Database::WriteWithin(absl::Duration timeout, SqlBody body) {
   ASSIGN_OR_RETURN(const FileLock lock, LockForWriting(timeout));
   const absl::MutexLock guard(&write_mutex_);
-  absl::Status status = Commit(body);
+  absl::Status status = Commit(timeout, body);
   if (absl::IsPermissionDenied(status)) {
     // A process maps the -shm once, and readers may have done so read-only
     // while the disk was full or read-only.
     readers_.CloseIdle();
-    status = Commit(body);
+    status = Commit(timeout, body);
   }
   if (owner() && sql::IsCorruption(status)) {
     RETURN_IF_ERROR(SetAside(FileId::Of(file_), status));
-    status = Commit(body);
+    status = Commit(timeout, body);
   }
   return status;
 }
@@ -165,7 +172,7 @@ absl::StatusOr<FileLock> Database::LockForWriting(
   return FileLock::ForWriting(file_, timeout);
 }
 
-absl::Status Database::Commit(SqlBody body) {
+absl::Status Database::Commit(absl::Duration timeout, SqlBody body) {
   // Commits into a file that another daemon has set aside would be lost.
   if (!writer_ || FileId::Of(file_) != writer_file_) {
     writer_.reset();
@@ -173,6 +180,7 @@ absl::Status Database::Commit(SqlBody body) {
     writer_file_ = FileId::Of(file_);
   }
   sql::Connection& db = *writer_;
+  db.SetBusyTimeout(timeout);
   const int64_t changes = db.total_changes();
   absl::Status status = db.Transaction([&] {
     // From its page cache, SQLite would go on writing to a ruined file.
@@ -219,7 +227,8 @@ absl::Status Database::SetAside(FileId file, const absl::Status& cause) {
   ASSIGN_OR_RETURN(const std::string aside,
                    RenameAside(file_, options_.clock->Now()));
   Warn(absl::StrCat("the file was corrupt (", cause.message(),
-                    ") and was set aside as ", aside));
+                    ") and was set aside as ", aside,
+                    "; its pins and denials went with it, so set them again"));
   return absl::OkStatus();
 }
 

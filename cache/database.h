@@ -69,13 +69,16 @@ class Database {
   absl::Status Start();
   absl::Status RunRead(SqlBody body);
   Readers::Result ReadWithin(absl::Duration timeout, SqlBody body);
+  // Short from when a write has timed out until one succeeds.
+  absl::Duration LockWait() const;
   absl::Status RunWrite(SqlBody body);
   absl::Status WriteWithin(absl::Duration timeout, SqlBody body);
   absl::StatusOr<FileLock> LockForWriting(absl::Duration timeout) const;
   void SetWriteFault(const absl::Status& fault);
 
   // The caller of these also holds the write lock.
-  absl::Status Commit(SqlBody body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  absl::Status Commit(absl::Duration timeout, SqlBody body)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   absl::StatusOr<sql::Connection> OpenWriter();
   absl::Status SetAside(FileId file, const absl::Status& cause);
 

@@ -169,6 +169,18 @@ TEST_F(ProcessesTest, AStoppedHolderOfTheLockDelaysNeitherStartNorReads) {
   EXPECT_THAT(cache->Warnings(), IsEmpty());
 }
 
+TEST_F(ProcessesTest, OnlyTheFirstWriteWaitsOutAStuckLock) {
+  options_.lock_timeout = absl::Seconds(2);
+  ASSERT_OK_AND_ASSIGN(const auto cache, Open());
+  ASSERT_OK_AND_ASSIGN(const FileLock lock,
+                       FileLock::ForWriting(path_, absl::Minutes(1)));
+  ASSERT_FALSE(cache->Put(BatchEntry(1), {}).ok());
+  const absl::Time began = Clock::Steady().Now();
+  EXPECT_THAT(cache->Put(BatchEntry(1), {}),
+              Fails(Code::kDeadlineExceeded, "tunerd-lock"));
+  EXPECT_LT(Clock::Steady().Now() - began, options_.lock_timeout);
+}
+
 TEST_F(ProcessesTest, ADaemonThatCannotGetTheLockClosesWithoutACheckpoint) {
   Child holder([&] {
     raise(SIGSTOP);
