@@ -9,10 +9,30 @@
 #include "conv/key.h"
 
 namespace tunerd {
+namespace {
+
+constexpr int kWaitingSweepsPerTune = 4;
+// A tune with more budget than this is too long for a client to wait out.
+constexpr absl::Duration kLongBudget = absl::Seconds(10);
+// It gives way for as long as its budget, and at least for a client's usual
+// wait. Then it runs to its end, since each interruption makes it start over.
+constexpr absl::Duration kLeastPatience = absl::Minutes(1);
+
+bool IsLongTune(const SweepQueue::Ticket& ticket) {
+  return ticket.priority == SweepQueue::kTune &&
+         ticket.demand.budget > kLongBudget;
+}
+
+}  // namespace
+
+bool Demand::Outdates(const v1::Entry& entry) const {
+  const absl::Time measured = FromProto(entry.measured_at());
+  return measured == stale || (since && measured < *since);
+}
 
 bool Demand::MetBy(const v1::Entry& entry) const {
   return entry.effort() >= effort && FromProto(entry.budget()) >= budget &&
-         FromProto(entry.measured_at()) != stale;
+         !Outdates(entry);
 }
 
 SweepQueue::SweepQueue(int capacity, std::function<void()> interrupt,
@@ -54,6 +74,10 @@ SweepQueue::Ticket SweepQueue::Remove(TicketId id) {
   auto& lanes = lanes_[ticket.priority];
   lanes[ticket.caller].tickets.erase(id);
   if (lanes[ticket.caller].tickets.empty()) lanes.erase(ticket.caller);
+  if (lanes_[kTune].empty()) {
+    ahead_of_tune_ = 0;
+    put_off_at_.reset();
+  }
   slot->second.tickets.erase(id);
   if (slot->second.background == id) slot->second.background.reset();
   if (slot->second.tickets.empty() && !(running_ && running_->slot == slot)) {
@@ -128,14 +152,29 @@ bool SweepQueue::refusing() const {
   return refusal_.has_value();
 }
 
+bool SweepQueue::IsSweeping(TicketId id) const {
+  absl::MutexLock lock(&mutex_);
+  return running_ && running_->begun &&
+         running_->slot->second.tickets.contains(id) && Serves(id);
+}
+
 int SweepQueue::depth() const {
   absl::MutexLock lock(&mutex_);
   return static_cast<int>(slots_.size());
 }
 
+bool SweepQueue::GivesWay(const Ticket& ticket) {
+  if (!IsLongTune(ticket) || lanes_[kWaiting].empty()) return false;
+  const absl::Time now = clock_.Now();
+  if (!put_off_at_) put_off_at_ = now;
+  return now < *put_off_at_ + std::max(kLeastPatience, ticket.demand.budget);
+}
+
 std::optional<SweepQueue::TicketId> SweepQueue::Choose(absl::Time now,
-                                                       absl::Time& wake) const {
-  for (const Priority priority : {kWaiting, kTune, kBackground}) {
+                                                       absl::Time& wake) {
+  std::array order = {kWaiting, kTune, kBackground};
+  if (ahead_of_tune_ >= kWaitingSweepsPerTune) std::swap(order[0], order[1]);
+  for (const Priority priority : order) {
     if (priority == kBackground && AnyoneWaits()) break;
     if (priority == kBackground && background_from_ > now) {
       wake = std::min(wake, background_from_);
@@ -146,7 +185,9 @@ std::optional<SweepQueue::TicketId> SweepQueue::Choose(absl::Time now,
     for (const auto& [caller, lane] : lanes_[priority]) {
       if (lane.turn > turn) continue;
       for (const TicketId id : lane.tickets) {
-        const absl::Time ready = tickets_.at(id).slot->second.not_before;
+        const auto& [ticket, slot] = tickets_.at(id);
+        if (GivesWay(ticket)) continue;
+        const absl::Time ready = slot->second.not_before;
         if (ready <= now) {
           chosen = id;
           turn = lane.turn;
@@ -186,6 +227,7 @@ bool SweepQueue::Serves(TicketId id) const {
 
 void SweepQueue::InterruptIfUnwanted(bool gpu_shared) {
   if (!running_) return;
+  if (GivesWay(running_->ticket)) return interrupt_();
   const Slot& slot = running_->slot->second;
   bool wanted = false;
   for (const TicketId id : slot.tickets) {
@@ -202,6 +244,7 @@ void SweepQueue::Begin() {
   std::vector<std::function<void()>> calls;
   {
     absl::MutexLock lock(&mutex_);
+    running_->begun = true;
     for (const TicketId id : running_->slot->second.tickets) {
       auto& on_begin = tickets_.at(id).ticket.on_begin;
       if (on_begin && Serves(id)) calls.push_back(std::exchange(on_begin, {}));
@@ -244,11 +287,16 @@ void SweepQueue::Finish(const SweepEnd& end) {
   {
     absl::MutexLock lock(&mutex_);
     key = running_->slot->second.key;
+    if (running_->ticket.priority == kTune) {
+      ahead_of_tune_ = 0;
+    } else if (!lanes_[kTune].empty()) {
+      ahead_of_tune_ = std::min(ahead_of_tune_ + 1, kWaitingSweepsPerTune);
+    }
+    if (IsLongTune(running_->ticket)) put_off_at_.reset();
     for (const TicketId id : std::set(running_->slot->second.tickets)) {
       // The entry may be the very one that a later ticket wants replaced.
       const bool stale = id != running_->id && lookup != nullptr &&
-                         FromProto(lookup->entry->measured_at()) ==
-                             tickets_.at(id).ticket.demand.stale;
+                         tickets_.at(id).ticket.demand.Outdates(*lookup->entry);
       if (Serves(id) && !stale) ended.push_back(Remove(id));
     }
     EndTurn();

@@ -26,7 +26,11 @@ struct Demand {
   std::optional<absl::Time> stale;
   // That entry was short of memory, and will do unless more is free now.
   bool if_more_memory = false;
+  // For `tune --again`: no entry measured before this will do, wherever it is.
+  std::optional<absl::Time> since;
 
+  // Whether `entry` is one that is to be replaced.
+  bool Outdates(const v1::Entry& entry) const;
   // Whether `entry` makes the sweep needless.
   bool MetBy(const v1::Entry& entry) const;
 };
@@ -41,7 +45,8 @@ inline bool WithinFairShare(int64_t held, int64_t free) { return held < free; }
 
 // The sweeps to be done, one at a time. Each request holds a ticket, and one
 // sweep settles all the tickets of its key that ask for no more. Within a
-// priority, callers take turns. Thread-safe.
+// priority, callers take turns, and tune gets one after every few waiting
+// sweeps. Thread-safe.
 class SweepQueue {
  public:
   enum Priority { kWaiting, kTune, kBackground };
@@ -82,6 +87,9 @@ class SweepQueue {
   void Refuse(const v1::Decision& miss);
   void Reopen();
   bool refusing() const;
+
+  // Whether the sweep that a ticket asks for is under way.
+  bool IsSweeping(TicketId id) const;
 
   // Keys that wait or run.
   int depth() const;
@@ -130,6 +138,7 @@ class SweepQueue {
     TicketId id;
     Ticket ticket;  // A copy, since the ticket may be withdrawn.
     Slots::iterator slot;
+    bool begun = false;
   };
 
   bool HasRoom(const Ticket& ticket) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
@@ -138,8 +147,11 @@ class SweepQueue {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Ticket Remove(TicketId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Lowers `wake` to when a deferred ticket becomes ready.
-  std::optional<TicketId> Choose(absl::Time now, absl::Time& wake) const
-      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  std::optional<TicketId> Choose(absl::Time now, absl::Time& wake)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether `ticket` is a long tune that has to leave the GPU to waiting
+  // clients now. Its patience runs from the first yes.
+  bool GivesWay(const Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Whether the running sweep is all that ticket `id` of its key asks for.
   bool Serves(TicketId id) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   void InterruptIfUnwanted(bool gpu_shared)
@@ -158,6 +170,10 @@ class SweepQueue {
   std::array<std::map<uint64_t, Lane>, 3> lanes_ ABSL_GUARDED_BY(mutex_);
   std::optional<Running> running_ ABSL_GUARDED_BY(mutex_);
   uint64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;  // Of tickets and of turns.
+  // Waiting clients' sweeps that have gone before a queued tune.
+  int ahead_of_tune_ ABSL_GUARDED_BY(mutex_) = 0;
+  // When long tunes first gave way, since the last of them ended.
+  std::optional<absl::Time> put_off_at_ ABSL_GUARDED_BY(mutex_);
   absl::Time background_from_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   std::optional<v1::Decision> refusal_ ABSL_GUARDED_BY(mutex_);
   bool refusal_unseen_ ABSL_GUARDED_BY(mutex_) = false;

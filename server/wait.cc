@@ -71,24 +71,34 @@ void Wait::Start(Listener& listener) {
 void Wait::GiveUp() {
   // The listener may own the last reference, and ends with Finished.
   const std::shared_ptr<Wait> self = shared_from_this();
-  const v1::Decision miss =
-      MissDecision(v1::MISS_REASON_WAIT_EXPIRED,
-                   "the sweep had not ended when the wait did");
   absl::MutexLock lock(&mutex_);
   // Last first, or the sweeper would start on each ticket that is about to go.
   for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
+    Pending& pending = next->second;
+    pending.begun = pending.begun || parts_.queue.IsSweeping(pending.ticket);
     if (priority_ == SweepQueue::kWaiting) {
-      parts_.queue.Demote(next->second.ticket);
+      parts_.queue.Demote(pending.ticket);
     } else {
-      parts_.queue.Cancel(next->second.ticket);
+      parts_.queue.Cancel(pending.ticket);
     }
   }
-  while (!pending_.empty()) Fail(pending_.begin()->first, miss);
+  while (!pending_.empty()) {
+    const auto& [index, pending] = *pending_.begin();
+    Fail(index,
+         MissDecision(
+             v1::MISS_REASON_WAIT_EXPIRED,
+             pending.begun
+                 ? "the sweep had not ended when the wait did"
+                 : "the sweep had not begun when the wait ended: other sweeps "
+                   "were ahead of it, or another daemon had the case"));
+  }
 }
 
 void Wait::OnBegin(int index) {
   absl::MutexLock lock(&mutex_);
-  if (pending_.contains(index)) listener_->Begun(index);
+  if (!pending_.contains(index)) return;
+  pending_[index].begun = true;
+  listener_->Begun(index);
 }
 
 void Wait::OnEnd(int index, const v1::Key& key, const SweepEnd& end) {

@@ -76,6 +76,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
  private:
   struct Pending {
     SweepQueue::TicketId ticket = 0;
+    bool begun = false;
     std::optional<v1::Decision> fallback;
   };
 

@@ -199,5 +199,45 @@ TEST_F(QueueTest, RefusingEndsEveryTicketAndAdmitsNoneUntilReopened) {
   EXPECT_THAT(SweepAll(), ElementsAre(3));
 }
 
+TEST_F(QueueTest, TuneGetsATurnAfterEveryFewWaitingSweeps) {
+  Add(11, kTune);
+  Add(12, kTune);
+  for (int batch = 1; batch <= 6; ++batch) Add(batch, kWaiting, batch);
+  EXPECT_THAT(SweepAll(), ElementsAre(1, 2, 3, 4, 11, 5, 6, 12));
+}
+
+TEST_F(QueueTest, AShortDeepTuneIsNotInterrupted) {
+  Add(1, kTune, 0, Deep());
+  ASSERT_EQ(Take(), 1);
+  Add(2, kWaiting);
+  EXPECT_FALSE(interrupted_);
+}
+
+TEST_F(QueueTest, ALongTuneGivesWayToClientsForAsLongAsItsBudget) {
+  const Demand hour = {.effort = v1::EFFORT_DEEP, .budget = absl::Hours(1)};
+  Add(11, kTune, 0, hour);
+  Add(12, kTune, 0, hour);
+  ASSERT_EQ(Take(), 11);
+  for (int batch = 1; batch <= 6; ++batch) Add(batch, kWaiting, batch);
+  EXPECT_TRUE(std::exchange(interrupted_, false));
+  queue_.Defer(absl::ZeroDuration());
+  for (int batch = 1; batch <= 5; ++batch) {
+    ASSERT_EQ(Take(), batch);
+    Finish();
+  }
+  clock_.Advance(absl::Hours(1));
+  ASSERT_EQ(Take(), 11);
+  Add(7, kWaiting, 7);
+  EXPECT_FALSE(interrupted_);
+  Finish();
+  ASSERT_EQ(Take(), 6);
+  Finish();
+  ASSERT_EQ(Take(), 7);
+  Finish();
+  ASSERT_EQ(Take(), 12);
+  Add(12, kWaiting);
+  EXPECT_TRUE(interrupted_) << "each case has its own patience";
+}
+
 }  // namespace
 }  // namespace tunerd
