@@ -1,11 +1,11 @@
 #include "cache/cache.h"
 
+#include "base/proto_time.h"
 #include "cache/columns.h"
 #include "cache/database.h"
 #include "cache/entries.h"
 #include "cache/rules.h"
 #include "cache/transfer.h"
-#include "conv/merit.h"
 
 namespace tunerd {
 
@@ -95,14 +95,19 @@ absl::Status Cache::PutAll(absl::Span<const v1::Entry> entries) {
   return impl_->Put(entries, {});
 }
 
-absl::Status Cache::Adopt(const v1::Entry& entry,
-                          absl::Span<const v1::Plan> plans) {
-  return impl_->database().Write([&](Connection& db) {
+absl::StatusOr<bool> Cache::Adopt(const v1::Entry& entry,
+                                  absl::Span<const v1::Plan> plans,
+                                  const std::optional<v1::Entry>& replaced) {
+  return impl_->database().Write([&](Connection& db) -> absl::StatusOr<bool> {
     ASSIGN_OR_RETURN(const auto rival, transfer::FindRival(db, entry.key()));
-    if (rival && BetterMeasured(*rival, entry)) return absl::OkStatus();
+    if (rival && (!replaced || FromProto(rival->measured_at()) !=
+                                   FromProto(replaced->measured_at()))) {
+      return false;
+    }
     ASSIGN_OR_RETURN(const int64_t id,
                      entries::Put(db, entry, plans, impl_->Now()));
-    return impl_->Evict(db, {id});
+    RETURN_IF_ERROR(impl_->Evict(db, {id}));
+    return true;
   });
 }
 
@@ -210,9 +215,11 @@ absl::Status Cache::AddUsage(absl::Span<const Usage> usage) {
 }
 
 absl::StatusOr<std::vector<v1::Key>> Cache::Improvable(
-    const v1::DeviceModel& device, int limit) {
+    const v1::DeviceModel& device, absl::Span<const v1::CudnnVersion> cudnns,
+    int limit) {
   return impl_->database().Read([&](Connection& db) {
-    return entries::Improvable(db, device, limit, impl_->WarnOfDamage());
+    return entries::Improvable(db, device, cudnns, limit,
+                               impl_->WarnOfDamage());
   });
 }
 

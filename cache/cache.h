@@ -40,7 +40,8 @@ class Cache {
     // Above this size, Put evicts: quick entries that were seldom used first,
     // and never one that is pinned.
     uint64_t max_bytes = uint64_t{4} << 30;
-    // How long a write waits for the lock.
+    // How long a write waits for the lock. Once one has waited in vain, the
+    // next ones wait only briefly.
     absl::Duration lock_timeout = absl::Seconds(5);
     const Clock* clock = &Clock::Wall();
   };
@@ -85,8 +86,11 @@ class Cache {
   // Puts each entry, with no plans, in one commit: all of them or none.
   absl::Status PutAll(absl::Span<const v1::Entry> entries);
 
-  // Put, unless the stored entry was measured better.
-  absl::Status Adopt(const v1::Entry& entry, absl::Span<const v1::Plan> plans);
+  // Put, unless the key has come to hold another entry than `replaced`. Says
+  // whether it did.
+  absl::StatusOr<bool> Adopt(const v1::Entry& entry,
+                             absl::Span<const v1::Plan> plans,
+                             const std::optional<v1::Entry>& replaced);
 
   // Visits the lines of an export, all from one snapshot: the entries, in the
   // order of List, and the pins that match any of `filters`, and every denial.
@@ -122,9 +126,10 @@ class Cache {
   // write costs many times a hit.
   absl::Status AddUsage(absl::Span<const Usage> usage);
 
-  // The device's quick or provisional entries, most used first.
-  absl::StatusOr<std::vector<v1::Key>> Improvable(const v1::DeviceModel& device,
-                                                  int limit);
+  // The device's quick or provisional entries of `cudnns`, most used first.
+  absl::StatusOr<std::vector<v1::Key>> Improvable(
+      const v1::DeviceModel& device, absl::Span<const v1::CudnnVersion> cudnns,
+      int limit);
 
   absl::StatusOr<std::vector<v1::Pin>> Pins();
   absl::Status PutPin(const v1::Pin& pin);
@@ -136,7 +141,8 @@ class Cache {
   absl::Status RemoveDenial(const v1::Denial& denial);  // NotFound if absent.
 
   // What a worker once found out about this machine, such as a GPU's model, so
-  // that a restarted daemon needs none. Clear leaves these.
+  // that a restarted daemon needs none, and a daemon's other notes. Clear
+  // leaves these.
   absl::StatusOr<std::optional<std::string>> Fact(const std::string& name);
   absl::Status PutFact(const std::string& name, const std::string& bytes);
 

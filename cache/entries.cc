@@ -141,16 +141,23 @@ absl::StatusOr<Cache::Page> List(sql::Connection& db, Condition condition,
   return page;
 }
 
-absl::StatusOr<std::vector<v1::Key>> Improvable(sql::Connection& db,
-                                                const v1::DeviceModel& device,
-                                                int limit, OnDamage on_damage) {
+absl::StatusOr<std::vector<v1::Key>> Improvable(
+    sql::Connection& db, const v1::DeviceModel& device,
+    absl::Span<const v1::CudnnVersion> cudnns, int limit, OnDamage on_damage) {
+  Condition usable = {
+      "FALSE", {device.name(), device.compute_capability(), device.sm_count()}};
+  for (const v1::CudnnVersion& cudnn : cudnns) {
+    usable.sql += " OR (cudnn, cuda_major) = (?, ?)";
+    usable.values.emplace_back(cudnn.version());
+    usable.values.emplace_back(cudnn.cuda_major());
+  }
   // CROSS JOIN holds SQLite to walking usage_by_worth, with nothing to sort.
   sql::Rows rows = db.Query(
       "SELECT " TUNERD_ENTRY_COLUMNS
       " FROM usage CROSS JOIN entries ON id = entry_id WHERE settled = 0"
-      " AND (gpu, compute_capability, sm_count) = (?, ?, ?)"
-      " ORDER BY hits DESC, used_at DESC",
-      {device.name(), device.compute_capability(), device.sm_count()});
+      " AND (gpu, compute_capability, sm_count) = (?, ?, ?) AND (" +
+          usable.sql + ") ORDER BY hits DESC, used_at DESC",
+      std::move(usable.values));
   std::vector<v1::Key> keys;
   v1::Entry entry;
   while (std::ssize(keys) < limit && rows.Next()) {

@@ -29,9 +29,9 @@ absl::StatusOr<std::vector<v1::Plan>> Plans(sql::Connection& db,
 absl::StatusOr<Cache::Page> List(sql::Connection& db, Condition condition,
                                  int64_t cursor, int limit, OnDamage on_damage);
 
-absl::StatusOr<std::vector<v1::Key>> Improvable(sql::Connection& db,
-                                                const v1::DeviceModel& device,
-                                                int limit, OnDamage on_damage);
+absl::StatusOr<std::vector<v1::Key>> Improvable(
+    sql::Connection& db, const v1::DeviceModel& device,
+    absl::Span<const v1::CudnnVersion> cudnns, int limit, OnDamage on_damage);
 
 absl::StatusOr<uint64_t> Count(sql::Connection& db);
 

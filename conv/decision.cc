@@ -37,12 +37,19 @@ std::string WhyNothingFits(const Lookup& lookup,
                            const v1::Constraints& constraints) {
   const v1::Entry& entry = *lookup.entry;
   if (entry.ranking().empty()) {
-    return "no kernel passed the sweep" + ListFailures(entry);
+    std::string why = "no kernel passed the sweep" + ListFailures(entry);
+    if (entry.provisional() == v1::PROVISIONAL_DEADLINE) {
+      why += "; its deadline cut it short: raise the daemon's --sweep-timeout";
+    }
+    return why;
   }
   for (const v1::Candidate* fitting : Select(entry, constraints)) {
     if (const v1::Denial* denial =
             FindDenial(entry.key(), fitting->choice(), lookup.denials)) {
-      return "every kernel that fits is denied: " + denial->reason();
+      return absl::StrCat(
+          "every kernel that fits is denied: ", denial->reason(),
+          "; tunerctl tune looks for another, and tunerctl "
+          "deny --remove lifts a denial");
     }
   }
   std::string why = "no verified kernel meets the constraints";
@@ -54,6 +61,13 @@ std::string WhyNothingFits(const Lookup& lookup,
         std::ranges::min(larger, {}, &v1::Candidate::workspace_bytes);
     absl::StrAppend(&why, "; the least workspace that would do is ",
                     FormatBytes(least->workspace_bytes()));
+  }
+  v1::Constraints any_arithmetic = constraints;
+  any_arithmetic.set_allow_f32_compute(true);
+  if (!Select(entry, any_arithmetic, lookup.denials).empty()) {
+    why +=
+        "; f32 arithmetic would do: see --allow-f32-compute "
+        "(allow_f32_compute)";
   }
   return why;
 }
@@ -125,6 +139,7 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
   decision.set_prefer_heuristic(
       !pinned && entry->provisional() != v1::PROVISIONAL_UNSPECIFIED &&
       !entry->baseline().has_timing());
+  if (lookup.from_tier && !pinned) AddRemark(decision, "from the shared tier");
   if (lookup.not_stored) {
     decision.set_not_stored(true);
     AddRemark(decision, "not stored: the cache could not be written");

@@ -21,6 +21,7 @@ struct Knowledge {
 
 struct Lookup : Knowledge {
   bool not_stored = false;  // The entry is in a daemon's memory alone.
+  bool from_tier = false;   // It has just been taken from the shared tier.
 };
 
 // What shapes the decisions of one call.

@@ -101,8 +101,8 @@ absl::StatusOr<Gpu> PickGpu(const std::vector<Gpu>& gpus,
                    DescribeGpus(matches)));
 }
 
-// Empty where the driver will not say, as in some containers.
-std::vector<int> ComputePids(const nvml::Session& nvml, nvml::Device device) {
+std::optional<std::vector<int>> ComputePids(const nvml::Session& nvml,
+                                            nvml::Device device) {
   std::vector<nvml::Process> processes(64);
   auto count = static_cast<unsigned>(processes.size());
   nvml::Result result = nvml.processes(device, &count, processes.data());
@@ -111,7 +111,7 @@ std::vector<int> ComputePids(const nvml::Session& nvml, nvml::Device device) {
     processes.resize(count);
     result = nvml.processes(device, &count, processes.data());
   }
-  if (result != nvml::kSuccess) return {};
+  if (result != nvml::kSuccess) return std::nullopt;
   std::vector<int> pids(count);
   for (unsigned i = 0; i < count; ++i) {
     pids[i] = static_cast<int>(processes[i].pid);

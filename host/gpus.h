@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,10 +25,10 @@ struct Gpu {
   std::string name;
 };
 
-// What the driver will not say, as in some containers, reads as an idle GPU.
 struct GpuActivity {
-  // Compute processes, as the host's namespace sees them.
-  std::vector<int> pids;
+  // Compute processes, as the host's namespace sees them. Absent if the driver
+  // will not say, as in some containers.
+  std::optional<std::vector<int>> pids = std::vector<int>();
   uint64_t free_bytes = 0;  // The type's maximum if unknown.
   bool exclusive = false;   // Only one process at a time may have a context.
 };

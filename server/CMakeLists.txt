@@ -3,7 +3,7 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 
 # All of the daemon but its sockets and its process, and so free of gRPC.
 tunerd_library(server
-  SOURCES backoff.cc core.cc deepener.cc device.cc front_desk.cc identity.cc
+  SOURCES backoff.cc core.cc deepener.cc denials.cc device.cc front_desk.cc identity.cc
           log.cc queue.cc requests.cc second_chance.cc sharing.cc stats.cc store.cc
           sweeper.cc wait.cc worker_process.cc
   DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_search)

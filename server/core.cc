@@ -113,12 +113,23 @@ Core::~Core() {
   drain_watch_.reset();
   sweeper_.reset();
   flusher_.reset();
+  Flush();
+}
+
+void Core::Flush() {
   store_.Flush();
+  std::vector<std::string> warnings = store_.cache().Warnings();
+  for (const std::string& warning : warnings) {
+    if (std::ranges::count(logged_warnings_, warning) == 0) LogWarning(warning);
+  }
+  logged_warnings_ = std::move(warnings);
 }
 
 void Core::Start() {
   sweeper_->Start();
-  flusher_.emplace(kFlushInterval, [this] { store_.Flush(); });
+  // The daemon logs these with its start.
+  logged_warnings_ = store_.cache().Warnings();
+  flusher_.emplace(kFlushInterval, [this] { Flush(); });
   if (!system_marker_.empty()) {
     drain_watch_.emplace(kDrainPoll, [this] { FollowDrain(); });
   }
@@ -212,7 +223,8 @@ v1::GetStatusResponse Core::GetStatus() {
   limits.set_max_batch(kMaxBatch);
   limits.set_max_queue(options_.max_queue);
   limits.set_max_waiting_calls(options_.max_waiting_calls);
-  for (const auto& warnings : {identity_->Warnings(), store_.Warnings()}) {
+  for (const auto& warnings :
+       {identity_->Warnings(), store_.Warnings(), sweeper_->Warnings()}) {
     status.mutable_warnings()->Add(warnings.begin(), warnings.end());
   }
   if (const remote::Tier* tier = sharing_.tier()) {

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "server/front_desk.h"
 #include "server/periodic.h"
@@ -51,6 +53,8 @@ class Core {
   Core(DaemonOptions options, ServedDevice device, std::unique_ptr<Cache> cache,
        std::unique_ptr<remote::Tier> tier);
 
+  // Writes what is outstanding, and logs the cache's new warnings.
+  void Flush();
   void FollowDrain() ABSL_LOCKS_EXCLUDED(drain_mutex_);
   void ApplyDrain() ABSL_EXCLUSIVE_LOCKS_REQUIRED(drain_mutex_);
 
@@ -68,6 +72,7 @@ class Core {
   std::unique_ptr<Identity> identity_;
   std::optional<FrontDesk> front_desk_;
   std::unique_ptr<Sweeper> sweeper_;
+  std::vector<std::string> logged_warnings_;  // The flusher's.
   std::optional<Periodic> flusher_;
   std::optional<Periodic> drain_watch_;
 

@@ -21,8 +21,12 @@ bool Deepener::Refill() {
     forget_at_ = now + kRetryAfter;
   }
   if (tried_.size() >= kMaxTried) return false;
+  std::vector<v1::CudnnVersion> cudnns;
+  for (const v1::CudnnLibrary& library : identity_.Libraries()) {
+    cudnns.push_back(library.version());
+  }
   const absl::StatusOr<std::vector<v1::Key>> keys = store_.cache().Improvable(
-      identity_.model(), static_cast<int>(tried_.size()) + kRefillSize);
+      identity_.model(), cudnns, static_cast<int>(tried_.size()) + kRefillSize);
   if (!keys.ok()) {
     LogWarning(absl::StrCat("cannot deepen: ", keys.status().message()));
     return false;

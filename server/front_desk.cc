@@ -6,6 +6,7 @@
 #include "base/proto_time.h"
 #include "base/status.h"
 #include "conv/problem.h"
+#include "server/denials.h"
 #include "server/requests.h"
 
 namespace tunerd {
@@ -17,7 +18,6 @@ struct FrontDesk::Call {
   // Of the sweeps that it asks for, if it does.
   std::optional<SweepQueue::Priority> priority;
   Demand demand;
-  bool again = false;
 
   v1::Key key;  // Of the problem at hand.
   std::optional<absl::StatusOr<std::string>> cudnn_dir;  // See CudnnDir.
@@ -47,8 +47,8 @@ absl::StatusOr<std::shared_ptr<Wait>> FrontDesk::Tune(
   RETURN_IF_ERROR(CheckRequest(request));
   Call call{.caller = request.caller(),
             .question = {request.constraints()},
-            .priority = SweepQueue::kTune,
-            .again = request.again()};
+            .priority = SweepQueue::kTune};
+  if (request.again()) call.demand.since = Clock::Wall().Now();
   if (request.effort() == v1::EFFORT_DEEP) {
     call.demand.effort = v1::EFFORT_DEEP;
     call.demand.budget = request.has_budget() ? FromProto(request.budget())
@@ -98,16 +98,21 @@ std::optional<v1::Decision> FrontDesk::Answer(Call& call, int index) {
   std::optional<v1::Decision> known =
       DecideFrom(key, *lookup, call.question, v1::OUTCOME_HIT);
   if (call.tunes()) {
-    if (call.again || !entry || !call.demand.MetBy(*entry)) known.reset();
+    if (call.demand.since || !entry || !call.demand.MetBy(*entry)) {
+      known.reset();
+    }
   } else if (known) {
     AttachPlans([&] { return parts_.store.Plans(key); }, call.question, *known);
     parts_.store.CountHit(key);
   }
 
+  const bool denied =
+      call.waits() && entry && DeniesAWinner(*entry, lookup->denials);
   if (known) {
     const bool measures_again =
         call.waits() && entry && known->outcome() != v1::OUTCOME_PINNED &&
-        second_chance_.Grant(*entry, !call.tunes()) && CudnnDir(call).ok();
+        (denied || second_chance_.Grant(*entry, !call.tunes())) &&
+        CudnnDir(call).ok();
     if (!measures_again) {
       if (call.tunes()) sharing_.ReconcileLater(key);
       return known;
@@ -118,7 +123,7 @@ std::optional<v1::Decision> FrontDesk::Answer(Call& call, int index) {
   Demand demand = call.demand;
   if (entry) demand.stale = FromProto(entry->measured_at());
   demand.if_more_memory =
-      known && entry->provisional() == v1::PROVISIONAL_MEMORY;
+      known && !denied && entry->provisional() == v1::PROVISIONAL_MEMORY;
   call.items.push_back({index, key, std::move(demand), std::move(known)});
   return std::nullopt;
 }

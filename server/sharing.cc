@@ -1,11 +1,14 @@
 #include "server/sharing.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "conv/key.h"
 #include "conv/merit.h"
 #include "conv/names.h"
+#include "server/denials.h"
 #include "server/log.h"
+#include "tuner/trial.h"
 
 namespace tunerd {
 namespace {
@@ -24,6 +27,34 @@ bool IsSameEntry(const v1::Entry& a, const v1::Entry& b) {
 // Otherwise the fault is the entry's, and would come again.
 bool IsFaultOfTier(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status);
+}
+
+// False if `theirs` ranks a kernel that `ours` records as a lasting failure.
+// Otherwise gives it those failures, so that they outlive `ours`.
+bool Inherit(v1::Entry& theirs, const v1::Entry& ours) {
+  for (const v1::Failure& failure : ours.failures()) {
+    if (!IsLasting(failure.cause())) continue;
+    const std::string failed = ChoiceKey(failure.choice());
+    const auto same = [&](const auto& other) {
+      return ChoiceKey(other.choice()) == failed;
+    };
+    if (std::ranges::any_of(theirs.ranking(), same)) return false;
+    auto& failures = *theirs.mutable_failures();
+    const auto known = std::find_if(failures.begin(), failures.end(), same);
+    if (known == failures.end()) {
+      *failures.Add() = failure;
+    } else if (!IsLasting(known->cause())) {
+      *known = failure;
+    }
+  }
+  return true;
+}
+
+// Whether `theirs` may replace `ours`, merit aside. One whose winner is denied
+// would only be swept again.
+bool Accept(v1::Entry& theirs, const v1::Entry& ours,
+            absl::Span<const v1::Denial> denials) {
+  return !DeniesAWinner(theirs, denials) && Inherit(theirs, ours);
 }
 
 }  // namespace
@@ -52,20 +83,23 @@ Sharing::~Sharing() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Sharing::Keep(Tier::Shared shared, Lookup& lookup) {
-  const absl::Status stored = store_.Put(shared.entry, std::move(shared.plans));
+void Sharing::Keep(Tier::Shared shared, Origin origin, Lookup& lookup) {
+  const absl::Status stored = store_.Put(shared.entry, std::move(shared.plans),
+                                         origin == Origin::kSweepUnderDenial);
   if (!stored.ok()) LogError(absl::StrCat("not stored: ", stored.message()));
   lookup.entry = std::move(shared.entry);
   lookup.not_stored = !stored.ok();
+  lookup.from_tier = origin == Origin::kTier;
+  if (lookup.from_tier) ++adopted_;
 }
 
 void Sharing::Pull(const v1::Key& key, Lookup& lookup) {
   if (tier_ == nullptr) return;
   std::optional<Tier::Shared> shared = tier_->Fetch(key).value_or(std::nullopt);
-  if (shared &&
-      (!lookup.entry || BetterMeasured(shared->entry, *lookup.entry))) {
-    ++adopted_;
-    Keep(*std::move(shared), lookup);
+  if (shared && (!lookup.entry ||
+                 (BetterMeasured(shared->entry, *lookup.entry) &&
+                  Accept(shared->entry, *lookup.entry, lookup.denials)))) {
+    Keep(*std::move(shared), Origin::kTier, lookup);
   }
 }
 
@@ -76,27 +110,47 @@ std::unique_ptr<Sharing::Lease> Sharing::TryLease(const v1::Key& key) {
   return *granted ? std::make_unique<Lease>(*tier_, key) : nullptr;
 }
 
-void Sharing::Commit(SweepResult result,
-                     const std::optional<v1::Entry>& incumbent,
+absl::StatusOr<std::optional<Tier::Shared>> Sharing::Exchange(
+    const Tier::Shared& ours, absl::Span<const v1::Denial> denials,
+    bool withheld, Tier::Tie tie) {
+  std::optional<Tier::Shared> theirs;
+  if (withheld) {
+    ASSIGN_OR_RETURN(theirs, tier_->Fetch(ours.entry.key()));
+    if (theirs && !Tier::Stays(theirs->entry, ours.entry, tie)) theirs.reset();
+  } else {
+    ASSIGN_OR_RETURN(theirs, tier_->Offer(ours, tie));
+  }
+  if (theirs && Accept(theirs->entry, ours.entry, denials) &&
+      !IsSameEntry(theirs->entry, ours.entry)) {
+    return theirs;
+  }
+  return std::nullopt;
+}
+
+void Sharing::Commit(SweepResult result, const Knowledge& before,
                      Lookup& lookup) {
   Tier::Shared ours = {std::move(result.entry), std::move(result.plans)};
-  if (tier_ == nullptr) return Keep(std::move(ours), lookup);
+  const v1::Key key = ours.entry.key();
+  const bool under_denial = DenialsCover(key, before.denials);
+  const Origin origin =
+      under_denial ? Origin::kSweepUnderDenial : Origin::kSweep;
+  if (tier_ == nullptr) return Keep(std::move(ours), origin, lookup);
 
   // Only an owner's `tune --again` repeats a sweep at the same effort, and it
   // would be in vain if the first always stayed.
-  const Tier::Tie tie = incumbent && !BetterMeasured(ours.entry, *incumbent)
-                            ? Tier::Tie::kNewcomer
-                            : Tier::Tie::kFirstPublished;
-  const v1::Key key = ours.entry.key();
-  const absl::StatusOr<Tier::Shared> winner = tier_->Offer(ours, tie);
-  if (!winner.ok()) {
+  const Tier::Tie tie =
+      before.entry && !BetterMeasured(ours.entry, *before.entry)
+          ? Tier::Tie::kNewcomer
+          : Tier::Tie::kFirstPublished;
+  auto theirs = Exchange(ours, lookup.denials, under_denial, tie);
+  if (!theirs.ok()) {
     LogWarning(absl::StrCat("not published: ", Describe(key.problem()), ": ",
-                            winner.status().message()));
-  } else if (!IsSameEntry(winner->entry, ours.entry)) {
-    ++adopted_;
+                            theirs.status().message()));
+  } else if (*theirs) {
+    return Keep(**std::move(theirs), Origin::kTier, lookup);
   }
-  Keep(winner.value_or(std::move(ours)), lookup);
-  if (IsFaultOfTier(winner.status())) ReconcileLater(key, tie);
+  Keep(std::move(ours), origin, lookup);
+  if (IsFaultOfTier(theirs.status())) ReconcileLater(key, tie);
 }
 
 void Sharing::ReconcileLater(const v1::Key& key, Tier::Tie tie) {
@@ -137,13 +191,18 @@ bool Sharing::Reconcile(const Errand& errand) {
     // After a fault, the next miss asks again.
     theirs = tier_->Fetch(errand.key).value_or(std::nullopt);
   } else {
-    auto winner = tier_->Offer({*lookup->entry, *plans}, errand.tie);
+    // An imported entry has no record of its sweep's denials.
+    const bool withheld = DenialsCover(errand.key, lookup->denials) ||
+                          store_.SweptUnderDenial(*lookup->entry);
+    auto winner = Exchange({*lookup->entry, *plans}, lookup->denials, withheld,
+                           errand.tie);
     if (!winner.ok()) return !IsFaultOfTier(winner.status());
-    if (!IsSameEntry(winner->entry, *lookup->entry))
-      theirs = *std::move(winner);
+    theirs = *std::move(winner);
   }
-  // A sweep may have stored a better one meanwhile, which Adopt leaves.
-  if (theirs && store_.cache().Adopt(theirs->entry, theirs->plans).ok()) {
+  // A sweep may have stored another meanwhile, which Adopt leaves.
+  if (theirs && store_.cache()
+                    .Adopt(theirs->entry, theirs->plans, lookup->entry)
+                    .value_or(false)) {
     ++adopted_;
   }
   return true;

@@ -16,7 +16,9 @@
 namespace tunerd {
 
 // The daemon's dealings with its shared tier. Without one, or while that fails,
-// the daemon is simply on its own. Thread-safe.
+// the daemon is simply on its own. What it knows of its own machine goes before
+// merit: it takes no entry that ranks a kernel that has failed here, and gives
+// none that a denial may have shaped. Thread-safe.
 class Sharing {
  public:
   // The right to sweep a key, renewed while this lives.
@@ -55,10 +57,9 @@ class Sharing {
   // Null while another machine sweeps `key`.
   std::unique_ptr<Lease> TryLease(const v1::Key& key);
 
-  // Publishes a sweep that began with `incumbent`, and stores the entry that
+  // Publishes a sweep that began with `before`, and stores the entry that
   // wins, also in `lookup`.
-  void Commit(SweepResult result, const std::optional<v1::Entry>& incumbent,
-              Lookup& lookup);
+  void Commit(SweepResult result, const Knowledge& before, Lookup& lookup);
 
  private:
   struct Errand {
@@ -66,7 +67,14 @@ class Sharing {
     remote::Tier::Tie tie;
   };
 
-  void Keep(remote::Tier::Shared shared, Lookup& lookup);
+  enum class Origin { kSweep, kSweepUnderDenial, kTier };
+
+  void Keep(remote::Tier::Shared shared, Origin origin, Lookup& lookup);
+  // The shared entry, if it is to replace `ours`. Otherwise `ours` is
+  // published, unless it is `withheld`.
+  absl::StatusOr<std::optional<remote::Tier::Shared>> Exchange(
+      const remote::Tier::Shared& ours, absl::Span<const v1::Denial> denials,
+      bool withheld, remote::Tier::Tie tie);
   void RunErrands();
   // False if the errand should be tried again.
   bool Reconcile(const Errand& errand);

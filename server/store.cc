@@ -4,6 +4,7 @@
 
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "cache/columns.h"
 #include "conv/key.h"
 
 namespace tunerd {
@@ -19,6 +20,15 @@ constexpr size_t kCountsPerCommit = 512;
 bool IsNewerThanStored(const v1::Entry& entry, const Cache::Found& stored) {
   return !stored.entry || FromProto(entry.measured_at()) >
                               FromProto(stored.entry->measured_at());
+}
+
+// The fact that holds when the key was last swept under a denial.
+std::string UnderDenialFact(const v1::Entry& entry) {
+  return "under a denial: " + FullKey(entry.key());
+}
+
+std::string MeasuredAtText(const v1::Entry& entry) {
+  return absl::StrCat(absl::ToUnixNanos(FromProto(entry.measured_at())));
 }
 
 }  // namespace
@@ -63,24 +73,47 @@ absl::StatusOr<std::vector<v1::Plan>> Store::Plans(const v1::Key& key) {
   return cache_->Plans(key);
 }
 
-absl::Status Store::Put(const v1::Entry& entry, std::vector<v1::Plan> plans) {
-  absl::Status stored = cache_->Put(entry, plans);
-  const std::string key = FullKey(entry.key());
-  absl::MutexLock lock(&mutex_);
-  DropUnstored(key);
-  if (!stored.ok()) {
-    if (unstored_.size() == kMaxUnstored) unstored_.pop_front();
-    unstored_.push_back(std::make_shared<Unstored>(
-        Unstored{key, entry, std::move(plans), stored}));
+absl::Status Store::Commit(const Unstored& result) {
+  if (result.under_denial) {
+    RETURN_IF_ERROR(cache_->PutFact(UnderDenialFact(result.entry),
+                                    MeasuredAtText(result.entry)));
   }
-  return stored;
+  return cache_->Put(result.entry, result.plans);
+}
+
+absl::Status Store::Put(const v1::Entry& entry, std::vector<v1::Plan> plans,
+                        bool under_denial) {
+  const auto result = std::make_shared<Unstored>(
+      Unstored{FullKey(entry.key()), entry, std::move(plans), under_denial});
+  result->why = Commit(*result);
+  absl::MutexLock lock(&mutex_);
+  DropUnstored(result->key);
+  if (!result->why.ok()) {
+    if (unstored_.size() == kMaxUnstored) unstored_.pop_front();
+    unstored_.push_back(result);
+  }
+  return result->why;
+}
+
+bool Store::SweptUnderDenial(const v1::Entry& entry) {
+  const auto unstored = FindUnstored(entry.key());
+  if (unstored != nullptr && unstored->under_denial) return true;
+  const auto fact = cache_->Fact(UnderDenialFact(entry));
+  return !fact.ok() || *fact == MeasuredAtText(entry);
 }
 
 absl::StatusOr<uint64_t> Store::Clear(const v1::ClearRequest& request) {
+  ASSIGN_OR_RETURN(const Condition condition,
+                   ToCondition(request, Clock::Wall().Now()));
+  ASSIGN_OR_RETURN(sql::Connection scratch,
+                   sql::Connection::Open("", sql::Connection::Mode::kMemory));
   absl::MutexLock retry_lock(&retry_mutex_);
   absl::StatusOr<uint64_t> cleared = cache_->Clear(request);
+  if (!cleared.ok() || request.dry_run()) return cleared;
   absl::MutexLock lock(&mutex_);
-  if (cleared.ok() && !request.dry_run()) unstored_.clear();
+  std::erase_if(unstored_, [&](const auto& result) {
+    return Matches(scratch, condition, result->entry).value_or(true);
+  });
   return cleared;
 }
 
@@ -109,7 +142,7 @@ bool Store::StoreOldest() {
   const absl::StatusOr<Cache::Found> found = cache_->Find(oldest->entry.key());
   if (!found.ok() && !absl::IsDataLoss(found.status())) return false;
   if (IsNewerThanStored(oldest->entry, found.value_or(Cache::Found())) &&
-      !cache_->Put(oldest->entry, oldest->plans).ok()) {
+      !Commit(*oldest).ok()) {
     return false;
   }
   absl::MutexLock lock(&mutex_);

@@ -28,9 +28,13 @@ class Store {
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
 
   // Commits a result, or failing that keeps it for Find and returns why.
-  absl::Status Put(const v1::Entry& entry, std::vector<v1::Plan> plans);
+  absl::Status Put(const v1::Entry& entry, std::vector<v1::Plan> plans,
+                   bool under_denial = false);
 
-  // Cache::Clear, which also drops every result that is not stored.
+  // Whether `entry` was Put as swept under a denial, or that cannot be read.
+  bool SweptUnderDenial(const v1::Entry& entry);
+
+  // Cache::Clear, which also drops the matching results that are not stored.
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request);
 
   // Touches no file.
@@ -46,12 +50,14 @@ class Store {
     std::string key;
     v1::Entry entry;
     std::vector<v1::Plan> plans;
+    bool under_denial = false;
     absl::Status why;
   };
 
   std::shared_ptr<const Unstored> FindUnstored(const v1::Key& key) const;
   void DropUnstored(const std::string& key)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Commit(const Unstored& result);
   bool StoreOldest();
   void FlushHits();
 

@@ -12,6 +12,7 @@
 #include "conv/decision.h"
 #include "conv/key.h"
 #include "conv/names.h"
+#include "server/denials.h"
 #include "server/log.h"
 #include "server/periodic.h"
 #include "server/second_chance.h"
@@ -30,6 +31,7 @@ constexpr absl::Duration kLeasedKeyPoll = absl::Milliseconds(100);
 constexpr absl::Duration kNeighbourPoll = absl::Milliseconds(200);
 constexpr absl::Duration kBusyGpuPoll = absl::Seconds(1);
 constexpr absl::Duration kNothingToDeepenPoll = absl::Minutes(1);
+constexpr size_t kMaxKeysWithLessons = 1024;
 
 absl::Time SteadyNow() { return Clock::Steady().Now(); }
 
@@ -41,7 +43,17 @@ bool MemoryIsLow(const worker::Memory& memory) {
 
 // Whether `lookup` ends a job, with an entry or with an error.
 bool Settles(const absl::StatusOr<Lookup>& lookup, const Demand& demand) {
-  return !lookup.ok() || (lookup->entry && demand.MetBy(*lookup->entry));
+  return !lookup.ok() || (lookup->entry && demand.MetBy(*lookup->entry) &&
+                          !DeniesAWinner(*lookup->entry, lookup->denials));
+}
+
+// What decides which kernels a sweep tries.
+std::string ScopeText(const Demand& demand, const Lookup& lookup) {
+  std::string text = Name(demand.effort);
+  for (const v1::Denial& denial : lookup.denials) {
+    absl::StrAppend(&text, denial.ShortDebugString(), "\n");
+  }
+  return text;
 }
 
 int NewFailures(const v1::Entry& entry, const std::optional<v1::Entry>& old) {
@@ -134,13 +146,27 @@ void Sweeper::Deepen() {
   deepen_at_ = SteadyNow() + (exhausted ? kNothingToDeepenPoll : kBusyGpuPoll);
 }
 
-bool Sweeper::OthersOnGpu(const GpuActivity& activity) const {
-  // By count, since in a container NVML knows the worker by another number.
-  return std::ssize(activity.pids) > (parts_.worker.pid() != 0 ? 1 : 0);
+std::vector<std::string> Sweeper::Warnings() const {
+  if (!blind_) return {};
+  return {
+      "NVML does not show which processes are on the GPU, so nothing is swept "
+      "in the background"};
 }
 
-bool Sweeper::GpuIsFree() const {
-  const absl::StatusOr<GpuActivity> activity = parts_.device.activity();
+absl::StatusOr<GpuActivity> Sweeper::LookAtGpu() {
+  absl::StatusOr<GpuActivity> activity = parts_.device.activity();
+  blind_ = !activity.ok() || !activity->pids;
+  return activity;
+}
+
+bool Sweeper::OthersOnGpu(const GpuActivity& activity) const {
+  // By count, since in a container NVML knows the worker by another number.
+  return !activity.pids ||
+         std::ssize(*activity.pids) > (parts_.worker.pid() != 0 ? 1 : 0);
+}
+
+bool Sweeper::GpuIsFree() {
+  const absl::StatusOr<GpuActivity> activity = LookAtGpu();
   return activity.ok() && !activity->exclusive && !OthersOnGpu(*activity);
 }
 
@@ -151,11 +177,11 @@ bool Sweeper::MayStart(const Job& job) {
     return false;
   }
   if (!job.background) return true;
-  const absl::StatusOr<GpuActivity> activity = parts_.device.activity();
-  if (activity.ok() && activity->exclusive) {
-    // The worker would keep the next job from starting.
+  const absl::StatusOr<GpuActivity> activity = LookAtGpu();
+  if (activity.ok() && (activity->exclusive || !activity->pids)) {
+    // The worker could be in a job's way, and waiting would not change that.
     parts_.queue.Finish(
-        MissDecision(v1::MISS_REASON_GPU_BUSY, "the GPU is in exclusive mode"));
+        MissDecision(v1::MISS_REASON_GPU_BUSY, "the GPU may be in use"));
     return false;
   }
   if (activity.ok() && !OthersOnGpu(*activity)) return true;
@@ -185,10 +211,20 @@ absl::StatusOr<Lookup> Sweeper::FindAnywhere(const Job& job) {
   return lookup;
 }
 
+bool Sweeper::IsFutile(const Job& job, const Lookup& lookup) const {
+  if (!lookup.entry || !DeniesAWinner(*lookup.entry, lookup.denials)) {
+    return false;
+  }
+  const auto lessons = lessons_.find(FullKey(job.key));
+  return lessons != lessons_.end() &&
+         lessons->second.futile_scope == ScopeText(job.demand, lookup);
+}
+
 std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
   Cache& cache = parts_.store.cache();
   absl::StatusOr<Lookup> lookup = FindAnywhere(job);
-  if (!Settles(lookup, job.demand)) {
+  if (!Settles(lookup, job.demand) &&
+      (job.demand.since || !IsFutile(job, *lookup))) {
     if (job.demand.if_more_memory && lookup->entry &&
         !HasMoreMemory(*lookup->entry,
                        parts_.device.activity().value_or(GpuActivity()),
@@ -215,7 +251,8 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
     std::optional<SweepEnd> end;
     const bool sweeps = !Settles(lookup, job.demand);
     if (sweeps) end = SweepAndStore(job, *lookup);
-    const bool committed = end && std::holds_alternative<Lookup>(*end);
+    const bool committed =
+        end && std::holds_alternative<Lookup>(*end) && !IsFutile(job, *lookup);
     if (claim.ok() && !committed) {
       cache.Release(job.key, claimant_).IgnoreError();  // Else it expires.
     }
@@ -223,6 +260,23 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
   }
   if (!lookup.ok()) return ErrorDecision(lookup.status());
   return *std::move(lookup);
+}
+
+SweepOptions Sweeper::OptionsFor(const Job& job, const Lookup& lookup) const {
+  SweepOptions options = parts_.options.sweep;
+  options.effort = job.demand.effort;
+  options.budget = job.demand.budget;
+  options.denials = lookup.denials;
+  options.incumbent = lookup.entry;
+  // An entry that was searched for under other denials is no better than a
+  // provisional one: any result replaces it, and takes no credit for its
+  // effort.
+  if (lookup.entry && (DeniesAWinner(*lookup.entry, lookup.denials) ||
+                       (!DenialsCover(job.key, lookup.denials) &&
+                        parts_.store.SweptUnderDenial(*lookup.entry)))) {
+    options.incumbent->set_provisional(v1::PROVISIONAL_CONTENTION);
+  }
+  return options;
 }
 
 absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
@@ -233,11 +287,11 @@ absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
   parts_.worker.Use(cudnn, [this, cudnn](const worker::Hello& hello) {
     return parts_.identity.Confirm(cudnn, hello);
   });
-  SweepOptions options = parts_.options.sweep;
-  options.effort = job.demand.effort;
-  options.budget = job.demand.budget;
-  options.denials = lookup.denials;
-  options.incumbent = lookup.entry;
+  const std::string name = FullKey(job.key);
+  Lessons lessons;
+  if (auto known = lessons_.extract(name)) lessons = std::move(known.mapped());
+  SweepOptions options = OptionsFor(job, lookup);
+  options.unstored_failures = &lessons.failures;
 
   const Periodic renewal(kClaimTtl / 3, [&] {
     parts_.store.cache().Claim(job.key, claimant_, kClaimTtl).IgnoreError();
@@ -255,6 +309,15 @@ absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
   absl::StatusOr<SweepResult> result =
       Sweep(records ? *recorder_ : parts_.worker, job.key, options);
   parts_.stats.sweep_micros += absl::ToInt64Microseconds(SteadyNow() - began);
+
+  lessons.futile_scope = absl::IsUnimplemented(result.status())
+                             ? ScopeText(job.demand, lookup)
+                             : "";
+  if (!lessons.failures.empty() || !lessons.futile_scope.empty()) {
+    if (lessons_.size() >= kMaxKeysWithLessons)
+      lessons_.erase(lessons_.begin());
+    lessons_.emplace(name, std::move(lessons));
+  }
   return result;
 }
 
@@ -263,7 +326,7 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
   // NVML can take as long to start as the worker does, so both start at once.
   std::future<absl::StatusOr<GpuActivity>> activity;
   if (parts_.worker.pid() == 0) {
-    activity = std::async(std::launch::async, parts_.device.activity);
+    activity = std::async(std::launch::async, &Sweeper::LookAtGpu, this);
   }
   absl::StatusOr<SweepResult> result = RunSweep(job, lookup);
   if (activity.valid()) {
@@ -279,6 +342,11 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
   const bool in_the_way =
       exclusive_ || (result.ok() && MemoryIsLow(result->memory_after));
   if (in_the_way && !parts_.queue.OthersWait()) parts_.worker.Stop();
+  // The denial explains more than "no kernel" would.
+  if (absl::IsUnimplemented(result.status()) && lookup.entry &&
+      DeniesAWinner(*lookup.entry, lookup.denials)) {
+    return lookup;
+  }
   if (!result.ok()) return ExplainFailure(job, result.status());
 
   backoff_.Succeeded(job);
@@ -286,10 +354,10 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
   parts_.stats.rejected_candidates += NewFailures(result->entry, lookup.entry);
   LogInfo(SweepLogLine(result->entry));
 
-  const std::optional<v1::Entry> incumbent = lookup.entry;
+  const Lookup before = lookup;
   // Pins and denials may have changed during the sweep.
   lookup = parts_.store.Find(job.key).value_or(std::move(lookup));
-  parts_.sharing.Commit(*std::move(result), incumbent, lookup);
+  parts_.sharing.Commit(*std::move(result), before, lookup);
   return lookup;
 }
 

@@ -6,7 +6,9 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/backoff.h"
 #include "server/deepener.h"
 #include "server/device.h"
@@ -49,6 +51,9 @@ class Sweeper {
   // Answers all who wait, and has the thread end.
   void Stop();
 
+  // Thread-safe, and does not ask NVML.
+  std::vector<std::string> Warnings() const;
+
  private:
   using Job = SweepQueue::Job;
 
@@ -61,14 +66,19 @@ class Sweeper {
   void Handle(const Job& job);
   // Looks in the shared tier too, unless the stored entry settles the job.
   absl::StatusOr<Lookup> FindAnywhere(const Job& job);
+  // Whether a sweep has found that the denials leave the key no kernel.
+  bool IsFutile(const Job& job, const Lookup& lookup) const;
   // Empty if the job has been deferred.
   std::optional<SweepEnd> ClaimAndSweep(const Job& job);
   std::optional<SweepEnd> SweepAndStore(const Job& job, Lookup lookup);
+  SweepOptions OptionsFor(const Job& job, const Lookup& lookup) const;
   absl::StatusOr<SweepResult> RunSweep(const Job& job, const Lookup& lookup);
   v1::Decision ExplainFailure(const Job& job, const absl::Status& why);
 
+  // These are for any thread.
+  absl::StatusOr<GpuActivity> LookAtGpu();
   bool OthersOnGpu(const GpuActivity& activity) const;
-  bool GpuIsFree() const;
+  bool GpuIsFree();
 
   const Parts parts_;
   const std::string claimant_;
@@ -77,10 +87,18 @@ class Sweeper {
   Backoff backoff_;
   Deepener deepener_;
 
+  // What sweeps that gave no entry have shown of a key.
+  struct Lessons {
+    std::vector<v1::Failure> failures;
+    std::string futile_scope;  // In which no kernel was left to try.
+  };
+  absl::flat_hash_map<std::string, Lessons> lessons_;
+
   bool exclusive_ = false;  // The GPU's mode when the worker was started.
   absl::Time dismiss_worker_at_ = absl::InfiniteFuture();
   absl::Time deepen_at_ = absl::InfiniteFuture();
 
+  std::atomic<bool> blind_ = false;  // NVML would not list processes.
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

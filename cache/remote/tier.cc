@@ -105,14 +105,18 @@ absl::StatusOr<std::optional<Tier::Shared>> Tier::Fetch(const v1::Key& key) {
   return Admit(key, bytes);
 }
 
+bool Tier::Stays(const v1::Entry& published, const v1::Entry& newcomer,
+                 Tie tie) {
+  return tie == Tie::kNewcomer ? BetterMeasured(published, newcomer)
+                               : !BetterMeasured(newcomer, published);
+}
+
 absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
   const std::string name = SharedName(ours.entry.key());
   for (int race = 0; race < kMaxRaces; ++race) {
     ASSIGN_OR_RETURN(const auto bytes, guard_.Call(&Backend::Get, name));
     std::optional<Shared> theirs = Admit(ours.entry.key(), bytes);
-    if (theirs &&
-        (tie == Tie::kNewcomer ? BetterMeasured(theirs->entry, ours.entry)
-                               : !BetterMeasured(ours.entry, theirs->entry))) {
+    if (theirs && Stays(theirs->entry, ours.entry, tie)) {
       return *std::move(theirs);
     }
     if (!IsShareable(ours.entry)) return ours;

@@ -30,6 +30,10 @@ class Tier {
   // Who stays if two entries were measured equally well.
   enum class Tie { kFirstPublished, kNewcomer };
 
+  // Whether the published entry wins against a newcomer.
+  static bool Stays(const v1::Entry& published, const v1::Entry& newcomer,
+                    Tie tie);
+
   // Checks the options, and reaches for nothing yet.
   static absl::StatusOr<std::unique_ptr<Tier>> Open(const Options& options);
 

@@ -121,16 +121,19 @@ TEST_F(EntriesTest, ImprovableGivesTheDevicesUnsettledEntriesMostUsedFirst) {
   all[2].set_effort(v1::EFFORT_DEEP);
   all[2].set_provisional(v1::PROVISIONAL_CONTENTION);
   all[3].mutable_key()->mutable_device()->set_sm_count(16);
+  all[4].mutable_key()->mutable_cudnn()->set_version(90100);
   ASSERT_OK(cache_->PutAll(all));
   ASSERT_OK(cache_->AddUsage({{all[0].key(), 2},
+                              {all[4].key(), 9},
                               {all[1].key(), 9},
                               {all[2].key(), 3},
                               {all[3].key(), 9},
                               {all[0].key(), 2},
                               {BatchKey(99), 9}}));
-  EXPECT_THAT(cache_->Improvable(BatchKey(1).device(), 2),
-              Yields(ElementsAre(EqualsProto(all[0].key()),
-                                 EqualsProto(all[2].key()))));
+  EXPECT_THAT(
+      cache_->Improvable(BatchKey(1).device(), {BatchKey(1).cudnn()}, 2),
+      Yields(
+          ElementsAre(EqualsProto(all[0].key()), EqualsProto(all[2].key()))));
 }
 
 TEST_F(EntriesTest, HitsStopAtTheLargestInteger) {
@@ -185,6 +188,19 @@ TEST_F(EntriesTest, ThreadsFindWhatTheyPutWhileOthersWrite) {
   }
   for (std::thread& thread : threads) thread.join();
   EXPECT_THAT(cache_->Count(), Yields(uint64_t{kThreads * kEach}));
+}
+
+TEST_F(EntriesTest, AdoptLeavesAnEntryThatCameAfterTheOneToReplace) {
+  const v1::Entry seen = BatchEntry(1);
+  v1::Entry later = seen;
+  later.mutable_measured_at()->set_nanos(1);
+  v1::Entry shared = seen;
+  shared.set_effort(v1::EFFORT_DEEP);
+  ASSERT_OK(cache_->Put(later, {}));
+  EXPECT_THAT(cache_->Adopt(shared, {}, seen), Yields(false));
+  EXPECT_THAT(cache_->Adopt(shared, {}, std::nullopt), Yields(false));
+  EXPECT_THAT(cache_->Adopt(shared, {}, later), Yields(true));
+  EXPECT_THAT(cache_->Find(seen.key()), FindsEntry(shared));
 }
 
 }  // namespace

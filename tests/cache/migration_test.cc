@@ -97,7 +97,7 @@ TEST_F(MigrationTest, TheCacheOfSchema1OpensWhole) {
   EXPECT_THAT(cache->Pins(), Yields(ElementsAre(EqualsProto(PinOf(legacy)))));
   EXPECT_THAT(cache->Denials(), Yields(ElementsAre(EqualsProto(DenialOf(7)))));
   EXPECT_THAT(cache->Fact("name"), Yields("value"));
-  EXPECT_THAT(cache->Improvable(graph.key().device(), 9),
+  EXPECT_THAT(cache->Improvable(graph.key().device(), {graph.key().cudnn()}, 9),
               Yields(ElementsAre(EqualsProto(graph.key()))));
   EXPECT_THAT(ListedBatches(*cache, Parse<v1::Filter>("api: API_LEGACY")),
               ElementsAre(2));

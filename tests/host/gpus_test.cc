@@ -11,7 +11,6 @@ namespace {
 using ::absl::StatusCode;
 using ::testing::ElementsAre;
 using ::testing::FieldsAre;
-using ::testing::IsEmpty;
 
 class Gpus : public testing::Test {
  protected:
@@ -105,16 +104,16 @@ TEST_F(Gpus, ActivityHasProcessesFreeMemoryAndExclusiveness) {
   machine_.Set("MOCK_NVML_PROCESSES", "2");
   machine_.Set("MOCK_NVML_COMPUTE_MODE", "3");
   ASSERT_OK_AND_ASSIGN(const GpuActivity activity, ReadActivity("GPU-bb"));
-  EXPECT_THAT(activity,
-              FieldsAre(ElementsAre(100, 101), uint64_t{50} << 30, true));
+  EXPECT_THAT(activity, FieldsAre(testing::Optional(ElementsAre(100, 101)),
+                                  uint64_t{50} << 30, true));
   EXPECT_THAT(ReadActivity("GPU-c"), Fails(StatusCode::kNotFound, "GPU-c"));
 }
 
 TEST_F(Gpus, ActivityListsAnyNumberOfProcesses) {
   machine_.Set("MOCK_NVML_PROCESSES", "500");
   ASSERT_OK_AND_ASSIGN(const GpuActivity activity, ReadActivity("GPU-bb"));
-  ASSERT_EQ(activity.pids.size(), 500);
-  EXPECT_EQ(activity.pids.back(), 599);
+  ASSERT_EQ(activity.pids.value().size(), 500);
+  EXPECT_EQ(activity.pids->back(), 599);
 }
 
 TEST_F(Gpus, WorkInAContainerThatWithholdsAllButTheUuid) {
@@ -125,7 +124,7 @@ TEST_F(Gpus, WorkInAContainerThatWithholdsAllButTheUuid) {
   EXPECT_EQ(driver.cuda_version, 0);
   EXPECT_EQ(Uuid(FindGpu("2")), "GPU-bb");
   ASSERT_OK_AND_ASSIGN(const GpuActivity activity, ReadActivity("GPU-bb"));
-  EXPECT_THAT(activity, FieldsAre(IsEmpty(),
+  EXPECT_THAT(activity, FieldsAre(std::nullopt,
                                   std::numeric_limits<uint64_t>::max(), false));
 }
 

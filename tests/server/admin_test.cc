@@ -86,6 +86,28 @@ TEST_F(AdminTest, ADeniedKernelIsNeitherServedNorTried) {
   EXPECT_THAT(Ask(daemon_, 2), Picks(v1::OUTCOME_HIT, 1));
 }
 
+TEST_F(AdminTest, ADeniedWinnerIsSweptAgainOnceByTuneOrAWaitingClient) {
+  ASSERT_THAT(TuneOne(daemon_, 2, "effort: EFFORT_DEEP budget {nanos: 1000}"),
+              IsSwept());
+  DenyEngine(daemon_, 2);
+  EXPECT_THAT(Ask(daemon_, 1, kWait), Picks(v1::OUTCOME_SWEPT, 1));
+  EXPECT_THAT(Ask(daemon_, 1, kWait), Picks(v1::OUTCOME_HIT, 1));
+  EXPECT_THAT(TuneOne(daemon_, 2), Picks(v1::OUTCOME_SWEPT, 1));
+  EXPECT_THAT(TuneOne(daemon_, 2), Picks(v1::OUTCOME_HIT, 1));
+  EXPECT_EQ(StoredEntry(daemon_, 2).effort(), v1::EFFORT_QUICK);
+}
+
+TEST_F(AdminTest, DenialsThatLeaveNoKernelCostOneSweep) {
+  for (const int engine : {0, 1, 2}) DenyEngine(daemon_, engine);
+  const auto denied = Misses(v1::MISS_REASON_NO_FIT, "deny --remove");
+  EXPECT_THAT(Ask(daemon_, 1, kWait), denied);
+  EXPECT_THAT(Ask(daemon_, 1, kWait), denied);
+  EXPECT_THAT(TuneOne(daemon_, 1), denied);
+  EXPECT_THAT(daemon_.Opened(), testing::ElementsAre(1, 1));
+  DenyEngine(daemon_, 0, /*lift=*/true);
+  EXPECT_THAT(Ask(daemon_, 1, kWait), Picks(v1::OUTCOME_SWEPT, 0));
+}
+
 TEST_F(AdminTest, AUsersTextCannotForgeALineOfTheLog) {
   ASSERT_OK(Pin(1, R"(reason: 'a\n<0>b\033[2J')"));
   EXPECT_THAT(daemon_.log(), HasSubstr(R"(a\x0a<0>b\x1b[2J)"));

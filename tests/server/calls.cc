@@ -51,6 +51,15 @@ v1::Entry StoredEntry(const Daemon& daemon, int batch) {
   return page.ok() && !page->entries().empty() ? page->entries(0) : v1::Entry();
 }
 
+void DenyEngine(const Daemon& daemon, int engine, bool lift) {
+  auto request = Parse<v1::SetDenialRequest>(
+      "denial {api: API_GRAPH reason: 'it smokes'}");
+  request.mutable_denial()->set_pass(SampleProblem().pass());
+  request.mutable_denial()->set_kernel(engine);
+  request.set_remove(lift);
+  EXPECT_OK(daemon.connection().SetDenial(request, kPatience));
+}
+
 bool AwaitQueueDepth(const Daemon& daemon, int depth) {
   return BecomesTrue([&] { return daemon.status().queue_depth() == depth; });
 }

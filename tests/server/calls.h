@@ -31,6 +31,9 @@ v1::Decision TuneOne(const Daemon& daemon, int batch,
 // The stored entry of SampleProblem(batch), or an empty one.
 v1::Entry StoredEntry(const Daemon& daemon, int batch);
 
+// Denies an engine for the sample problems, or lifts that.
+void DenyEngine(const Daemon& daemon, int engine, bool lift = false);
+
 bool AwaitQueueDepth(const Daemon& daemon, int depth);
 
 MATCHER_P2(Picks, outcome, engine, "") {

@@ -1,5 +1,6 @@
 #include "conv/decision.h"
 
+#include "server/denials.h"
 #include "tests/server/calls.h"
 
 namespace tunerd {
@@ -84,7 +85,29 @@ TEST_F(DecisionTest, WhenNothingFitsItSaysWhatWouldOrWhatIsDenied) {
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "1.0 KiB"));
   question_.constraints.set_max_workspace_bytes(1024);
   Deny(9);
-  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "denied: it smokes"));
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT,
+                               "denied: it smokes; tunerctl tune"));
+}
+
+TEST_F(DecisionTest, OnlyTheDenialOfAWinnerCallsForASweep) {
+  lookup_.entry->mutable_ranking(1)->set_workspace_bytes(4096);
+  Deny(8);
+  EXPECT_FALSE(DeniesAWinner(*lookup_.entry, lookup_.denials));
+  Deny(9);
+  EXPECT_TRUE(DeniesAWinner(*lookup_.entry, lookup_.denials));
+}
+
+TEST_F(DecisionTest, ADenialCoversOnlyTheKeysInItsRange) {
+  Deny(1);
+  EXPECT_TRUE(DenialsCover(key_, lookup_.denials));
+  lookup_.denials[0].set_max_cudnn(91400);
+  EXPECT_FALSE(DenialsCover(key_, lookup_.denials));
+}
+
+TEST_F(DecisionTest, ASweepThatItsDeadlineLeftEmptyNamesTheFlag) {
+  lookup_.entry->clear_ranking();
+  lookup_.entry->set_provisional(v1::PROVISIONAL_DEADLINE);
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--sweep-timeout"));
 }
 
 TEST_F(DecisionTest,
@@ -102,7 +125,7 @@ TEST_F(DecisionTest, F32ArithmeticInPlaceOfF16NeedsLeaveAndIsFlagged) {
   EXPECT_FALSE(Decide().f32_compute_substituted());
   key_.mutable_problem()->set_compute_type(v1::DATA_TYPE_F16);
   *lookup_.entry->mutable_key() = key_;
-  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "constraints"));
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--allow-f32-compute"));
   question_.constraints.set_allow_f32_compute(true);
   EXPECT_TRUE(Decide().f32_compute_substituted());
 }

@@ -29,10 +29,11 @@ class NeighbourTest : public testing::Test {
     ServedDevice device{.uuid = kScriptedUuid};
     device.activity = [this] {
       GpuActivity activity{.free_bytes = free_bytes_, .exclusive = exclusive_};
-      if (neighbour_) activity.pids.push_back(1);
+      if (neighbour_) activity.pids->push_back(1);
       // As in a container, not by the number that the daemon knows.
       const std::vector<int> workers = stage_.Workers();
-      if (std::ranges::any_of(workers, IsRunning)) activity.pids.push_back(2);
+      if (std::ranges::any_of(workers, IsRunning)) activity.pids->push_back(2);
+      if (hidden_) activity.pids.reset();
       ++readings_;
       return activity;
     };
@@ -86,6 +87,7 @@ class NeighbourTest : public testing::Test {
   TestMachine machine_;
   Stage stage_;
   std::atomic<bool> neighbour_ = false;
+  std::atomic<bool> hidden_ = false;
   std::atomic<bool> exclusive_ = false;
   std::atomic<uint64_t> free_bytes_ = uint64_t{79} << 30;
   std::atomic<int> readings_ = 0;
@@ -132,6 +134,19 @@ TEST_F(NeighbourTest, InExclusiveModeThereIsNoBackgroundWorkAndNoIdleWorker) {
   EXPECT_EQ(core_->GetStatus().worker_pid(), 0);
   ASSERT_TRUE(AwaitLook());
   EXPECT_THAT(stage_.Opened(), ElementsAre(2));
+}
+
+TEST_F(NeighbourTest,
+       WhereProcessesAreHiddenThereIsAWarningAndNoBackgroundWork) {
+  hidden_ = true;
+  ASSERT_NO_FATAL_FAILURE(Start(/*deepen=*/true));
+  Decide(1, kLater);
+  ASSERT_TRUE(AwaitEmptyQueue());
+  EXPECT_THAT(Decide(2, kWait), IsSwept());
+  ASSERT_TRUE(AwaitLook());
+  EXPECT_THAT(stage_.Opened(), ElementsAre(2));
+  EXPECT_THAT(core_->GetStatus().warnings(),
+              ElementsAre(testing::HasSubstr("which processes")));
 }
 
 TEST_F(NeighbourTest, DeepeningImprovesEachEntryOnceWhenTheGpuIsFree) {

@@ -50,6 +50,16 @@ class ClusterTest : public testing::TestWithParam<std::string> {
     });
   }
 
+  // Errands go in the order of their keys, so batch 9's is the last.
+  void AwaitErrandsOfFirst() {
+    TuneOne(second_, 9);
+    Ask(first_, 9);
+    ASSERT_TRUE(ComeToAgree(9));
+  }
+
+  static constexpr char kDeep[] =
+      "effort: EFFORT_DEEP budget {nanos: 10000000}";
+
   Redis redis_;
   std::string url_;
   Daemon first_;
@@ -156,9 +166,8 @@ TEST_P(ClusterTest, ProvisionalAndEmptyEntriesStayOnTheirMachine) {
 
 TEST_P(ClusterTest, ADeeperOrRepeatedSweepReplacesTheSharedEntry) {
   ASSERT_THAT(TuneOne(first_, 1), IsSwept());
-  const std::string deep = "effort: EFFORT_DEEP budget {nanos: 10000000}";
-  EXPECT_EQ(TuneOne(second_, 1, deep).effort(), v1::EFFORT_DEEP);
-  EXPECT_EQ(TuneOne(first_, 1, deep).effort(), v1::EFFORT_DEEP);
+  EXPECT_EQ(TuneOne(second_, 1, kDeep).effort(), v1::EFFORT_DEEP);
+  EXPECT_EQ(TuneOne(first_, 1, kDeep).effort(), v1::EFFORT_DEEP);
   EXPECT_THAT(first_.Opened(), ElementsAre(1));
 
   const v1::Entry before = StoredEntry(first_, 1);
@@ -166,6 +175,61 @@ TEST_P(ClusterTest, ADeeperOrRepeatedSweepReplacesTheSharedEntry) {
   EXPECT_THAT(TuneOne(second_, 1), IsHit());
   ASSERT_TRUE(ComeToAgree(1));
   EXPECT_THAT(StoredEntry(second_, 1), testing::Not(EqualsProto(before)));
+}
+
+TEST_P(ClusterTest, AKernelThatFailedHereDoesNotComeBackFromTheTier) {
+  ASSERT_THAT(TuneOne(first_, 1, kDeep), IsSwept());
+  first_.Set(Cue::kAllWrong);
+  const auto wrong = Misses(v1::MISS_REASON_NO_FIT, "wrong_result");
+  EXPECT_THAT(TuneOne(first_, 1, "again: true"), wrong);
+  EXPECT_THAT(TuneOne(first_, 1), wrong);
+  AwaitErrandsOfFirst();
+  EXPECT_THAT(Ask(first_, 1), wrong);
+  EXPECT_THAT(
+      TuneOne(first_, 1, "effort: EFFORT_DEEP budget {nanos: 20000000}"),
+      wrong);
+}
+
+TEST_P(ClusterTest, FailuresOutliveAnEntryThatTheTierReplaces) {
+  first_.Set(Cue::kKernelCrashes);
+  first_.Set(Cue::kDisturbed);
+  ASSERT_THAT(TuneOne(first_, 1), IsSwept());
+  ASSERT_THAT(TuneOne(second_, 1), IsSwept());
+  EXPECT_EQ(TuneOne(first_, 1).message(), "from the shared tier");
+  EXPECT_EQ(StoredEntry(first_, 1).failures_size(), 1);
+}
+
+TEST_P(ClusterTest, WhatIsSweptUnderADenialStaysOnItsMachine) {
+  ASSERT_THAT(TuneOne(second_, 1), IsSwept());
+  DenyEngine(first_, 2);
+  for (const int batch : {1, 2}) {
+    EXPECT_THAT(TuneOne(first_, batch, kDeep), Picks(v1::OUTCOME_SWEPT, 1));
+  }
+  DenyEngine(first_, 2, /*lift=*/true);
+  ASSERT_OK(first_.Restart());
+  for (const int batch : {1, 2}) TuneOne(first_, batch);
+  AwaitErrandsOfFirst();
+  for (const int batch : {1, 2}) {
+    EXPECT_THAT(TuneOne(second_, batch, kDeep), IsSwept());
+  }
+}
+
+TEST_P(ClusterTest, ASharedEntryWhoseWinnerIsDeniedHereIsSweptOnce) {
+  ASSERT_THAT(TuneOne(second_, 1, kDeep), IsSwept());
+  DenyEngine(first_, 2);
+  EXPECT_THAT(Ask(first_, 1, kWait), Picks(v1::OUTCOME_SWEPT, 1));
+  TuneOne(first_, 1);
+  AwaitErrandsOfFirst();
+  EXPECT_THAT(Ask(first_, 1, kWait), Picks(v1::OUTCOME_HIT, 1));
+  EXPECT_THAT(first_.Opened(), ElementsAre(1));
+}
+
+TEST_P(ClusterTest, TuningAgainSweepsACaseThatOnlyTheTierHolds) {
+  ASSERT_THAT(TuneOne(second_, 1, kDeep), IsSwept());
+  const v1::Decision again = TuneOne(first_, 1, "again: true");
+  EXPECT_THAT(first_.Opened(), ElementsAre(1));
+  EXPECT_EQ(again.effort(), v1::EFFORT_DEEP) << "the incumbent's";
+  EXPECT_EQ(again.message(), "");
 }
 
 TEST_P(ClusterTest, ClearedEntriesComeBackUnlessTheTierIsClearedToo) {

@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/match.h"
 #include "cache/file_lock.h"
+#include "server/store.h"
 #include "tests/server/calls.h"
 
 namespace tunerd {
@@ -125,6 +127,35 @@ TEST_F(StorageTest, ACorruptFileIsSetAsideAndBothItsDaemonsGoOn) {
     kept += FileBytes(file.path()).starts_with("xxxx") ? 1 : 0;
   }
   EXPECT_EQ(kept, 1);
+}
+
+TEST_F(StorageTest, AFileThatIsSetAsideWhileTheDaemonRunsIsLogged) {
+  Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  DestroyHeader();
+  EXPECT_THAT(Ask(daemon_, 2, kWait), IsSwept());
+  EXPECT_TRUE(BecomesTrue([&] {
+    return absl::StrContains(daemon_.log(), "pins and denials went");
+  }));
+}
+
+TEST_F(StorageTest, AFilteredClearDropsOnlyTheUnstoredResultsThatMatch) {
+  const std::string path = disk_ / "other.db";
+  Store store(
+      Cache::Open(path, {.lock_timeout = absl::Milliseconds(10)}).value());
+  const v1::Entry cleared = StoredEntry(daemon_, 1);
+  v1::Entry kept = cleared;
+  *kept.mutable_key()->mutable_problem() = SampleProblem(2);
+  {
+    ASSERT_OK_AND_ASSIGN(const FileLock lock,
+                         FileLock::ForWriting(path, kPatience));
+    ASSERT_FALSE(store.Put(cleared, {}).ok());
+    ASSERT_FALSE(store.Put(kept, {}).ok());
+  }
+  v1::ClearRequest request;
+  *request.mutable_filter()->mutable_problem() = SampleProblem(1);
+  ASSERT_OK(store.Clear(request));
+  EXPECT_FALSE(store.Find(cleared.key())->entry);
+  EXPECT_TRUE(store.Find(kept.key())->entry);
 }
 
 TEST_F(StorageTest, ADamagedEntryIsAnErrorUntilAWaitingClientReplacesIt) {

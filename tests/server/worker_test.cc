@@ -45,6 +45,33 @@ TEST_F(WorkerTest, AKernelThatCrashesIsRecordedAndNotTriedAgain) {
   EXPECT_EQ(counters.rejected_candidates(), 1);
 }
 
+TEST_F(WorkerTest, ACrashIsRememberedEvenIfItsSweepIsDiscarded) {
+  ASSERT_OK(daemon_.Start());
+  ASSERT_THAT(TuneOne(daemon_, 1), IsSwept());
+  daemon_.Set(Cue::kKernelCrashes);
+  daemon_.Set(Cue::kDisturbed);
+  ASSERT_THAT(TuneOne(daemon_, 1, "again: true"),
+              Misses(v1::MISS_REASON_GPU_BUSY, "disturbed"));
+  daemon_.Set(Cue::kDisturbed, false);
+  EXPECT_THAT(TuneOne(daemon_, 1, "again: true"), IsSwept());
+  EXPECT_EQ(daemon_.status().counters().worker_failures(), 1);
+  EXPECT_THAT(StoredEntry(daemon_, 1).failures(),
+              ElementsAre(FailedBy(v1::Failure::CAUSE_CRASH, "SIGSEGV")));
+}
+
+TEST_F(WorkerTest, AnExpiredWaitSaysWhetherItsSweepHadBegun) {
+  ASSERT_OK(daemon_.Start());
+  daemon_.Set(Cue::kHold);
+  auto holding = AskLater(daemon_, 1);
+  ASSERT_TRUE(daemon_.AwaitOpened(1));
+  const std::string briefly = absl::StrCat(kWait, " max_wait {nanos: 9000000}");
+  EXPECT_THAT(Ask(daemon_, 1, briefly),
+              Misses(v1::MISS_REASON_WAIT_EXPIRED, "not ended"));
+  EXPECT_THAT(Ask(daemon_, 2, briefly),
+              Misses(v1::MISS_REASON_WAIT_EXPIRED, "not begun"));
+  daemon_.Set(Cue::kHold, false);
+}
+
 TEST_F(WorkerTest, AKernelThatRuinsTheContextCostsItselfAlone) {
   ASSERT_OK(daemon_.Start());
   daemon_.Set(Cue::kKernelRuinsContext);
