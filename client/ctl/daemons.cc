@@ -140,6 +140,9 @@ absl::StatusOr<Tuner> ConnectTuner(const Globals& globals,
                            FormatCudnn(library.version()),
                            has_dir ? " (" + library.dir() + ")" : "", daemon));
   if (globals.socket.empty()) RETURN_IF_ERROR(NoteCache(status, out));
+  if (const std::string text = IgnoredRemoteWarning(status); !text.empty()) {
+    out.Note("warning: " + text);
+  }
   for (const std::string& warning : status.warnings()) {
     out.Note("warning: " + warning);
   }
