@@ -67,7 +67,7 @@ absl::StatusOr<Requirement> Requirement::Read(
 bool Requirement::Accepts(const v1::Candidate& candidate) const {
   const v1::Notes& notes = candidate.notes();
   return Fits(problem(), candidate, constraints) && !notes.down_converts() &&
-         !(math_type == v1::MATH_TYPE_FMA && notes.tensor_core()) &&
+         (math_type != v1::MATH_TYPE_FMA || !notes.tensor_core()) &&
          FindDenial(key, candidate.choice(), {}) == nullptr;
 }
 

@@ -45,7 +45,7 @@ struct Layer {
 absl::StatusOr<Layer> SpellOut(Layer layer);
 
 // The canonical problem of PyTorch's call for this pass.
-absl::StatusOr<v1::Problem> ToProblem(const Layer& layer);
+absl::StatusOr<v1::Problem> ToProblem(const Layer& given);
 
 // A spelled-out layer whose problem is `problem`, which must be canonical. It
 // is never transposed: cuDNN cannot tell.

@@ -70,6 +70,7 @@ class Cudnn {
   // short of memory, and otherwise Internal.
   absl::Status Check(cudnnStatus_t status, absl::string_view what) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
 #define TUNERD_DECLARE(name) decltype(&cudnn##name) name = nullptr;
   TUNERD_CUDNN_FUNCTIONS(TUNERD_DECLARE)
 #undef TUNERD_DECLARE

@@ -73,6 +73,7 @@ void Wait::GiveUp() {
   const std::shared_ptr<Wait> self = shared_from_this();
   absl::MutexLock lock(&mutex_);
   // Last first, or the sweeper would start on each ticket that is about to go.
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang cannot read GCC 12's views.
   for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
     Pending& pending = next->second;
     pending.begun = pending.begun || parts_.queue.IsSweeping(pending.ticket);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "conv/select.h"
@@ -88,9 +89,8 @@ std::vector<v1::Constraints> Classes(const v1::Problem& problem) {
   classes[0].set_allow_f32_compute(true);
   const auto split = [&classes](void (v1::Constraints::*set)(bool),
                                 bool value) {
-    for (v1::Constraints stricter : std::vector(classes)) {
-      (stricter.*set)(value);
-      classes.push_back(stricter);
+    for (const v1::Constraints& looser : std::vector(classes)) {
+      std::invoke(set, classes.emplace_back(looser), value);
     }
   };
   if (problem.compute_type() == v1::DATA_TYPE_F16) {

@@ -64,7 +64,7 @@ absl::StatusOr<VersionRange> ParseVersions(absl::string_view text) {
   bool valid =
       parts.size() <= 4 && text.find_first_not_of("0123456789.") == text.npos;
   VersionRange range;
-  for (size_t i = 0; i < 3; ++i) {
+  for (size_t i = 0; valid && i < 3; ++i) {
     int part = 0;
     const bool given = i < parts.size();
     if (given && (!absl::SimpleAtoi(parts[i], &part) || part > 99)) {

@@ -99,7 +99,7 @@ Record StandingRecord(const Case& c, const Answer& answer,
   const Standing s = standing != nullptr ? *standing : Standing();
   const v1::Candidate& candidate = s.candidate;
   const v1::Timing& timing = candidate.timing();
-  const auto only_if = [](bool known, Cell cell) {
+  const auto only_if = [](bool known, const Cell& cell) {
     return known ? cell : Cell();
   };
   return CaseRecord(

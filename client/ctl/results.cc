@@ -12,7 +12,7 @@ namespace {
 Record AnswerRecord(v1::Pass pass, const Answer& answer) {
   const v1::Decision& d = answer.decision;
   const v1::Candidate& pick = d.pick();
-  const auto if_picked = [&](Cell cell) {
+  const auto if_picked = [&](const Cell& cell) {
     return d.has_pick() ? cell : Cell();
   };
   const std::optional<double> gain = Gain(d);

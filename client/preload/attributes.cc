@@ -13,6 +13,7 @@ constexpr int kUnset = -1;
 template <typename T>
 bool ReadOne(const Attribute& attribute, T& value) {
   if (attribute.count != 1) return false;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a handle is a pointer.
   std::memcpy(&value, attribute.values, sizeof value);
   return true;
 }

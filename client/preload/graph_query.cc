@@ -91,8 +91,9 @@ std::unique_ptr<GraphAnswer> Serve(Advisor& advisor, const HeuristicsCall& call,
             served.empty() && &candidate != &decision->pick();
         if (substitute && IsBehindHeuristic(*decision, candidate)) return false;
         auto tried = TryOnGraph(graph, decision, candidate, served.empty());
-        if (tried.ok()) served.push_back(*std::move(tried));
-        return tried.ok();
+        if (!tried.ok()) return false;
+        served.push_back(*std::move(tried));
+        return true;
       });
   advisor.Report(problem, *decision,
                  served.empty() ? nullptr : list.candidates.front());

@@ -137,9 +137,9 @@ const Agent* LoadAgent() {
              *Setting("TUNERD_FROZEN") == '\0' && !AnyDaemonListens()) {
     WarnOfNoAgent("no daemon is running");
     next_look = now.tv_sec + kSecondsBetweenLooks;
-  } else if (const Agent* agent = OpenAgent()) {
-    loaded_agent = agent;
   } else {
+    const Agent* opened = OpenAgent();
+    if (opened != nullptr) loaded_agent = opened;
     next_look = kNever;
   }
   const Agent* agent = loaded_agent;

@@ -22,7 +22,7 @@ Graph OfflineGraph(const v1::Problem& problem) {
 }
 
 class AnyProblem
-    : public testing::TestWithParam<std::tuple<const char*, const char*>> {
+    : public testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
   const v1::Problem problem_ = CanonicalProblem(absl::StrCat(
       "pass: ", std::get<0>(GetParam()), " ", std::get<1>(GetParam())));

@@ -5,6 +5,14 @@
 
 #include "tests/support/support.h"
 
+#ifdef __SANITIZE_ADDRESS__
+// cuDNN loads and unloads NVRTC, whose globals would then count as leaks.
+extern "C" __attribute__((visibility("default"))) int dlclose(
+    void* /*library*/) noexcept {
+  return 0;
+}
+#endif
+
 namespace tunerd {
 
 const Cudnn& TestCudnn() { return *Cudnn::Load(TUNERD_CUDNN_DIR).value(); }
