@@ -85,9 +85,17 @@ absl::StatusOr<std::vector<double>> Referee::Time(
   return times;
 }
 
-absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
+absl::StatusOr<std::vector<double>> Referee::TimeClosely(
     const std::vector<v1::Choice>& choices) {
   constexpr int kRounds = 24;
+  constexpr double kShortUs = 200;
+  ASSIGN_OR_RETURN(std::vector<double> times, Time(choices, kRounds));
+  if (std::ranges::max(times) > kShortUs) return times;
+  return Time(choices, 8 * kRounds);
+}
+
+absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
+    const std::vector<v1::Choice>& choices) {
   const v1::Choice* first = nullptr;
   std::optional<double> first_us;
   std::map<std::string, double> ratios;  // To the first.
@@ -96,12 +104,12 @@ absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
     if (first == nullptr) first = &choice;
     const auto [ratio, is_new] = ratios.emplace(ChoiceKey(choice), 1);
     if (!is_new || first == &choice) continue;
-    ASSIGN_OR_RETURN(const auto pair, Time({*first, choice}, kRounds));
+    ASSIGN_OR_RETURN(const auto pair, TimeClosely({*first, choice}));
     ratio->second = pair[1] / pair[0];
     first_us = first_us.value_or(pair[0]);
   }
   if (first != nullptr && !first_us) {
-    ASSIGN_OR_RETURN(const auto alone, Time({*first}, kRounds));
+    ASSIGN_OR_RETURN(const auto alone, TimeClosely({*first}));
     first_us = alone[0];
   }
   std::vector<std::optional<double>> times(choices.size());

@@ -38,6 +38,9 @@ class Referee {
   // Typical times.
   absl::StatusOr<std::vector<double>> Time(
       const std::vector<v1::Choice>& choices, int rounds);
+  // The same with enough rounds: a short kernel's samples scatter by 3%.
+  absl::StatusOr<std::vector<double>> TimeClosely(
+      const std::vector<v1::Choice>& choices);
   // Each in alternation with the first alone. Among more than two, a kernel
   // that follows one with the same code finds it cached, and gains some
   // microseconds.
