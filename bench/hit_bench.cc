@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 #include <random>
 #include <thread>
 
@@ -97,18 +98,16 @@ class Latencies {
 struct Round {
   Latencies hits;
   Latencies health;
+  std::mt19937 random{std::random_device()()};
 };
 
 // Hits on entries drawn from the whole cache, in turn with health checks.
-absl::StatusOr<Round> TimeCalls(Connection& connection,
-                                const Recording& recording, int entries,
-                                int calls, int seed) {
-  std::mt19937 random(seed);
-  Round round;
+absl::Status TimeCalls(Connection& connection, const Recording& recording,
+                       int entries, int calls, Round& round) {
   for (int call = 0; call < calls; ++call) {
     v1::DecideRequest request;
     *request.add_problems() = NthProblem(
-        recording, std::uniform_int_distribution(0, entries - 1)(random));
+        recording, std::uniform_int_distribution(0, entries - 1)(round.random));
     RETURN_IF_ERROR(round.hits.Time([&]() -> absl::Status {
       ASSIGN_OR_RETURN(const auto reply, connection.Decide(request, kPatience));
       if (reply.decisions(0).outcome() == v1::OUTCOME_HIT) return {};
@@ -117,14 +116,16 @@ absl::StatusOr<Round> TimeCalls(Connection& connection,
     RETURN_IF_ERROR(
         round.health.Time([&] { return connection.CheckHealth(kPatience); }));
   }
-  return round;
+  return absl::OkStatus();
 }
 
 // The same while one client has recorded problems swept again and again, and
 // another sends misses back to back.
-absl::StatusOr<Round> TimeCallsUnderLoad(const Daemon& daemon,
-                                         const Recording& recording,
-                                         int entries, int calls) {
+absl::Status TimeCallsUnderLoad(const Daemon& daemon,
+                                const Recording& recording, int entries,
+                                int calls, Round& round) {
+  const auto sweeps = [&] { return daemon.status().counters().sweeps(); };
+  const uint64_t before = sweeps();
   const std::jthread tuner([&](const std::stop_token& stop) {
     Connection connection(daemon.socket());
     for (size_t n = 0; !stop.stop_requested(); ++n) {
@@ -143,10 +144,10 @@ absl::StatusOr<Round> TimeCallsUnderLoad(const Daemon& daemon,
       connection.Decide(request, kPatience).IgnoreError();
     }
   });
-  if (!BecomesTrue([&] { return daemon.status().counters().sweeps() > 0; })) {
+  if (!BecomesTrue([&] { return sweeps() > before; })) {
     return absl::InternalError("no sweep succeeds: " + daemon.log());
   }
-  return TimeCalls(daemon.connection(), recording, entries, calls, /*seed=*/2);
+  return TimeCalls(daemon.connection(), recording, entries, calls, round);
 }
 
 absl::StatusOr<double> PeakResidentMib(int pid) {
@@ -195,6 +196,9 @@ absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
   constexpr int kStarts = 9;
   Daemon daemon;
   RETURN_IF_ERROR(FillCache(daemon.db(), recording, entries));
+  // Warms the page cache.
+  std::ifstream(daemon.db())
+      .ignore(std::numeric_limits<std::streamsize>::max());
   Latencies starts;
   for (int i = 0; i < kStarts; ++i) {
     if (i > 0) daemon.Stop();
@@ -203,12 +207,17 @@ absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
     }));
   }
   Figures figures = {.start_ms = starts.Percentile(50) / 1000};
-  ASSIGN_OR_RETURN(figures.idle, TimeCalls(daemon.connection(), recording,
-                                           entries, flags.calls, /*seed=*/1));
+  // In turns, so that a restless machine disturbs both alike.
+  constexpr int kCallsPerTurn = 500;
+  for (int done = 0; done < flags.calls; done += kCallsPerTurn) {
+    const int calls = std::min(kCallsPerTurn, flags.calls - done);
+    RETURN_IF_ERROR(TimeCalls(daemon.connection(), recording, entries, calls,
+                              figures.idle));
+    RETURN_IF_ERROR(
+        TimeCallsUnderLoad(daemon, recording, entries, calls, figures.loaded));
+  }
   ASSIGN_OR_RETURN(figures.dump_mib, DumpMib(daemon, entries));
   ASSIGN_OR_RETURN(figures.daemon_mib, PeakResidentMib(daemon.process().pid()));
-  ASSIGN_OR_RETURN(figures.loaded,
-                   TimeCallsUnderLoad(daemon, recording, entries, flags.calls));
 
   const v1::Counters load = daemon.status().counters();
   absl::PrintF("\n%d entries; the load was %d sweeps and %d misses\n", entries,
