@@ -198,8 +198,9 @@ TEST_F(ConnectionTest, ServesManyThreadsAcrossARestart) {
   for (int life = 0; life < 2; ++life) {
     const Served<EchoTuner> daemon(socket_);
     std::array<std::jthread, 4> threads;
-    for (size_t i = 0; i < threads.size(); ++i) {
-      threads[i] = std::jthread([this, id = absl::StrCat(i)] {
+    int next_id = 0;
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([this, id = absl::StrCat(next_id++)] {
         for (int call = 0; call < 20; ++call) {
           EXPECT_EQ(Echo(connection_, id).value_or("failed"), id);
         }

@@ -169,6 +169,7 @@ std::vector<Target> TextTargets() {
       {"problem_list", FuzzProblemList, ProblemListSeeds},
       {"text", FuzzText,
        [] {
+         // NOLINTNEXTLINE(misc-misleading-bidirectional): that is the input.
          return Seeds{"'=1+1", "# a, \"b\"\r\n(3, 3)", "\u00A0é\u202E\x1B[0m"};
        }},
       {"value", FuzzValue,

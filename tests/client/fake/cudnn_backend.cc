@@ -11,8 +11,8 @@
 
 #include "tests/client/fake/gpu.h"
 
-#define REAL(name)                   \
-  reinterpret_cast<decltype(&name)>( \
+#define REAL(name)                     \
+  reinterpret_cast<decltype(&(name))>( \
       dlsym(dlopen("libcudnn_graph.so.9", RTLD_LAZY | RTLD_NOLOAD), #name))
 
 namespace {
