@@ -12,6 +12,9 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 
+// By this the linker is made to take the file.
+extern "C" void tunerd_abseil_locks() {}
+
 namespace {
 
 // Calls Abseil's member function. Its symbol is `head`, Abseil's namespace and
@@ -94,6 +97,16 @@ void Mutex::ReaderLock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
 void Mutex::ReaderUnlock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   __tsan_release(Readers(this));
   CALL_REAL(void, "_ZN", "5Mutex12ReaderUnlockEv", this);
+}
+
+void Mutex::LockWhen(const Condition& cond) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  LockWhenWithTimeout(cond, InfiniteDuration());
+}
+
+bool Mutex::LockWhenWithTimeout(const Condition& cond, Duration timeout)
+    ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  Lock();
+  return AwaitWithTimeout(cond, timeout);
 }
 
 bool Mutex::AwaitWithTimeout(const Condition& cond, Duration timeout) {
