@@ -38,7 +38,7 @@ if(TUNERD_HAVE_CUDA)
   target_include_directories(cudnn_headers SYSTEM INTERFACE
                              ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
   # For the example and the tests, which call cuDNN as any program would.
-  find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9
+  find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 NAMES_PER_DIR
                HINTS ${CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib lib64 REQUIRED)
 else()
   message(STATUS "Skipping tunerd-worker, the client library and its example: they need "
