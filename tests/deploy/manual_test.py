@@ -71,13 +71,15 @@ class BashCompletion(Generated):
         self.assertEqual(self.complete("tunerd", "--db", ""), set())
 
 
-# Completion works only in an interactive shell, so this types into one.
+# Completion works only in an interactive shell, so this types into one. It waits
+# for the line editor, or the terminal would act on the control keys itself.
 ZSH_DRIVER = r"""
 zmodload zsh/zpty
 zpty shell zsh -fi
 zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; LISTMAX=9999 COLUMNS=200"
 zpty -w shell 'list() { _main_complete; compstate[insert]=; compstate[list]="list force" }'
-zpty -w shell 'zle -C list list-choices list; bindkey -e ^T list; print BE""GIN'
+zpty -w shell 'zle -C list list-choices list; bindkey -e ^T list'
+zpty -w shell 'zle-line-init() { print BE""GIN }; zle -N zle-line-init'
 zpty -r shell output '*BEGIN*'
 zpty -wn shell "$2"$'\C-t\C-uprint E""ND\n'
 zpty -r shell output '*END*'
