@@ -25,14 +25,6 @@ constexpr absl::Duration kLongestWait = absl::Hours(1);
 // The process that gRPC's threads, and every lock here, belong to.
 std::atomic<pid_t> asking_process = 0;
 
-v1::Decision Unanswered(const absl::Status& why) {
-  v1::Decision decision;
-  decision.set_outcome(v1::OUTCOME_ERROR);
-  decision.set_error_code(why.raw_code());
-  decision.set_message(std::string(why.message()));
-  return decision;
-}
-
 absl::StatusOr<Platform> PlatformToAskFor(const ClientSettings& settings,
                                           const Workplace& workplace) {
   if (settings.disabled) {
@@ -134,8 +126,8 @@ std::vector<Advice> Advisor::Ask(const Workplace& workplace,
   const absl::StatusOr<Platform> platform =
       PlatformToAskFor(settings_, workplace);
   if (!platform.ok()) {
-    std::ranges::fill(
-        advice, std::make_shared<v1::Decision>(Unanswered(platform.status())));
+    std::ranges::fill(advice, std::make_shared<v1::Decision>(
+                                  ErrorDecision(platform.status())));
     return advice;
   }
 
@@ -237,7 +229,7 @@ void Advisor::DecideFrozen(const Platform& platform, Batch& batch) {
 
 void Advisor::GiveUp(const absl::Status& fault, Batch& batch) {
   WarnOnce(fault.message());
-  batch.decisions.assign(batch.request.problems_size(), Unanswered(fault));
+  batch.decisions.assign(batch.request.problems_size(), ErrorDecision(fault));
 }
 
 std::vector<int> Advisor::AdmitMisses(Batch& batch) {
