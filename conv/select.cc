@@ -5,20 +5,6 @@
 namespace tunerd {
 namespace {
 
-bool Bars(const v1::Denial& denial, const v1::Key& key,
-          const v1::Choice& choice) {
-  const v1::Problem& problem = key.problem();
-  const int cudnn = key.cudnn().version();
-  const int64_t kernel = choice.has_algorithm() ? choice.algorithm().id()
-                                                : choice.engine().index();
-  return denial.api() == problem.api() && denial.pass() == problem.pass() &&
-         denial.kernel() == kernel &&
-         (denial.spatial_dims() == 0 ||
-          denial.spatial_dims() == SpatialDims(problem)) &&
-         cudnn >= denial.min_cudnn() &&
-         (denial.max_cudnn() == 0 || cudnn <= denial.max_cudnn());
-}
-
 v1::Denial DenyEngine23In3d(v1::Pass pass, int min_cudnn, int max_cudnn) {
   v1::Denial denial;
   denial.set_api(v1::API_GRAPH);
@@ -45,6 +31,20 @@ bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
   if (constraints.no_tf32() && notes.tf32()) return false;
   return constraints.allow_f32_compute() ||
          candidate.choice().compute_type() == problem.compute_type();
+}
+
+bool Covers(const v1::Problem& problem, const v1::Candidate& a,
+            const v1::Candidate& b) {
+  return a.workspace_bytes() <= b.workspace_bytes() &&
+         (!a.notes().nondeterministic() || b.notes().nondeterministic()) &&
+         (!a.notes().tf32() || b.notes().tf32()) &&
+         (a.choice().compute_type() == problem.compute_type() ||
+          b.choice().compute_type() != problem.compute_type());
+}
+
+int64_t KernelNumber(const v1::Choice& choice) {
+  return choice.has_algorithm() ? choice.algorithm().id()
+                                : choice.engine().index();
 }
 
 absl::Span<const v1::Denial> BuiltInDenials() {
@@ -76,11 +76,23 @@ absl::Status CheckDenial(const v1::Denial& denial) {
   return absl::OkStatus();
 }
 
+bool Applies(const v1::Denial& denial, const v1::Key& key) {
+  const v1::Problem& problem = key.problem();
+  const int cudnn = key.cudnn().version();
+  return denial.api() == problem.api() && denial.pass() == problem.pass() &&
+         (denial.spatial_dims() == 0 ||
+          denial.spatial_dims() == SpatialDims(problem)) &&
+         cudnn >= denial.min_cudnn() &&
+         (denial.max_cudnn() == 0 || cudnn <= denial.max_cudnn());
+}
+
 const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
                              absl::Span<const v1::Denial> denials) {
   for (const auto list : {BuiltInDenials(), denials}) {
     for (const v1::Denial& denial : list) {
-      if (Bars(denial, key, choice)) return &denial;
+      if (denial.kernel() == KernelNumber(choice) && Applies(denial, key)) {
+        return &denial;
+      }
     }
   }
   return nullptr;

@@ -13,11 +13,21 @@ namespace tunerd {
 bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
           const v1::Constraints& constraints);
 
+// Whether every query that `b` fits, `a` fits too.
+bool Covers(const v1::Problem& problem, const v1::Candidate& a,
+            const v1::Candidate& b);
+
+// An engine's index or an algorithm's id, by which denials name kernels.
+int64_t KernelNumber(const v1::Choice& choice);
+
 // The kernels known to give wrong results, which are always denied.
 absl::Span<const v1::Denial> BuiltInDenials();
 
 // InvalidArgument, naming the field, unless an owner may set `denial`.
 absl::Status CheckDenial(const v1::Denial& denial);
+
+// Whether `denial` bars its kernel for `key`.
+bool Applies(const v1::Denial& denial, const v1::Key& key);
 
 // The built-in denial, or the one of `denials`, that bars `choice` for `key`.
 // Null if none does.

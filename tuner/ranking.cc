@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "conv/select.h"
+
 namespace tunerd {
 namespace {
 
@@ -66,22 +68,6 @@ Trial* Best(const std::vector<Trial*>& left) {
   return best;
 }
 
-// Whether every query that `b` fits, `a` fits too.
-bool Covers(const v1::Problem& problem, const v1::Candidate& a,
-            const v1::Candidate& b) {
-  return a.workspace_bytes() <= b.workspace_bytes() &&
-         (!a.notes().nondeterministic() || b.notes().nondeterministic()) &&
-         (!a.notes().tf32() || b.notes().tf32()) &&
-         (a.choice().compute_type() == problem.compute_type() ||
-          b.choice().compute_type() != problem.compute_type());
-}
-
-int64_t KernelNumber(const Trial& trial) {
-  const v1::Choice& choice = trial.candidate.choice();
-  return choice.has_engine() ? choice.engine().index()
-                             : choice.algorithm().id();
-}
-
 }  // namespace
 
 std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
@@ -105,7 +91,8 @@ std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
         next->Time() <= kRunnerUpRatio * ranking[0]->Time() &&
         !next->candidate.notes().runtime_compiled() &&
         std::ranges::none_of(ranking, [next](const Trial* kept) {
-          return KernelNumber(*kept) == KernelNumber(*next);
+          return KernelNumber(kept->candidate.choice()) ==
+                 KernelNumber(next->candidate.choice());
         })) {
       ranking.push_back(next);
       ++runners_up;
