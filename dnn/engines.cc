@@ -127,20 +127,39 @@ absl::StatusOr<KnobRanges> ReadKnobRanges(const Descriptor& engine) {
   return ranges;
 }
 
-absl::Status SetKnobs(const Descriptor& built, const v1::Engine& engine,
-                      Descriptor& config) {
-  std::vector<Descriptor> knobs;
+absl::StatusOr<ConfigParts> PartsOf(const Descriptor& built,
+                                    const v1::Engine& engine) {
+  ConfigParts parts = {built};
   for (const v1::Knob& knob : engine.knobs()) {
     RETURN_IF_ERROR(
-        knobs.emplace_back(config.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+        parts.knobs
+            .emplace_back(built.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
             .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
                  knob.type())
             .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
             .Finalize("a knob"));
   }
-  return config.Nest(CUDNN_ATTR_ENGINECFG_ENGINE, {built})
-      .Nest(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
-      .Finalize("the engine's configuration");
+  return parts;
+}
+
+// Whether the engine has a kernel with the knobs that `offer` sets.
+bool Accepts(const Descriptor& built, const worker::Offer& offer) {
+  v1::Engine engine = offer.choice().engine();
+  const auto set = [&engine](int type, int64_t value) {
+    v1::Knob& knob = *engine.add_knobs();
+    knob.set_type(type);
+    knob.set_value(value);
+  };
+  // Left unset, these mean "no split", which some ways of adding the slices up
+  // are refused for.
+  if (std::ranges::count(offer.knobs(), kKnobSplitKBuffers,
+                         &worker::KnobRange::type) > 0) {
+    set(kKnobSplitKBuffers, 1);
+    set(kKnobSplitKSlices, 2);
+  }
+  const absl::StatusOr<ConfigParts> parts = PartsOf(built, engine);
+  Descriptor config(built.cudnn(), CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  return parts.ok() && Configure(*parts, config).ok();
 }
 
 // Adds to `offers`, until it has `most`, each way to set the knobs of `rest` on
@@ -150,8 +169,7 @@ absl::Status SetKnobs(const Descriptor& built, const v1::Engine& engine,
 void Enumerate(const Descriptor& engine,
                absl::Span<const worker::KnobRange> rest, size_t most,
                worker::Offer& offer, std::vector<worker::Offer>& offers) {
-  Descriptor config(engine.cudnn(), CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-  if (!SetKnobs(engine, offer.choice().engine(), config).ok()) return;
+  if (!Accepts(engine, offer)) return;
   if (rest.empty()) {
     offers.push_back(offer);
     return;
@@ -239,16 +257,7 @@ absl::Status Configure(const Graph& graph, const v1::Engine& engine,
 absl::StatusOr<ConfigParts> BuildConfigParts(const Graph& graph,
                                              const v1::Engine& engine) {
   ASSIGN_OR_RETURN(const Descriptor built, BuildEngine(graph, engine.index()));
-  std::vector<Descriptor> knobs;
-  for (const v1::Knob& knob : engine.knobs()) {
-    RETURN_IF_ERROR(
-        knobs.emplace_back(built.cudnn(), CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
-            .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE,
-                 knob.type())
-            .SetInt(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knob.value())
-            .Finalize("a knob"));
-  }
-  return ConfigParts{built, std::move(knobs)};
+  return PartsOf(built, engine);
 }
 
 absl::Status Configure(const ConfigParts& parts, Descriptor& config) {

@@ -78,6 +78,24 @@ TEST(Engines, ListEveryKernelThatTheHeuristicNamesAndMore) {
   }
 }
 
+TEST(Engines, ListBothWaysOfAddingSlicesUpInEveryPass) {
+  v1::Problem problem = SampleProblem();
+  for (const v1::Pass pass : {v1::PASS_FWD, v1::PASS_DGRAD, v1::PASS_WGRAD}) {
+    problem.set_pass(pass);
+    ASSERT_OK_AND_ASSIGN(const auto kernels,
+                         ListKernels(OfflineGraph(problem)));
+    std::set<int64_t> modes;
+    for (const worker::Offer& kernel : kernels) {
+      for (const v1::Knob& knob : kernel.choice().engine().knobs()) {
+        if (knob.type() == CUDNN_KNOB_TYPE_REDUCTION_MODE) {
+          modes.insert(knob.value());
+        }
+      }
+    }
+    EXPECT_THAT(modes, testing::ElementsAre(0, 1)) << v1::Pass_Name(pass);
+  }
+}
+
 TEST(Engines, MarkTensorCoresAsTf32ForF32DataAlone) {
   v1::Problem problem = SampleProblem();
   for (const v1::DataType dtype : {v1::DATA_TYPE_F32, v1::DATA_TYPE_F16}) {
