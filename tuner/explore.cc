@@ -13,6 +13,9 @@ namespace {
 
 // A move is not made if even its hope leaves it this far behind.
 constexpr double kHopeless = 2.0;
+// An engine's kernels can be several times apart. So once no other move is
+// left, so much more is hoped of those that have not run.
+constexpr double kLongShot = 0.4;
 // Kernels that only stricter constraints would pick matter less.
 constexpr double kStricterClassPenalty = 1.2;
 // What compiling a kernel is expected to take.
@@ -37,7 +40,7 @@ class Explorer {
     for (const v1::DataType compute_type : ComputeTypes(lab_.problem())) {
       TryLists(compute_type);
     }
-    while (HasTime() && Step()) {
+    while (HasTime() && (Step(1) || Step(kLongShot))) {
     }
     TryCompiled();
   }
@@ -140,8 +143,9 @@ class Explorer {
     return hint;
   }
 
-  // Makes the most promising move; false if there is none.
-  bool Step() {
+  // Makes the most promising move; false if there is none. `optimism` scales
+  // the hope of a kernel that has not run.
+  bool Step(double optimism) {
     double best_score = kHopeless;
     Family* chosen = nullptr;
     Launch launch;
@@ -155,13 +159,14 @@ class Explorer {
       const std::optional<Family::Move> move =
           family.Next(Hint(sibling), family.best() == sibling);
       if (!move || !Affordable(time_us)) continue;
-      // Some engines have hundreds of kernels that hardly differ.
-      const double weariness =
-          family.best() != nullptr
-              ? 0
-              : 0.01 * started_[EngineOf(family.offer().choice())];
-      const double score =
-          Score(family.offer(), (move->hope + weariness) * time_us);
+      double hope = move->hope;
+      if (family.best() == nullptr) {
+        // Some engines have hundreds of kernels that hardly differ.
+        const double weariness =
+            0.01 * started_[EngineOf(family.offer().choice())];
+        hope = hope * optimism + weariness;
+      }
+      const double score = Score(family.offer(), hope * time_us);
       if (score < best_score) {
         best_score = score;
         chosen = &family;

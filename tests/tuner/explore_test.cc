@@ -88,6 +88,19 @@ TEST_F(DeepSweep, TakesEveryListAndEveryEngine) {
   EXPECT_EQ(Pick(SweepEntry()), "e9");
 }
 
+TEST_F(DeepSweep, TriesEveryKernelOfAnEngineWhoseFirstOnesAreFarBehind) {
+  gpu_.kernels = {{EngineChoice(0), 100}};
+  gpu_.engines.clear();
+  for (int tile = 0; tile < 5; ++tile) {
+    const v1::Choice choice = EngineChoice(1, {{kTile, tile}});
+    *gpu_.engines.emplace_back().mutable_choice() = choice;
+    gpu_.kernels.push_back({.choice = choice,
+                            .time_us = tile == 4 ? 80.0 : 400.0,
+                            .list = worker::List::SOURCE_UNSPECIFIED});
+  }
+  EXPECT_EQ(Pick(SweepEntry()), "e1 2=4");
+}
+
 TEST_F(DeepSweep, SearchesNoLongerThanItsBudget) {
   const int unhurried = SweepEntry().candidates_run();
   options_.budget = absl::Milliseconds(20);
