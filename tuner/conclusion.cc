@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tuner/duel.h"
 #include "tuner/race.h"
 #include "tuner/ranking.h"
 
@@ -50,6 +51,15 @@ bool Defend(Lab& lab, Trial* winner, const Trial* baseline) {
   return batch.size() > 1 && TimeMore(lab, batch, kSureSamples);
 }
 
+void FindWinner(Lab& lab, const Survey& survey, v1::Effort effort) {
+  RaceClasses(lab, effort);
+  Trial* winner = Winner(lab.trials(), lab.problem());
+  if (winner != nullptr && Defend(lab, winner, survey.baseline)) {
+    RaceClasses(lab, v1::EFFORT_QUICK);
+  }
+  HoldDuels(lab, survey, effort);
+}
+
 // Returns whether figures that were too poor to store have been improved.
 bool Refine(Lab& lab, const std::vector<Trial*>& ranking, v1::Effort effort) {
   const bool deep = effort == v1::EFFORT_DEEP;
@@ -82,15 +92,12 @@ void RaceClasses(Lab& lab, v1::Effort effort) {
   }
 }
 
-std::vector<Trial*> Conclude(Lab& lab, const Trial* baseline,
+std::vector<Trial*> Conclude(Lab& lab, const Survey& survey,
                              v1::Effort effort) {
-  RaceClasses(lab, effort);
-  std::vector<Trial*> ranking = Rank(lab.trials(), lab.problem(), baseline);
-  if (!ranking.empty() && Defend(lab, ranking[0], baseline)) {
-    RaceClasses(lab, v1::EFFORT_QUICK);
-  }
+  FindWinner(lab, survey, effort);
   while (true) {
-    ranking = Rank(lab.trials(), lab.problem(), baseline);
+    std::vector<Trial*> ranking =
+        Rank(lab.trials(), lab.problem(), survey.baseline);
     if (Refine(lab, ranking, effort)) continue;
 
     for (Trial* trial : ranking) lab.Verify(*trial);
@@ -100,7 +107,7 @@ std::vector<Trial*> Conclude(Lab& lab, const Trial* baseline,
       });
       return ranking;
     }
-    RaceClasses(lab, effort);
+    FindWinner(lab, survey, effort);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tuner/lab.h"
+#include "tuner/survey.h"
 
 namespace tunerd {
 
@@ -12,8 +13,6 @@ namespace tunerd {
 void RaceClasses(Lab& lab, v1::Effort effort);
 
 // Races, ranks and verifies until the ranking holds only what has passed.
-// `baseline` may be null.
-std::vector<Trial*> Conclude(Lab& lab, const Trial* baseline,
-                             v1::Effort effort);
+std::vector<Trial*> Conclude(Lab& lab, const Survey& survey, v1::Effort effort);
 
 }  // namespace tunerd

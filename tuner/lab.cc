@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/status.h"
 #include "conv/key.h"
 #include "conv/select.h"
 
@@ -209,7 +210,29 @@ void Lab::Time(absl::Span<Trial* const> batch, int rounds) {
   for (Trial* trial : usable) Blame(*trial, TimeTogether({trial}, rounds));
 }
 
+std::vector<Samples> Lab::Sample(absl::Span<Trial* const> batch, int rounds) {
+  if (!CanTryMore()) return {};
+  absl::StatusOr<std::vector<Samples>> fresh = SampleTogether(batch, rounds);
+  if (!fresh.ok()) {
+    // Alone, so that the error has a culprit.
+    for (Trial* trial : batch) Time({trial}, 1);
+    return {};
+  }
+  const bool whole = std::ranges::all_of(*fresh, [&](const Samples& samples) {
+    return std::ssize(samples) == rounds;
+  });
+  return whole ? *std::move(fresh) : std::vector<Samples>();
+}
+
 absl::Status Lab::TimeTogether(absl::Span<Trial* const> batch, int rounds) {
+  ASSIGN_OR_RETURN(const std::vector<Samples> fresh,
+                   SampleTogether(batch, rounds));
+  for (size_t i = 0; i < batch.size(); ++i) batch[i]->samples.Add(fresh[i]);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Samples>> Lab::SampleTogether(
+    absl::Span<Trial* const> batch, int rounds) {
   worker::Step step;
   worker::Time& time = *step.mutable_time();
   time.set_rounds(rounds);
@@ -231,15 +254,17 @@ absl::Status Lab::TimeTogether(absl::Span<Trial* const> batch, int rounds) {
   }
   disturbed_ |= timings.disturbed();
 
+  std::vector<Samples> samples(batch.size());
   for (int i = 0; i < timings.samples_size(); ++i) {
     const worker::Samples& fresh = timings.samples(i);
+    if (fresh.gpu_us().empty()) continue;
     Trial& trial = *batch[i];
     trial.host_us = trial.timed()
                         ? std::min<double>(trial.host_us, fresh.host_us())
                         : fresh.host_us();
-    trial.samples.Add(fresh.gpu_us());
+    samples[i].Add(fresh.gpu_us());
   }
-  return absl::OkStatus();
+  return samples;
 }
 
 void Lab::Verify(Trial& trial) {

@@ -62,6 +62,11 @@ class Lab {
   // time.
   void Time(absl::Span<Trial* const> batch, int rounds);
 
+  // The same for usable trials, but returns the samples in place of adding
+  // them: `rounds` for each, or nothing. Lack of time does not count as cut
+  // short.
+  std::vector<Samples> Sample(absl::Span<Trial* const> batch, int rounds);
+
   // Gives the trial its check or a failure, if there is time.
   void Verify(Trial& trial);
 
@@ -75,6 +80,8 @@ class Lab {
   Trial& Add(const v1::Choice& choice);
   void Blame(Trial& trial, const absl::Status& error);
   void Reject(Trial& trial, const v1::Failure& failure);
+  absl::StatusOr<std::vector<Samples>> SampleTogether(
+      absl::Span<Trial* const> batch, int rounds);
   absl::Status TimeTogether(absl::Span<Trial* const> batch, int rounds);
 
   Runner& runner_;

@@ -101,4 +101,10 @@ std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
   return ranking;
 }
 
+Trial* Winner(absl::Span<Trial* const> trials, const v1::Problem& problem) {
+  const std::vector<Trial*> all =
+      Fitting(trials, problem, Classes(problem).front());
+  return all.empty() ? nullptr : Best(all);
+}
+
 }  // namespace tunerd

@@ -145,8 +145,7 @@ absl::StatusOr<SweepResult> Search(Lab& lab, const SweepOptions& options) {
     Explore(lab, options.budget);
     RaceFinalists(lab, survey);
   }
-  const std::vector<Trial*> ranking =
-      Conclude(lab, survey.baseline, options.effort);
+  const std::vector<Trial*> ranking = Conclude(lab, survey, options.effort);
 
   SweepResult result;
   v1::Entry& entry = result.entry;

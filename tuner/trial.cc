@@ -21,8 +21,19 @@ constexpr double kAssumedError = 0.03;
 
 }  // namespace
 
+double Samples::RelativeError() const {
+  if (size() < kSamplesForSpread) return kAssumedError;
+  // The standard error of an interquartile mean.
+  return 1.1 * spread_ / std::sqrt(size()) / typical_;
+}
+
 void Samples::Add(absl::Span<const float> values) {
   values_.insert(values_.end(), values.begin(), values.end());
+  Summarize();
+}
+
+void Samples::Add(const Samples& more) {
+  values_.insert(values_.end(), more.values_.begin(), more.values_.end());
   Summarize();
 }
 
@@ -50,12 +61,6 @@ void Samples::Summarize() {
 double Trial::AtBest() const {
   if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
   return Time() * (1 - 3 * RelativeError());
-}
-
-double Trial::RelativeError() const {
-  if (samples.size() < kSamplesForSpread) return kAssumedError;
-  // The standard error of an interquartile mean.
-  return 1.1 * samples.spread() / std::sqrt(samples.size()) / Time();
 }
 
 v1::Candidate Trial::Result() const {

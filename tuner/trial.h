@@ -18,8 +18,11 @@ class Samples {
   double typical() const { return typical_; }
   // The standard deviation, robust to outliers.
   double spread() const { return spread_; }
+  // The uncertainty of typical(), as a share of it.
+  double RelativeError() const;
 
   void Add(absl::Span<const float> values);
+  void Add(const Samples& more);
   void Scale(double factor);
   void KeepLast(size_t count);
 
@@ -55,8 +58,7 @@ struct Trial {
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
   bool Rough() const { return !timed() && AtBest() < 0.85 * Time(); }
-  // The uncertainty of Time(), as a share of it.
-  double RelativeError() const;
+  double RelativeError() const { return samples.RelativeError(); }
 
   v1::Candidate Result() const;
 };

@@ -1,5 +1,7 @@
 #include "tests/tuner/fake_gpu.h"
 
+#include <utility>
+
 #include "base/status.h"
 #include "conv/key.h"
 #include "conv/problem.h"
@@ -138,9 +140,11 @@ absl::StatusOr<float> FakeGpu::Execute(const FakeKernel& kernel) {
   if (kernel.fault == Fault::kHang) return absl::DeadlineExceededError("hung");
   if (kernel.fault == Fault::kError)
     return absl::InternalError("EXECUTION_FAILED");
+  const int64_t engine = kernel.choice.engine().index();
+  const bool cached = std::exchange(last_engine_, engine) == engine;
   const double time_us =
-      (run == kernel.slow_run ? 1.6 : 1) * kernel.time_us *
-      (run % 2 == 0 ? 1 + seesaw : 1) *
+      (kernel.time_us + (cached ? 0 : fetch_code_us)) *
+      (run == kernel.slow_run ? 1.6 : 1) * (run % 2 == 0 ? 1 + seesaw : 1) *
       (1 + noise * std::normal_distribution<>()(random_)) *
       (1 + slowdown_per_second * absl::ToDoubleSeconds(now_ - absl::Time()));
   now_ += absl::Microseconds(time_us);

@@ -59,6 +59,8 @@ class FakeGpu : public Runner {
   double noise = 0;  // Each sample's standard deviation, as a share.
   double slowdown_per_second = 0;
   double seesaw = 0;  // Every other run is slower by this share.
+  // What a run takes longer unless the one before it was of the same engine.
+  double fetch_code_us = 0;
   bool disturbed = false;
 
   std::vector<worker::Step> steps;  // All that it was asked.
@@ -81,6 +83,7 @@ class FakeGpu : public Runner {
   std::optional<v1::Problem> problem_;
   worker::Memory memory_;
   std::map<std::string, int> runs_;
+  int64_t last_engine_ = -1;
   absl::Time now_;
   std::mt19937 random_{1};
 };

@@ -1,0 +1,54 @@
+#include "tests/tuner/sweep_fixture.h"
+
+namespace tunerd {
+namespace {
+
+// Engine 0 is the fastest. But in a race, the settings of engine 1 find their
+// code cached, and it does not.
+class SharedCode : public SweepFixture {
+ protected:
+  SharedCode() {
+    gpu_.fetch_code_us = 4;
+    gpu_.noise = 0.005;
+    AddEngine(48);
+    for (int split = 1; split < 6; ++split) {
+      gpu_.kernels.push_back({EngineChoice(1, {{0, split}}), 50});
+    }
+  }
+
+  // Engine 0 leaves the heuristic's list.
+  void HideTheFastest(worker::List::Source list) {
+    gpu_.kernels[0].list = list;
+  }
+};
+
+TEST_F(SharedCode, DoesNotBeatAKernelThatTheJobMightHaveHad) {
+  for (const v1::Effort effort : {v1::EFFORT_QUICK, v1::EFFORT_DEEP}) {
+    options_.effort = effort;
+    EXPECT_EQ(Pick(SweepEntry()), "e0") << v1::Effort_Name(effort);
+  }
+}
+
+TEST_F(SharedCode, DoesNotUnseatTheStoredWinner) {
+  options_.incumbent = SweepEntry();
+  HideTheFastest(worker::List::SOURCE_UNSPECIFIED);
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
+}
+
+TEST_F(SharedCode, DoesNotBeatAnotherEngineInADeepSweep) {
+  options_.effort = v1::EFFORT_DEEP;
+  HideTheFastest(worker::List::SOURCE_HEURISTIC_B);
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
+}
+
+TEST_F(SharedCode, StillWinsIfItIsFasterSideBySide) {
+  gpu_.kernels[0].time_us = 52;
+  const v1::Entry entry = SweepEntry();
+  EXPECT_THAT(Pick(entry), testing::StartsWith("e1"));
+  const double ratio =
+      entry.baseline().timing().time_us() / entry.ranking(0).timing().time_us();
+  EXPECT_NEAR(ratio, 56.0 / 54, 0.01);
+}
+
+}  // namespace
+}  // namespace tunerd
