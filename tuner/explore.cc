@@ -40,9 +40,12 @@ class Explorer {
     for (const v1::DataType compute_type : ComputeTypes(lab_.problem())) {
       TryLists(compute_type);
     }
-    while (HasTime() && (Step(1) || Step(kLongShot))) {
+    while (HasTime() && Step(1)) {
     }
+    // Long shots can be many, and must leave time for compiling.
+    TryLongShots(lab_.Elapsed() + until_ / 8);
     TryCompiled();
+    TryLongShots(until_);
   }
 
  private:
@@ -178,6 +181,11 @@ class Explorer {
       ++started_[EngineOf(chosen->offer().choice())];
     chosen->Record(Try(chosen->ChoiceFor(launch), chosen->best(), Patience()));
     return true;
+  }
+
+  void TryLongShots(absl::Duration end) {
+    while (lab_.Elapsed() < end && HasTime() && (Step(1) || Step(kLongShot))) {
+    }
   }
 
   // These seldom win and are slow to try, so they get what time is left.

@@ -101,6 +101,22 @@ TEST_F(DeepSweep, TriesEveryKernelOfAnEngineWhoseFirstOnesAreFarBehind) {
   EXPECT_EQ(Pick(SweepEntry()), "e1 2=4");
 }
 
+TEST_F(DeepSweep, LeavesTimeToCompileHoweverManyKernelsAreFarBehind) {
+  gpu_.kernels = {{EngineChoice(0), 3000}};
+  gpu_.engines.clear();
+  for (int kernel = 0; kernel < 300; ++kernel) {
+    *gpu_.engines.emplace_back().mutable_choice() =
+        EngineChoice(1 + kernel % 10, {{kTile, kernel}});
+  }
+  worker::Offer& compiled = gpu_.engines.emplace_back();
+  *compiled.mutable_choice() = EngineChoice(99);
+  compiled.mutable_notes()->set_runtime_compiled(true);
+  gpu_.model = [](const v1::Choice& choice) {
+    return FakeKernel{.time_us = choice.engine().index() == 99 ? 2e3 : 12e3};
+  };
+  EXPECT_EQ(Pick(SweepEntry()), "e99");
+}
+
 TEST_F(DeepSweep, SearchesNoLongerThanItsBudget) {
   const int unhurried = SweepEntry().candidates_run();
   options_.budget = absl::Milliseconds(20);
