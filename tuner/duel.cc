@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -12,7 +13,7 @@
 namespace tunerd {
 namespace {
 
-constexpr absl::Duration kQuickAllowance = absl::Milliseconds(12);
+constexpr absl::Duration kQuickAllowance = absl::Milliseconds(20);
 constexpr absl::Duration kDeepAllowance = absl::Milliseconds(250);
 
 // A quick sweep is over before the GPU drifts, and its race misjudges only by
@@ -23,78 +24,114 @@ constexpr double kQuickLongestUs = 150;
 constexpr double kNearShare = 0.08;
 constexpr double kNearUs = 3;
 
-constexpr size_t kRoundsPerBout = size_t{2} * kRoundsPerHeat;
+constexpr int kRoundsPerBout = 2 * kRoundsPerHeat;
+// Fewer could miss all of a kernel's occasional slow runs.
+constexpr size_t kFewestRoundsToWin = 24;
 constexpr size_t kMostRounds = 64;
 constexpr double kWantedError = 0.004;
 
-// Those that `leader` must beat, the most pressing first.
-std::vector<Trial*> Challengers(const Lab& lab, const Survey& survey,
-                                const Trial& leader, v1::Effort effort) {
-  std::vector<Trial*> stored, rivals, others;
-  std::set<int64_t> engines = {KernelNumber(leader.candidate.choice())};
-  for (Trial* trial :
-       Fitting(lab.trials(), lab.problem(), Classes(lab.problem()).front())) {
-    if (trial->Time() > leader.Time() * (1 + kNearShare) + kNearUs) break;
-    if (trial == &leader) continue;
-    const bool leads_engine =
-        engines.insert(KernelNumber(trial->candidate.choice())).second;
-    if (trial->stored_place == 0) {
-      stored.push_back(trial);
-    } else if (trial == survey.baseline ||
-               std::ranges::count(survey.rivals, trial) > 0) {
-      rivals.push_back(trial);
-    } else if (leads_engine && effort == v1::EFFORT_DEEP) {
-      others.push_back(trial);
+// The challenger must be ahead by `margin` for the duel to change the lead.
+bool Decided(const Samples& leader, const Samples& challenger, double margin) {
+  const double error =
+      std::hypot(leader.RelativeError(), challenger.RelativeError());
+  const double behind = challenger.typical() / leader.typical() - 1;
+  if (behind + margin > 3 * error || leader.size() >= kMostRounds) return true;
+  return leader.size() >= kFewestRoundsToWin &&
+         (-behind > 4 * error || error <= kWantedError);
+}
+
+// A duel gives a ratio. So that all figures stay comparable, the leader keeps
+// its own, and the challenger's is put on that scale.
+class Duels {
+ public:
+  Duels(Lab& lab, const Survey& survey, v1::Effort effort)
+      : lab_(lab),
+        survey_(survey),
+        deep_(effort == v1::EFFORT_DEEP),
+        end_(lab.Elapsed() + (deep_ ? kDeepAllowance : kQuickAllowance)) {}
+
+  void Run() {
+    Trial* leader = Winner(lab_.trials(), lab_.problem());
+    while (leader != nullptr && Worthwhile(*leader)) {
+      Trial* challenger = NextChallenger(leader);
+      if (challenger == nullptr) break;
+      held_.emplace(std::minmax(leader, challenger));
+      Hold(*leader, *challenger);
+      leader = Winner(lab_.trials(), lab_.problem());
+    }
+    // The winner is stored with a time that it ran at, and the order is kept.
+    if (const auto it = measured_us_.find(leader); it != measured_us_.end()) {
+      const double offset_us = it->second - it->first->Time();
+      for (Trial* trial : lab_.trials()) trial->samples.Shift(offset_us);
     }
   }
-  stored.insert(stored.end(), rivals.begin(), rivals.end());
-  stored.insert(stored.end(), others.begin(), others.end());
-  return stored;
-}
 
-bool Decided(const Samples& a, const Samples& b) {
-  const double error = std::hypot(a.RelativeError(), b.RelativeError());
-  const double gap = std::abs(a.typical() / b.typical() - 1);
-  return error <= kWantedError || gap > 4 * error || a.size() >= kMostRounds;
-}
+ private:
+  bool Worthwhile(const Trial& leader) const {
+    const absl::Duration bout =
+        absl::Microseconds(2 * kRoundsPerBout * leader.Time());
+    return lab_.Elapsed() + bout <= end_ &&
+           (deep_ || leader.Time() <= kQuickLongestUs);
+  }
 
-// Gives the challenger new samples, on the scale of the leader's old ones,
-// which stay: all other figures are then still comparable with both.
-void Duel(Lab& lab, Trial& leader, Trial& challenger, absl::Duration end) {
-  Samples of_leader, of_challenger;
-  do {
-    const std::vector<Samples> bout =
-        lab.Sample({&leader, &challenger}, kRoundsPerBout);
-    if (bout.empty()) break;
-    of_leader.Add(bout[0]);
-    of_challenger.Add(bout[1]);
-  } while (!Decided(of_leader, of_challenger) && lab.Elapsed() < end);
-  if (of_leader.empty()) return;
-  of_challenger.Scale(leader.Time() / of_leader.typical());
-  challenger.samples = std::move(of_challenger);
-}
+  // Of those that `leader` has yet to meet: the stored winner, else the best of
+  // another engine, whose code is surely not the leader's, else the fastest.
+  Trial* NextChallenger(Trial* leader) const {
+    std::vector<Trial*> of_other_engines, rest;
+    std::set<int64_t> engines = {KernelNumber(leader->candidate.choice())};
+    for (Trial* trial : Fitting(lab_.trials(), lab_.problem(),
+                                Classes(lab_.problem()).front())) {
+      if (trial->Time() > leader->Time() * (1 + kNearShare) + kNearUs) break;
+      const bool leads_engine =
+          engines.insert(KernelNumber(trial->candidate.choice())).second;
+      if (trial == leader || held_.contains(std::minmax(leader, trial))) {
+        continue;
+      }
+      if (trial->stored_place == 0) return trial;
+      if (leads_engine) {
+        of_other_engines.push_back(trial);
+      } else if (trial->stored() || trial == survey_.baseline ||
+                 std::ranges::count(survey_.rivals, trial) > 0) {
+        rest.push_back(trial);
+      }
+    }
+    if (!of_other_engines.empty()) return of_other_engines.front();
+    return rest.empty() ? nullptr : rest.front();
+  }
+
+  void Hold(Trial& leader, Trial& challenger) {
+    const double margin = challenger.stored() ? -kLeastNoise : kLeastNoise;
+    Samples of_leader, of_challenger;
+    do {
+      const std::vector<Samples> bout =
+          lab_.Sample({&leader, &challenger}, kRoundsPerBout);
+      if (bout.empty()) break;
+      of_leader.Add(bout[0]);
+      of_challenger.Add(bout[1]);
+    } while (!Decided(of_leader, of_challenger, margin) &&
+             lab_.Elapsed() < end_);
+    if (of_leader.empty()) return;
+    // A tie overturns nothing that the race has shown. But a stored kernel
+    // yields only to one that has beaten it side by side.
+    if (WithinNoise(of_leader, of_challenger) && !challenger.stored()) return;
+    measured_us_[&challenger] = of_challenger.typical();
+    of_challenger.Scale(leader.Time() / of_leader.typical());
+    challenger.samples = std::move(of_challenger);
+  }
+
+  Lab& lab_;
+  const Survey& survey_;
+  const bool deep_;
+  const absl::Duration end_;
+  std::set<std::pair<const Trial*, const Trial*>> held_;
+  // Of those whose samples were scaled.
+  std::map<const Trial*, double> measured_us_;
+};
 
 }  // namespace
 
 void HoldDuels(Lab& lab, const Survey& survey, v1::Effort effort) {
-  const bool deep = effort == v1::EFFORT_DEEP;
-  const absl::Duration end =
-      lab.Elapsed() + (deep ? kDeepAllowance : kQuickAllowance);
-  std::set<std::pair<const Trial*, const Trial*>> held;
-  while (Trial* leader = Winner(lab.trials(), lab.problem())) {
-    const absl::Duration bout =
-        absl::Microseconds(2 * kRoundsPerBout * leader->Time());
-    if (lab.Elapsed() + bout > end) return;
-    if (!deep && leader->Time() > kQuickLongestUs) return;
-    const std::vector<Trial*> challengers =
-        Challengers(lab, survey, *leader, effort);
-    const auto next = std::ranges::find_if(challengers, [&](Trial* trial) {
-      return !held.contains(std::minmax(leader, trial));
-    });
-    if (next == challengers.end()) return;
-    held.emplace(std::minmax(leader, *next));
-    Duel(lab, *leader, **next, end);
-  }
+  Duels(lab, survey, effort).Run();
 }
 
 }  // namespace tunerd

@@ -8,9 +8,9 @@ namespace tunerd {
 
 // In a race of many, a kernel gains microseconds from neighbours that share its
 // code, and can lose per cents to one that was timed on a cooler GPU. So the
-// leader meets the stored winner, each of the job's own choices and, in a deep
-// sweep, the best of each other engine, alone and if they are near. Whichever
-// takes the lead meets them in turn.
+// leader meets the stored kernels, the job's own choices and the best of each
+// other engine, one at a time and if they are near. Whichever takes the lead
+// meets them in turn.
 void HoldDuels(Lab& lab, const Survey& survey, v1::Effort effort);
 
 }  // namespace tunerd

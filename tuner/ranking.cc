@@ -9,10 +9,6 @@
 namespace tunerd {
 namespace {
 
-// Bounds of the noise. A tie gives away at most the upper one.
-constexpr double kLeastNoise = 0.01;
-constexpr double kMostNoise = 0.015;
-
 // The GPU time that is given away to be rid of far more host time, and the most
 // that is given away in all.
 constexpr double kHostMargin = 0.02;
@@ -20,10 +16,13 @@ constexpr double kHostMargin = 0.02;
 constexpr int kRunnersUp = 2;
 constexpr double kRunnerUpRatio = 1.5;
 
+double Noise(const Samples& a, const Samples& b) {
+  return std::clamp(2 * std::hypot(a.RelativeError(), b.RelativeError()),
+                    kLeastNoise, kMostNoise);
+}
+
 bool Tied(const Trial& fastest, const Trial& other) {
-  const double noise =
-      std::clamp(2 * std::hypot(fastest.RelativeError(), other.RelativeError()),
-                 kLeastNoise, kMostNoise);
+  const double noise = Noise(fastest.samples, other.samples);
   return other.timed() && other.Time() <= fastest.Time() * (1 + noise);
 }
 
@@ -69,6 +68,11 @@ Trial* Best(const std::vector<Trial*>& left) {
 }
 
 }  // namespace
+
+bool WithinNoise(const Samples& a, const Samples& b) {
+  const auto [least, most] = std::minmax({a.typical(), b.typical()});
+  return most <= least * (1 + Noise(a, b));
+}
 
 std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
                          const v1::Problem& problem, const Trial* baseline) {

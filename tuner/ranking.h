@@ -8,6 +8,13 @@
 
 namespace tunerd {
 
+// Bounds of the noise, as shares. A tie gives away at most the upper one.
+inline constexpr double kLeastNoise = 0.01;
+inline constexpr double kMostNoise = 0.015;
+
+// Whether two kernels' times differ by no more than the noise.
+bool WithinNoise(const Samples& a, const Samples& b);
+
 // The trials worth storing, best first: each that wins under some constraints,
 // `baseline` (which may be null) if it is usable, and a few runners-up.
 //

@@ -19,12 +19,22 @@ constexpr double kColdUs = 30;
 constexpr size_t kSamplesForSpread = 3;
 constexpr double kAssumedError = 0.03;
 
+double Mean(absl::Span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) /
+         static_cast<double>(values.size());
+}
+
+std::vector<double> Capped(std::vector<double> values) {
+  const double cap = 1.5 * Median(values);
+  for (double& value : values) value = std::min(value, cap);
+  return values;
+}
+
 }  // namespace
 
 double Samples::RelativeError() const {
   if (size() < kSamplesForSpread) return kAssumedError;
-  // The standard error of an interquartile mean.
-  return 1.1 * spread_ / std::sqrt(size()) / typical_;
+  return spread_ / std::sqrt(size()) / typical_;
 }
 
 void Samples::Add(absl::Span<const float> values) {
@@ -43,6 +53,11 @@ void Samples::Scale(double factor) {
   spread_ *= factor;
 }
 
+void Samples::Shift(double offset_us) {
+  for (double& value : values_) value += offset_us;
+  Summarize();
+}
+
 void Samples::KeepLast(size_t count) {
   if (size() <= count) return;
   values_.erase(values_.begin(), values_.end() - static_cast<ptrdiff_t>(count));
@@ -52,10 +67,9 @@ void Samples::KeepLast(size_t count) {
 void Samples::Summarize() {
   if (empty()) return;
   typical_ = Typical(values_);
-  std::vector<double> deviations = values_;
-  for (double& value : deviations) value = std::abs(value - typical_);
-  // The factor that makes this the standard deviation of a normal distribution.
-  spread_ = 1.4826 * Median(std::move(deviations));
+  std::vector<double> squares = Capped(values_);
+  for (double& value : squares) value = (value - typical_) * (value - typical_);
+  spread_ = std::sqrt(Mean(squares));
 }
 
 double Trial::AtBest() const {
@@ -120,12 +134,11 @@ double Median(std::vector<double> values) {
 }
 
 double Typical(std::vector<double> values) {
+  values = Capped(std::move(values));
   std::ranges::sort(values);
-  const size_t ignored = (values.size() + 1) / 4;
-  const auto middle =
-      absl::MakeSpan(values).subspan(ignored, values.size() - 2 * ignored);
-  return std::accumulate(middle.begin(), middle.end(), 0.0) /
-         static_cast<double>(middle.size());
+  const size_t ignored = values.size() < 3 ? 0 : (values.size() + 15) / 16;
+  return Mean(
+      absl::MakeSpan(values).subspan(ignored, values.size() - 2 * ignored));
 }
 
 }  // namespace tunerd

@@ -16,7 +16,7 @@ class Samples {
   size_t size() const { return values_.size(); }
   // These two are 0 without samples.
   double typical() const { return typical_; }
-  // The standard deviation, robust to outliers.
+  // The standard deviation, with outliers capped as Typical() caps them.
   double spread() const { return spread_; }
   // The uncertainty of typical(), as a share of it.
   double RelativeError() const;
@@ -24,6 +24,7 @@ class Samples {
   void Add(absl::Span<const float> values);
   void Add(const Samples& more);
   void Scale(double factor);
+  void Shift(double offset_us);
   void KeepLast(size_t count);
 
  private:
@@ -36,12 +37,13 @@ class Samples {
 
 // All that one sweep has learned about one kernel. Times are microseconds.
 struct Trial {
+  static constexpr int kNotStored = std::numeric_limits<int>::max();
+
   v1::Candidate candidate;  // Without its timing, which Result() adds.
   std::optional<v1::Failure> failure;
-  bool failed_before = false;  // `failure` is an earlier sweep's.
-  bool ran = false;            // False if it is denied, or cuDNN refused it.
-  // Its place in the stored ranking, if it has one.
-  int stored_place = std::numeric_limits<int>::max();
+  bool failed_before = false;     // `failure` is an earlier sweep's.
+  bool ran = false;               // False if it is denied, or cuDNN refused it.
+  int stored_place = kNotStored;  // In the stored ranking.
   bool has_led = false;  // It was the fastest at some point of a deep search.
 
   double first_us = 0;  // See FirstRun.
@@ -50,6 +52,7 @@ struct Trial {
   double host_us = 0;
 
   bool usable() const { return ran && !failure; }
+  bool stored() const { return stored_place != kNotStored; }
   bool timed() const { return !samples.empty(); }
 
   // The best estimate: the typical sample, or else the first run.
@@ -78,9 +81,10 @@ bool IsLasting(v1::Failure::Cause cause);
 // `values` is not empty.
 double Median(std::vector<double> values);
 
-// The mean of the middle half of `values`, which is not empty. Like a median it
-// ignores outliers. But a kernel often takes two times by turns, and a median
-// would jump from one to the other with each sample.
+// What a job pays for a run: the mean of `values`, which is not empty. Some
+// kernels are a third slower in one run of five, which a median would hide. But
+// a hiccup of the machine must not count: so values are capped at 1.5 times the
+// median, and the sixteenth at each end, rounded up, is left out.
 double Typical(std::vector<double> values);
 
 }  // namespace tunerd

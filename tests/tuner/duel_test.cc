@@ -41,6 +41,21 @@ TEST_F(SharedCode, DoesNotBeatAnotherEngineInADeepSweep) {
   EXPECT_EQ(Pick(SweepEntry()), "e0");
 }
 
+TEST_F(SharedCode, DoesNotLiftAKernelThatItMetAboveAFasterOne) {
+  gpu_.kernels[0].time_us = 49;
+  for (int split = 6; split < 10; ++split) {
+    gpu_.kernels.push_back({EngineChoice(1, {{0, split}}), 50});
+  }
+  gpu_.kernels.push_back(
+      {EngineChoice(2, {{0, 1}}), 47});  // Not of the first ten.
+  gpu_.noise = 0;
+  EXPECT_EQ(Pick(SweepEntry()), "e2 0=1");
+}
+
+TEST_F(SharedCode, LeavesTheWinnerATimeThatItRanAt) {
+  EXPECT_NEAR(SweepEntry().ranking(0).timing().time_us(), 48 + 4, 0.3);
+}
+
 TEST_F(SharedCode, StillWinsIfItIsFasterSideBySide) {
   gpu_.kernels[0].time_us = 52;
   const v1::Entry entry = SweepEntry();

@@ -142,8 +142,9 @@ absl::StatusOr<float> FakeGpu::Execute(const FakeKernel& kernel) {
     return absl::InternalError("EXECUTION_FAILED");
   const int64_t engine = kernel.choice.engine().index();
   const bool cached = std::exchange(last_engine_, engine) == engine;
+  const bool stumbles = kernel.slow_every > 0 && run % kernel.slow_every == 0;
   const double time_us =
-      (kernel.time_us + (cached ? 0 : fetch_code_us)) *
+      (stumbles ? 1.3 : 1) * (kernel.time_us + (cached ? 0 : fetch_code_us)) *
       (run == kernel.slow_run ? 1.6 : 1) * (run % 2 == 0 ? 1 + seesaw : 1) *
       (1 + noise * std::normal_distribution<>()(random_)) *
       (1 + slowdown_per_second * absl::ToDoubleSeconds(now_ - absl::Time()));

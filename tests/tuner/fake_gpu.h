@@ -30,7 +30,8 @@ struct FakeKernel {
   v1::Notes notes;
   double host_us = 20;
   Fault fault = Fault::kNone;
-  int slow_run = 0;  // This run of it, from 1, takes 60% longer.
+  int slow_run = 0;    // This run of it, from 1, takes 60% longer.
+  int slow_every = 0;  // One run in so many takes 30% longer.
   // The list that holds it. Those of the heuristic are found by FindEx too.
   worker::List::Source list = worker::List::SOURCE_HEURISTIC;
 };

@@ -1,4 +1,5 @@
 #include "tests/tuner/sweep_fixture.h"
+#include "tuner/trial.h"
 
 namespace tunerd {
 namespace {
@@ -109,6 +110,12 @@ TEST_F(QuickSweep, SeparatesKernelsFivePercentApartThroughNoiseAndDrift) {
   }
 }
 
+TEST_F(QuickSweep, CountsSlowRunsThatKeepComingBack) {
+  AddEngine(66).slow_every = 5;
+  AddEngine(67);
+  EXPECT_EQ(Pick(SweepEntry()), "e1");
+}
+
 TEST_F(QuickSweep, GivesNoTimeAwayForAFewBytesOfWorkspace) {
   AddEngine(100).workspace_bytes = (64 << 20) + 128;
   AddEngine(100.5).workspace_bytes = 64 << 20;
@@ -153,6 +160,15 @@ TEST_F(QuickSweep, DoesNotLetFarMoreHostTimeWinOnASmallMargin) {
   const v1::Entry entry = SweepEntry();
   EXPECT_EQ(Pick(entry), "e0");
   EXPECT_EQ(entry.ranking(0).timing().host_us(), 730);
+}
+
+TEST(Typical, IgnoresAHiccupButNotOneSlowRunInFour) {
+  EXPECT_EQ(Typical({100, 5000, 100}), 100);
+  std::vector<double> runs(32, 100);
+  runs[0] = runs[1] = 5000;
+  EXPECT_EQ(Typical(runs), 100);
+  std::fill_n(runs.begin(), 8, 128);
+  EXPECT_EQ(Typical(runs), 106);
 }
 
 class LegacySweep : public SweepFixture {
