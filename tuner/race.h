@@ -9,8 +9,6 @@
 
 namespace tunerd {
 
-// Even, since a pair goes back and forth; and the worker has as many
-// placements.
 inline constexpr int kRoundsPerHeat = 4;
 
 // Those of `trials` that more timing could still show to be the fastest, or to

@@ -14,7 +14,10 @@ constexpr uint64_t kAllocatorAlignment = 512;
 // Growing the workspace costs a millisecond, so it is done seldom.
 constexpr uint64_t kFirstWorkspace = uint64_t{32} << 20;
 // No power of two, so that placements differ in many bits of their addresses.
-constexpr uint64_t kPlacementGap = 601 * kAllocatorAlignment;
+constexpr uint64_t kPlacementGap = 1803 * kAllocatorAlignment;
+// With four, the ratio of two kernels' times differs three times as much from
+// one process to the next.
+constexpr uint64_t kPlacements = 16;
 
 uint64_t RoundUp(uint64_t bytes) {
   return (bytes + kAllocatorAlignment - 1) / kAllocatorAlignment *
@@ -33,9 +36,9 @@ absl::StatusOr<Extras> ExtrasFor(uint64_t tensor_bytes, uint64_t room) {
       CheckCuda(cudaDeviceGetAttribute(&size, cudaDevAttrL2CacheSize, 0),
                 "reading the size of the L2 cache"));
   const auto cache_bytes = static_cast<uint64_t>(size);
-  if (room < 4 * (cache_bytes + kPlacementGap)) return Extras{};
+  if (room < 4 * cache_bytes + 2 * kPlacements * kPlacementGap) return Extras{};
   // A large GPU's cache has two halves, and what is read may be kept in both.
-  if (tensor_bytes <= cache_bytes / 2) return Extras{.placements = 4};
+  if (tensor_bytes <= cache_bytes / 2) return Extras{.placements = kPlacements};
   return Extras{.ballast_bytes = cache_bytes};
 }
 
@@ -78,22 +81,27 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
         FormatBytes(limit), " of the GPU's ", FormatBytes(free), " free"));
   }
   ASSIGN_OR_RETURN(const Extras extras, ExtrasFor(end, limit - needed));
-  const uint64_t pitch = end + kPlacementGap;
+  // All but the first overlap.
+  const auto start_of = [end](uint64_t placement) {
+    return placement == 0 ? 0 : end + placement * kPlacementGap;
+  };
   const uint64_t extra_bytes =
-      (extras.placements - 1) * pitch + extras.ballast_bytes;
+      start_of(extras.placements - 1) + extras.ballast_bytes;
+  arena.workspace_play_ = (extras.placements - 1) * kPlacementGap;
   arena.memory_.set_limit_bytes(limit);
-  arena.memory_.set_workspace_bytes(limit - needed - extra_bytes);
+  arena.memory_.set_workspace_bytes(limit - needed - extra_bytes -
+                                    arena.workspace_play_);
   ASSIGN_OR_RETURN(arena.tensor_block_, NewDeviceMemory(end + extra_bytes));
   arena.ballast_ = {arena.tensor_block_.get() + end, extras.ballast_bytes};
   for (uint64_t i = 0; i < extras.placements; ++i) {
-    char* base = arena.tensor_block_.get() + i * pitch;
+    char* base = arena.tensor_block_.get() + start_of(i);
     arena.placements_.push_back(
         {base + offsets[0], base + offsets[1], base + offsets[2]});
   }
   return arena;
 }
 
-absl::StatusOr<Workspace> Arena::Reserve(uint64_t bytes) {
+absl::StatusOr<Workspace> Arena::Reserve(uint64_t bytes, size_t placement) {
   const uint64_t most = memory_.workspace_bytes();
   if (bytes > most) {
     return absl::ResourceExhaustedError(
@@ -103,10 +111,14 @@ absl::StatusOr<Workspace> Arena::Reserve(uint64_t bytes) {
   if (workspace_block_ == nullptr || bytes > capacity_) {
     workspace_block_.reset();
     capacity_ = std::min(std::max(bytes + bytes / 4, kFirstWorkspace), most);
-    ASSIGN_OR_RETURN(workspace_block_,
-                     NewDeviceMemory(capacity_ + 2 * kGuardBytes));
+    ASSIGN_OR_RETURN(
+        workspace_block_,
+        NewDeviceMemory(capacity_ + workspace_play_ + 2 * kGuardBytes));
   }
-  return Workspace{workspace_block_.get() + kGuardBytes, bytes};
+  // It moves against the tensors, so that their distance varies too.
+  const uint64_t steps = placement == 0 ? 0 : placements_.size() - placement;
+  return Workspace{workspace_block_.get() + kGuardBytes + steps * kPlacementGap,
+                   bytes};
 }
 
 }  // namespace tunerd

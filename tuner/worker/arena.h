@@ -24,7 +24,8 @@ class Arena {
 
   // Places for the tensors, of which tensors() is the first. Where small ones
   // happen to lie moves a kernel's time by up to a fifth, and a job's will lie
-  // elsewhere. Large ones, or any if memory is short, have one place.
+  // elsewhere. Large ones, or any if memory is short, have one place. Only the
+  // first keeps its contents while another is used.
   const std::vector<TensorAddresses>& placements() const { return placements_; }
 
   // Writing this pushes the tensors out of the L2 cache. Of tensors that do not
@@ -33,9 +34,10 @@ class Arena {
   // memory is short.
   const Workspace& ballast() const { return ballast_; }
 
-  // ResourceExhausted beyond memory().workspace_bytes(). A call for more than
-  // any before it waits for the GPU and moves the workspace.
-  absl::StatusOr<Workspace> Reserve(uint64_t bytes);
+  // The workspace that goes with a placement. ResourceExhausted beyond
+  // memory().workspace_bytes(). A call for more than any before it waits for
+  // the GPU and moves the workspace.
+  absl::StatusOr<Workspace> Reserve(uint64_t bytes, size_t placement = 0);
 
  private:
   worker::Memory memory_;
@@ -44,6 +46,7 @@ class Arena {
   Workspace ballast_{};
   DeviceMemory<> workspace_block_;
   uint64_t capacity_ = 0;
+  uint64_t workspace_play_ = 0;  // Room for it to move in.
 };
 
 }  // namespace tunerd

@@ -90,12 +90,11 @@ absl::StatusOr<OpenProblem::Built*> OpenProblem::BuildAndRun(
   return built;
 }
 
-absl::Status OpenProblem::StartLap(const Built& built,
-                                   const TensorAddresses& tensors,
+absl::Status OpenProblem::StartLap(const Built& built, size_t placement,
                                    absl::Duration patience) {
   ASSIGN_OR_RETURN(const Workspace workspace,
-                   arena_.Reserve(built.kernel.workspace_bytes));
-  const Buffers buffers = BuffersOf(tensors, workspace);
+                   arena_.Reserve(built.kernel.workspace_bytes, placement));
+  const Buffers buffers = BuffersOf(arena_.placements()[placement], workspace);
   if (const Workspace ballast = arena_.ballast(); ballast.bytes > 0) {
     inspector_.Poison(ballast.data, ballast.bytes);
   }
@@ -107,7 +106,7 @@ absl::StatusOr<Verifier::Finding> OpenProblem::RunChecked(Built& built) {
   ASSIGN_OR_RETURN(const Workspace workspace,
                    arena_.Reserve(built.kernel.workspace_bytes));
   verifier_.Prepare(workspace);
-  RETURN_IF_ERROR(StartLap(built, arena_.tensors(), kFirstRunPatience));
+  RETURN_IF_ERROR(StartLap(built, 0, kFirstRunPatience));
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());
   built.latest = laps.back();
   return verifier_.Judge(workspace, built.compute_type, built.kernel.notes);
@@ -143,33 +142,28 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
 
   const std::vector<TensorAddresses>& placements = arena_.placements();
   // The newest kernel goes on to the placements that it has not had.
-  size_t placement = std::numeric_limits<size_t>::max();
-  for (const Built* built : batch)
-    placement = std::min(placement, built->samples);
+  size_t visited = std::numeric_limits<size_t>::max();
+  for (const Built* built : batch) visited = std::min(visited, built->samples);
 
   std::vector<int> order;
   const int count = time.choices_size();
   std::vector<int> turns(count);
   std::iota(turns.begin(), turns.end(), 0);
   for (int round = -time.warmup(); round < time.rounds(); ++round) {
-    const TensorAddresses& tensors = placements[placement % placements.size()];
-    if (round >= 0) ++placement;
-    // Which also brings them into the L2 cache.
-    if (placements.size() > 1) verifier_.Rehearse(tensors);
-    // A kernel's time depends on which ran before it, whose code may be its
-    // own.
-    if (turns.size() > 2) {
-      std::ranges::shuffle(turns, random_);
-    } else {
-      std::ranges::reverse(turns);
-    }
+    const size_t placement = (visited + std::max(round, 0)) % placements.size();
+    // A kernel's time depends on what ran before it, and any fixed order would
+    // favour some.
+    std::ranges::shuffle(turns, random_);
     for (const int turn : turns) {
       order.push_back(turn);
-      const Built& built = *batch[order.back()];
+      // Before each run, since that also brings them into the L2 cache, and a
+      // kernel's workspace pushes them out again.
+      if (placements.size() > 1) verifier_.Rehearse(placements[placement]);
+      const Built& built = *batch[turn];
       const absl::Duration patience =
           kLapPatience + 3 * absl::Microseconds(built.latest.host_us);
       RETURN_IF_ERROR(
-          StartLap(built, tensors, std::min(patience, kMostPatience)));
+          StartLap(built, placement, std::min(patience, kMostPatience)));
     }
   }
   ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps, stopwatch_.Finish());

@@ -50,7 +50,7 @@ class OpenProblem {
   absl::StatusOr<Verifier::Finding> RunChecked(Built& built);
   // One run, as in a training step. In a series of runs only the first pays for
   // fetching its code, which can be half of a short kernel's time.
-  absl::Status StartLap(const Built& built, const TensorAddresses& tensors,
+  absl::Status StartLap(const Built& built, size_t placement,
                         absl::Duration patience);
 
   Arena arena_;
