@@ -65,5 +65,29 @@ TEST_F(SharedCode, StillWinsIfItIsFasterSideBySide) {
   EXPECT_NEAR(ratio, 56.0 / 54, 0.01);
 }
 
+TEST_F(SharedCode, StaysTheWinnerIfItsChallengerCrashesInTheDuel) {
+  // Only a duel times exactly two kernels here.
+  class CrashesFromTheDuelOn : public Runner {
+   public:
+    explicit CrashesFromTheDuelOn(FakeGpu& gpu) : gpu_(gpu) {}
+    absl::StatusOr<worker::Result> Do(const worker::Step& step,
+                                      absl::Duration timeout) override {
+      if (step.time().choices_size() == 2)
+        gpu_.kernels[0].fault = Fault::kCrash;
+      return gpu_.Do(step, timeout);
+    }
+    absl::Time Now() const override { return gpu_.Now(); }
+
+   private:
+    FakeGpu& gpu_;
+  } runner(gpu_);
+
+  ASSERT_OK_AND_ASSIGN(const SweepResult result, Sweep(runner, key_, options_));
+  EXPECT_THAT(Pick(result.entry), testing::StartsWith("e1"));
+  ASSERT_EQ(result.entry.failures_size(), 1);
+  EXPECT_EQ(result.entry.failures(0).choice().engine().index(), 0);
+  EXPECT_EQ(result.entry.failures(0).cause(), v1::Failure::CAUSE_CRASH);
+}
+
 }  // namespace
 }  // namespace tunerd
