@@ -28,7 +28,9 @@ constexpr int kRoundsPerBout = 2 * kRoundsPerHeat;
 // Fewer could miss all of a kernel's occasional slow runs.
 constexpr size_t kFewestRoundsToWin = 24;
 constexpr size_t kMostRounds = 64;
-constexpr double kWantedError = 0.004;
+constexpr double kWantedRatioError = 0.004;
+// The spread of a kernel without slow runs.
+constexpr double kSteadyShare = 0.03;
 
 // The challenger must be ahead by `margin` for the duel to change the lead.
 bool Decided(const Samples& leader, const Samples& challenger, double margin) {
@@ -37,7 +39,7 @@ bool Decided(const Samples& leader, const Samples& challenger, double margin) {
   const double behind = challenger.typical() / leader.typical() - 1;
   if (behind + margin > 3 * error || leader.size() >= kMostRounds) return true;
   return leader.size() >= kFewestRoundsToWin &&
-         (-behind > 4 * error || error <= kWantedError);
+         (-behind > 4 * error || error <= kWantedRatioError);
 }
 
 // A duel gives a ratio. So that all figures stay comparable, the leader keeps
@@ -99,6 +101,15 @@ class Duels {
     return rest.empty() ? nullptr : rest.front();
   }
 
+  // Whether a tie replaces what the race has shown: only where it decides the
+  // order or the gain, and not if the duel may just have missed slow runs.
+  bool TieCounts(const Trial& leader, const Trial& challenger) const {
+    // It yields only to a kernel that has beaten it side by side.
+    if (challenger.stored()) return true;
+    return (Preferred(challenger, leader) || &challenger == survey_.baseline) &&
+           challenger.samples.spread() <= kSteadyShare * challenger.Time();
+  }
+
   void Hold(Trial& leader, Trial& challenger) {
     const double margin = challenger.stored() ? -kLeastNoise : kLeastNoise;
     Samples of_leader, of_challenger;
@@ -111,9 +122,10 @@ class Duels {
     } while (!Decided(of_leader, of_challenger, margin) &&
              lab_.Elapsed() < end_);
     if (of_leader.empty()) return;
-    // A tie overturns nothing that the race has shown. But a stored kernel
-    // yields only to one that has beaten it side by side.
-    if (WithinNoise(of_leader, of_challenger) && !challenger.stored()) return;
+    if (WithinNoise(of_leader, of_challenger) &&
+        !TieCounts(leader, challenger)) {
+      return;
+    }
     measured_us_[&challenger] = of_challenger.typical();
     of_challenger.Scale(leader.Time() / of_leader.typical());
     challenger.samples = std::move(of_challenger);

@@ -35,19 +35,6 @@ bool HostBound(const Trial& trial, const Trial& other) {
          trial.host_us > other.Time();
 }
 
-// Which of two tied kernels goes first.
-bool Preferred(const Trial& a, const Trial& b) {
-  const auto traits = [](const Trial& trial) {
-    const v1::Notes& notes = trial.candidate.notes();
-    return std::tuple(trial.stored_place, notes.nondeterministic(),
-                      notes.runtime_compiled());
-  };
-  if (traits(a) != traits(b)) return traits(a) < traits(b);
-  // A few bytes less are not worth any time.
-  const uint64_t bytes = b.candidate.workspace_bytes();
-  return a.candidate.workspace_bytes() < bytes - bytes / 8;
-}
-
 // `left` is sorted by time, and not empty.
 Trial* Best(const std::vector<Trial*>& left) {
   const auto host_bound = [&left](const Trial* trial) {
@@ -68,6 +55,18 @@ Trial* Best(const std::vector<Trial*>& left) {
 }
 
 }  // namespace
+
+bool Preferred(const Trial& a, const Trial& b) {
+  const auto traits = [](const Trial& trial) {
+    const v1::Notes& notes = trial.candidate.notes();
+    return std::tuple(trial.stored_place, notes.nondeterministic(),
+                      notes.runtime_compiled());
+  };
+  if (traits(a) != traits(b)) return traits(a) < traits(b);
+  // A few bytes less are not worth any time.
+  const uint64_t bytes = b.candidate.workspace_bytes();
+  return a.candidate.workspace_bytes() < bytes - bytes / 8;
+}
 
 bool WithinNoise(const Samples& a, const Samples& b) {
   const auto [least, most] = std::minmax({a.typical(), b.typical()});

@@ -15,6 +15,9 @@ inline constexpr double kMostNoise = 0.015;
 // Whether two kernels' times differ by no more than the noise.
 bool WithinNoise(const Samples& a, const Samples& b);
 
+// Whether `a` goes before `b` if they tie.
+bool Preferred(const Trial& a, const Trial& b);
+
 // The trials worth storing, best first: each that wins under some constraints,
 // `baseline` (which may be null) if it is usable, and a few runners-up.
 //

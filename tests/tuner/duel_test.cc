@@ -56,6 +56,19 @@ TEST_F(SharedCode, LeavesTheWinnerATimeThatItRanAt) {
   EXPECT_NEAR(SweepEntry().ranking(0).timing().time_us(), 48 + 4, 0.3);
 }
 
+TEST_F(SharedCode, ClaimsNoGainAndYieldsToADeterministicKernelIfTheyTie) {
+  for (FakeKernel& kernel : gpu_.kernels)
+    kernel.notes.set_nondeterministic(true);
+  gpu_.kernels[0].time_us = 50;
+  const v1::Entry entry = SweepEntry();
+  EXPECT_NEAR(entry.baseline().timing().time_us(),
+              entry.ranking(0).timing().time_us(), 0.5);
+
+  gpu_.kernels[0].notes.Clear();
+  std::swap(gpu_.kernels[0], gpu_.kernels[2]);  // No longer the baseline.
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
+}
+
 TEST_F(SharedCode, StillWinsIfItIsFasterSideBySide) {
   gpu_.kernels[0].time_us = 52;
   const v1::Entry entry = SweepEntry();
