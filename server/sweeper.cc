@@ -41,10 +41,14 @@ bool MemoryIsLow(const worker::Memory& memory) {
          std::max(memory.total_bytes() / 10, uint64_t{2} << 30);
 }
 
+bool HasDeniedWinner(const Lookup& lookup) {
+  return lookup.entry && DeniesAWinner(*lookup.entry, lookup.denials);
+}
+
 // Whether `lookup` ends a job, with an entry or with an error.
 bool Settles(const absl::StatusOr<Lookup>& lookup, const Demand& demand) {
   return !lookup.ok() || (lookup->entry && demand.MetBy(*lookup->entry) &&
-                          !DeniesAWinner(*lookup->entry, lookup->denials));
+                          !HasDeniedWinner(*lookup));
 }
 
 // What decides which kernels a sweep tries.
@@ -212,9 +216,7 @@ absl::StatusOr<Lookup> Sweeper::FindAnywhere(const Job& job) {
 }
 
 bool Sweeper::IsFutile(const Job& job, const Lookup& lookup) const {
-  if (!lookup.entry || !DeniesAWinner(*lookup.entry, lookup.denials)) {
-    return false;
-  }
+  if (!HasDeniedWinner(lookup)) return false;
   const auto lessons = lessons_.find(FullKey(job.key));
   return lessons != lessons_.end() &&
          lessons->second.futile_scope == ScopeText(job.demand, lookup);
@@ -271,7 +273,7 @@ SweepOptions Sweeper::OptionsFor(const Job& job, const Lookup& lookup) const {
   // An entry that was searched for under other denials is no better than a
   // provisional one: any result replaces it, and takes no credit for its
   // effort.
-  if (lookup.entry && (DeniesAWinner(*lookup.entry, lookup.denials) ||
+  if (lookup.entry && (HasDeniedWinner(lookup) ||
                        (!DenialsCover(job.key, lookup.denials) &&
                         parts_.store.SweptUnderDenial(*lookup.entry)))) {
     options.incumbent->set_provisional(v1::PROVISIONAL_CONTENTION);
@@ -343,8 +345,7 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
       exclusive_ || (result.ok() && MemoryIsLow(result->memory_after));
   if (in_the_way && !parts_.queue.OthersWait()) parts_.worker.Stop();
   // The denial explains more than "no kernel" would.
-  if (absl::IsUnimplemented(result.status()) && lookup.entry &&
-      DeniesAWinner(*lookup.entry, lookup.denials)) {
+  if (absl::IsUnimplemented(result.status()) && HasDeniedWinner(lookup)) {
     return lookup;
   }
   if (!result.ok()) return ExplainFailure(job, result.status());

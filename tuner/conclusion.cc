@@ -53,7 +53,7 @@ bool Defend(Lab& lab, Trial* winner, const Trial* baseline) {
 
 void FindWinner(Lab& lab, const Survey& survey, v1::Effort effort) {
   RaceClasses(lab, effort);
-  Trial* winner = Winner(lab.trials(), lab.problem());
+  Trial* winner = Winner(lab.trials());
   if (winner != nullptr && Defend(lab, winner, survey.baseline)) {
     RaceClasses(lab, v1::EFFORT_QUICK);
   }

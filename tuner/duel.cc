@@ -1,7 +1,6 @@
 #include "tuner/duel.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 #include <utility>
@@ -34,8 +33,7 @@ constexpr double kSteadyShare = 0.03;
 
 // The challenger must be ahead by `margin` for the duel to change the lead.
 bool Decided(const Samples& leader, const Samples& challenger, double margin) {
-  const double error =
-      std::hypot(leader.RelativeError(), challenger.RelativeError());
+  const double error = RatioError(leader, challenger);
   const double behind = challenger.typical() / leader.typical() - 1;
   if (behind + margin > 3 * error || leader.size() >= kMostRounds) return true;
   return leader.size() >= kFewestRoundsToWin &&
@@ -53,13 +51,13 @@ class Duels {
         end_(lab.Elapsed() + (deep_ ? kDeepAllowance : kQuickAllowance)) {}
 
   void Run() {
-    Trial* leader = Winner(lab_.trials(), lab_.problem());
+    Trial* leader = Winner(lab_.trials());
     while (leader != nullptr && Worthwhile(*leader)) {
       Trial* challenger = NextChallenger(leader);
       if (challenger == nullptr) break;
       held_.emplace(std::minmax(leader, challenger));
       Hold(*leader, *challenger);
-      leader = Winner(lab_.trials(), lab_.problem());
+      leader = Winner(lab_.trials());
     }
     // The winner is stored with a time that it ran at, and the order is kept.
     if (const auto it = measured_us_.find(leader); it != measured_us_.end()) {
@@ -81,8 +79,7 @@ class Duels {
   Trial* NextChallenger(Trial* leader) const {
     std::vector<Trial*> of_other_engines, rest;
     std::set<int64_t> engines = {KernelNumber(leader->candidate.choice())};
-    for (Trial* trial : Fitting(lab_.trials(), lab_.problem(),
-                                Classes(lab_.problem()).front())) {
+    for (Trial* trial : FastestFirst(lab_.trials())) {
       if (trial->Time() > leader->Time() * (1 + kNearShare) + kNearUs) break;
       const bool leads_engine =
           engines.insert(KernelNumber(trial->candidate.choice())).second;

@@ -18,10 +18,8 @@ constexpr absl::Duration kFinalAllowance = absl::Milliseconds(200);
 constexpr double kFurthestBehind = 1.15;
 
 std::vector<Trial*> Finalists(const Lab& lab, const Survey& survey) {
-  const v1::Constraints loosest = Classes(lab.problem()).front();
-  const std::vector<Trial*> all = Fitting(lab.trials(), lab.problem(), loosest);
-  const std::vector<Trial*> rivals =
-      Fitting(survey.rivals, lab.problem(), loosest);
+  const std::vector<Trial*> all = FastestFirst(lab.trials());
+  const std::vector<Trial*> rivals = FastestFirst(survey.rivals);
   std::vector<Trial*> finalists;
   for (size_t place = 0; place < all.size(); ++place) {
     Trial* trial = all[place];

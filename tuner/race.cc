@@ -36,7 +36,8 @@ bool Settled(absl::Span<Trial* const> contenders) {
   return std::ranges::all_of(contenders, [](const Trial* trial) {
     const size_t count = trial->samples.size();
     return count >= kMaxSamples ||
-           (count >= kMinSamples && trial->RelativeError() <= kWantedError);
+           (count >= kMinSamples &&
+            trial->samples.RelativeError() <= kWantedError);
   });
 }
 

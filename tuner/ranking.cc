@@ -1,7 +1,6 @@
 #include "tuner/ranking.h"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
 #include "conv/select.h"
@@ -17,8 +16,7 @@ constexpr int kRunnersUp = 2;
 constexpr double kRunnerUpRatio = 1.5;
 
 double Noise(const Samples& a, const Samples& b) {
-  return std::clamp(2 * std::hypot(a.RelativeError(), b.RelativeError()),
-                    kLeastNoise, kMostNoise);
+  return std::clamp(2 * RatioError(a, b), kLeastNoise, kMostNoise);
 }
 
 bool Tied(const Trial& fastest, const Trial& other) {
@@ -75,7 +73,7 @@ bool WithinNoise(const Samples& a, const Samples& b) {
 
 std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
                          const v1::Problem& problem, const Trial* baseline) {
-  std::vector<Trial*> left = Fitting(trials, problem, Classes(problem).front());
+  std::vector<Trial*> left = FastestFirst(trials);
   std::vector<Trial*> ranking;
   int runners_up = 0;
   while (!left.empty()) {
@@ -104,9 +102,8 @@ std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
   return ranking;
 }
 
-Trial* Winner(absl::Span<Trial* const> trials, const v1::Problem& problem) {
-  const std::vector<Trial*> all =
-      Fitting(trials, problem, Classes(problem).front());
+Trial* Winner(absl::Span<Trial* const> trials) {
+  const std::vector<Trial*> all = FastestFirst(trials);
   return all.empty() ? nullptr : Best(all);
 }
 

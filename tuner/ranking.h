@@ -28,6 +28,6 @@ std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
                          const v1::Problem& problem, const Trial* baseline);
 
 // The first of that ranking. Null if no trial is usable.
-Trial* Winner(absl::Span<Trial* const> trials, const v1::Problem& problem);
+Trial* Winner(absl::Span<Trial* const> trials);
 
 }  // namespace tunerd

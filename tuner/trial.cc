@@ -72,9 +72,13 @@ void Samples::Summarize() {
   spread_ = std::sqrt(Mean(squares));
 }
 
+double RatioError(const Samples& a, const Samples& b) {
+  return std::hypot(a.RelativeError(), b.RelativeError());
+}
+
 double Trial::AtBest() const {
   if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
-  return Time() * (1 - 3 * RelativeError());
+  return Time() * (1 - 3 * samples.RelativeError());
 }
 
 v1::Candidate Trial::Result() const {
@@ -90,16 +94,20 @@ v1::Candidate Trial::Result() const {
   return result;
 }
 
+std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials) {
+  std::vector<Trial*> usable;
+  std::ranges::copy_if(trials, std::back_inserter(usable), &Trial::usable);
+  std::ranges::stable_sort(usable, {}, &Trial::Time);
+  return usable;
+}
+
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
                             const v1::Problem& problem,
                             const v1::Constraints& constraints) {
-  std::vector<Trial*> fitting;
-  for (Trial* trial : trials) {
-    if (trial->usable() && Fits(problem, trial->candidate, constraints)) {
-      fitting.push_back(trial);
-    }
-  }
-  std::ranges::stable_sort(fitting, {}, &Trial::Time);
+  std::vector<Trial*> fitting = FastestFirst(trials);
+  std::erase_if(fitting, [&](const Trial* trial) {
+    return !Fits(problem, trial->candidate, constraints);
+  });
   return fitting;
 }
 

@@ -35,6 +35,9 @@ class Samples {
   double spread_ = 0;
 };
 
+// The uncertainty of the ratio of two typical times, as a share of it.
+double RatioError(const Samples& a, const Samples& b);
+
 // All that one sweep has learned about one kernel. Times are microseconds.
 struct Trial {
   static constexpr int kNotStored = std::numeric_limits<int>::max();
@@ -61,12 +64,14 @@ struct Trial {
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
   bool Rough() const { return !timed() && AtBest() < 0.85 * Time(); }
-  double RelativeError() const { return samples.RelativeError(); }
 
   v1::Candidate Result() const;
 };
 
-// The usable trials that meet `constraints`, fastest first.
+// The usable trials, fastest first.
+std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials);
+
+// Those of them that meet `constraints`.
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
                             const v1::Problem& problem,
                             const v1::Constraints& constraints);
