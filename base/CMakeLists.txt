@@ -1,5 +1,5 @@
 tunerd_library(base
-  SOURCES clock.cc release.cc
+  SOURCES clock.cc release.cc text.cc units.cc
   DEPS absl::status absl::statusor absl::strings absl::str_format absl::time
        absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::cleanup
        Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,6 +1,6 @@
 tunerd_library(cache
-  SOURCES atomic_file.cc cache.cc columns.cc database.cc entries.cc file_lock.cc files.cc
-          readers.cc rules.cc schema.cc spool.cc sqlite.cc transfer.cc
-  DEPS tunerd_conv absl::cord absl::function_ref SQLite::SQLite3)
+  SOURCES cache.cc tables/columns.cc database.cc tables/entries.cc sqlite/file_lock.cc files.cc
+          readers.cc tables/rules.cc tables/schema.cc sqlite/spool.cc sqlite/connection.cc tables/transfer.cc
+  DEPS tunerd_conv tunerd_host absl::cord absl::function_ref SQLite::SQLite3)
 
 add_subdirectory(remote)

@@ -1,11 +1,11 @@
 #include "cache/cache.h"
 
 #include "base/proto_time.h"
-#include "cache/columns.h"
 #include "cache/database.h"
-#include "cache/entries.h"
-#include "cache/rules.h"
-#include "cache/transfer.h"
+#include "cache/tables/columns.h"
+#include "cache/tables/entries.h"
+#include "cache/tables/rules.h"
+#include "cache/tables/transfer.h"
 
 namespace tunerd {
 

@@ -10,7 +10,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
-#include "cache/spool.h"
+#include "cache/sqlite/spool.h"
 #include "conv/decision.h"
 #include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/entry.pb.h"

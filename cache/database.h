@@ -11,10 +11,10 @@
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "cache/cache.h"
-#include "cache/file_lock.h"
 #include "cache/files.h"
 #include "cache/readers.h"
-#include "cache/schema.h"
+#include "cache/sqlite/file_lock.h"
+#include "cache/tables/schema.h"
 
 namespace tunerd {
 

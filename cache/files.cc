@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "base/status.h"
-#include "cache/file_lock.h"
+#include "cache/sqlite/file_lock.h"
 
 namespace tunerd {
 namespace {

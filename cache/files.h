@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "cache/schema.h"
-#include "cache/sqlite.h"
+#include "cache/sqlite/connection.h"
+#include "cache/tables/schema.h"
 
 namespace tunerd {
 

@@ -1,7 +1,7 @@
 #include "cache/readers.h"
 
 #include "base/status.h"
-#include "cache/file_lock.h"
+#include "cache/sqlite/file_lock.h"
 
 namespace tunerd {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "cache/files.h"
-#include "cache/schema.h"
-#include "cache/sqlite.h"
+#include "cache/sqlite/connection.h"
+#include "cache/tables/schema.h"
 
 namespace tunerd {
 

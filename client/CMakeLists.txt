@@ -1,9 +1,9 @@
-tunerd_library(connection SOURCES connection.cc DEPS tunerd_host tunerd_proto_grpc)
+tunerd_library(connection SOURCES rpc/connection.cc DEPS tunerd_host tunerd_proto_grpc)
 
-tunerd_library(job_log SOURCES job_log.cc wait_ledger.cc DEPS tunerd_conv tunerd_host)
-tunerd_library(advisor
-  SOURCES advice.cc advisor.cc answer_memory.cc daemon_link.cc frozen.cc settings.cc
-          size_limit.cc
+tunerd_library(job_log SOURCES job/job_log.cc job/wait_ledger.cc DEPS tunerd_conv tunerd_host)
+tunerd_library(resolver
+  SOURCES resolver/advice.cc resolver/resolver.cc resolver/answer_cache.cc resolver/daemon_link.cc resolver/frozen.cc job/settings.cc
+          resolver/size_limit.cc
   DEPS tunerd_connection tunerd_job_log)
 
 # For a library that lives in other people's processes: it exports what the
@@ -15,9 +15,9 @@ function(tunerd_export_only target script)
 endfunction()
 
 if(TUNERD_HAVE_CUDA)
-  tunerd_library(trial
-    SOURCES algorithm_trial.cc cudnn_workplace.cc plan_trial.cc requirement.cc trial.cc
-    DEPS tunerd_advisor tunerd_dnn)
+  tunerd_library(checker
+    SOURCES cudnn/algorithm_checker.cc cudnn/cudnn_device.cc cudnn/plan_checker.cc cudnn/requirement.cc cudnn/kernel_checker.cc
+    DEPS tunerd_resolver tunerd_dnn)
   include(Library.cmake)
   add_subdirectory(preload)
 endif()

@@ -3,7 +3,7 @@
 # Tests link these objects, not the library: Protobuf aborts a process that holds
 # two copies of one message's code.
 add_library(tunerd_api OBJECT client.cc)
-target_link_libraries(tunerd_api PUBLIC tunerd_trial)
+target_link_libraries(tunerd_api PUBLIC tunerd_checker)
 target_include_directories(tunerd_api PUBLIC include)
 
 add_library(tunerd_client SHARED)

@@ -6,10 +6,10 @@
 #include <tuple>
 
 #include "base/status.h"
-#include "client/advisor.h"
-#include "client/algorithm_trial.h"
-#include "client/cudnn_workplace.h"
-#include "client/plan_trial.h"
+#include "client/cudnn/algorithm_checker.h"
+#include "client/cudnn/cudnn_device.h"
+#include "client/cudnn/plan_checker.h"
+#include "client/resolver/resolver.h"
 #include "conv/names.h"
 
 namespace tunerd::client {
@@ -91,13 +91,15 @@ struct Plan::Impl {
 };
 
 struct Client::Impl {
-  explicit Impl(const Options& options) : advisor(SettingsFrom(options)) {}
+  explicit Impl(const Options& options) : resolver(SettingsFrom(options)) {}
 
   // Fills in all of `answer` that both APIs have, and returns the kernel.
-  std::optional<v1::Choice> Settle(Trial& trial, const Requirement& requirement,
+  std::optional<v1::Choice> Settle(KernelChecker& trial,
+                                   const Requirement& requirement,
                                    const v1::Decision& decision,
                                    Answer& answer) const {
-    const absl::StatusOr<Trial::Verdict> verdict = trial.Choose(decision);
+    const absl::StatusOr<KernelChecker::Verdict> verdict =
+        trial.Choose(decision);
     if (!verdict.ok()) {
       SetError(
           requirement.tunable.ok() ? verdict.status() : requirement.tunable,
@@ -111,7 +113,7 @@ struct Client::Impl {
     answer.name = FormatChoice(requirement.problem().pass(), choice);
     answer.compute_type = requirement.CudnnComputeType(choice.compute_type());
     answer.workspace_bytes = verdict->candidate.workspace_bytes();
-    advisor.Report(requirement.problem(), decision, verdict->stored);
+    resolver.Report(requirement.problem(), decision, verdict->stored);
     answer.status = CUDNN_STATUS_SUCCESS;
     return choice;
   }
@@ -130,7 +132,7 @@ struct Client::Impl {
     }
     std::vector<Advice> advice;
     if (!query.problems.empty()) {
-      advice = advisor.Ask(CudnnWorkplace(**ProcessCudnn(), handle), query);
+      advice = resolver.Ask(CudnnDevice(**ProcessCudnn(), handle), query);
     }
 
     std::vector<AlgorithmChoice> choices(network.size());
@@ -144,8 +146,8 @@ struct Client::Impl {
       v1::Decision untuned;
       untuned.set_message(absl::StrCat("tunerd does not tune this: ",
                                        requirement.tunable.message()));
-      AlgorithmTrial trial(**ProcessCudnn(), handle, CallOf(network[i]),
-                           requirement);
+      AlgorithmChecker trial(**ProcessCudnn(), handle, CallOf(network[i]),
+                             requirement);
       if (const auto choice = Settle(
               trial, requirement, requirement.tunable.ok() ? **next++ : untuned,
               choices[i])) {
@@ -172,17 +174,17 @@ struct Client::Impl {
     uids.set_y(ids.y);
 
     const Cudnn& cudnn = **ProcessCudnn();
-    const Advice decision = advisor.Ask(
-        CudnnWorkplace(cudnn, handle),
+    const Advice decision = resolver.Ask(
+        CudnnDevice(cudnn, handle),
         {{requirement.problem()}, requirement.constraints, uids})[0];
-    PlanTrial trial(cudnn, {.handle = handle}, uids, requirement, *decision);
+    PlanChecker trial(cudnn, {.handle = handle}, uids, requirement, *decision);
     if (Settle(trial, requirement, *decision, plan)) {
       plan.impl_ = std::make_shared<Plan::Impl>(Plan::Impl{trial.plan(), uids});
     }
     return absl::OkStatus();
   }
 
-  Advisor advisor;
+  Resolver resolver;
 };
 
 const char* SourceName(Source source) noexcept {
@@ -229,7 +231,7 @@ Client::Client(const Options& options) noexcept {
 
 Client::~Client() {
   // One of the parent's threads may have been in the middle of changing it.
-  if (Advisor::InForkedChild()) std::ignore = impl_.release();
+  if (Resolver::InForkedChild()) std::ignore = impl_.release();
 }
 
 AlgorithmChoice Client::ChooseAlgorithm(cudnnHandle_t handle,

@@ -7,10 +7,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/units.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/select.h"
-#include "conv/units.h"
 
 namespace tunerd {
 namespace {

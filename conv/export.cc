@@ -7,9 +7,9 @@
 
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "conv/entry_check.h"
 #include "conv/select.h"
-#include "conv/text.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace tunerd {

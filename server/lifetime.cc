@@ -12,7 +12,7 @@
 #include <csignal>
 
 #include "base/clock.h"
-#include "server/log.h"
+#include "server/common/log.h"
 
 namespace tunerd {
 namespace {

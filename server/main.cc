@@ -9,12 +9,12 @@
 #include "conv/names.h"
 #include "host/files.h"
 #include "host/paths.h"
-#include "server/core.h"
+#include "server/common/log.h"
+#include "server/daemon.h"
 #include "server/lifetime.h"
-#include "server/log.h"
 #include "server/metrics.h"
-#include "server/rpc_server.h"
-#include "server/socket_lock.h"
+#include "server/rpc/rpc_server.h"
+#include "server/rpc/socket_lock.h"
 
 namespace tunerd {
 namespace {

@@ -8,7 +8,7 @@
 #include "prometheus/collectable.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"
-#include "server/core.h"
+#include "server/daemon.h"
 
 namespace tunerd {
 namespace {
@@ -42,9 +42,9 @@ class CoreCollector : public prometheus::Collectable {
         counters.worker_failures());
     add("tunerd_queue_depth", "Sweeps waiting or running.", core_.queue_depth(),
         MetricType::Gauge);
-    if (const remote::Tier* tier = core_.sharing().tier()) {
+    if (const remote::Tier* tier = core_.remote_sync().tier()) {
       add("tunerd_remote_hits_total", "Entries taken from the shared tier.",
-          core_.sharing().adopted());
+          core_.remote_sync().adopted());
       add("tunerd_remote_failures_total",
           "Calls to the shared tier that failed or timed out.",
           tier->failures());

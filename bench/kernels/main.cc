@@ -15,8 +15,8 @@
 #include "bench/kernels/referee.h"
 #include "bench/kernels/roofline.h"
 #include "bench/kernels/tuning.h"
+#include "conv/list/problem_list.h"
 #include "conv/names.h"
-#include "conv/problem_list.h"
 #include "dnn/driver.h"
 #include "host/cudnn_install.h"
 

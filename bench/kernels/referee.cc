@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 #include "conv/key.h"
-#include "tuner/survey.h"
-#include "tuner/trial.h"
+#include "tuner/measure/trial.h"
+#include "tuner/search/survey.h"
 #include "tuner/worker/gpu_runner.h"
 
 namespace tunerd {

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
-#include "client/connection.h"
+#include "client/rpc/connection.h"
 #include "host/paths.h"
 #include "host/subprocess.h"
 

@@ -1,6 +1,6 @@
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 
 tunerd_library(remote
-  SOURCES folder.cc guard.cc redis.cc tier.cc url.cc
+  SOURCES folder.cc circuit_breaker.cc redis.cc tier.cc url.cc
   DEPS tunerd_cache)
 target_link_libraries(tunerd_remote PRIVATE PkgConfig::HIREDIS)

@@ -12,8 +12,8 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
-#include "cache/atomic_file.h"
 #include "cache/remote/backend.h"
+#include "host/atomic_file.h"
 
 namespace tunerd::remote {
 namespace {

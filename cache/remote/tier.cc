@@ -6,11 +6,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "cache/remote/url.h"
 #include "conv/export.h"
 #include "conv/key.h"
 #include "conv/merit.h"
-#include "conv/text.h"
 
 namespace tunerd::remote {
 namespace {
@@ -75,7 +75,7 @@ absl::StatusOr<Tier::Shared> DecodeShared(const std::string& name,
 Tier::Tier(const Options& options, std::unique_ptr<Backend> backend)
     : url_(options.url),
       owner_(NewLeaseOwner()),
-      guard_(std::move(backend), options.timeout, *options.clock) {}
+      breaker_(std::move(backend), options.timeout, *options.clock) {}
 
 absl::StatusOr<std::unique_ptr<Tier>> Tier::Open(const Options& options) {
   auto backend =
@@ -101,7 +101,7 @@ std::optional<Tier::Shared> Tier::Admit(
 
 absl::StatusOr<std::optional<Tier::Shared>> Tier::Fetch(const v1::Key& key) {
   ASSIGN_OR_RETURN(const auto bytes,
-                   guard_.Call(&Backend::Get, SharedName(key)));
+                   breaker_.Call(&Backend::Get, SharedName(key)));
   return Admit(key, bytes);
 }
 
@@ -114,7 +114,7 @@ bool Tier::Stays(const v1::Entry& published, const v1::Entry& newcomer,
 absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
   const std::string name = SharedName(ours.entry.key());
   for (int race = 0; race < kMaxRaces; ++race) {
-    ASSIGN_OR_RETURN(const auto bytes, guard_.Call(&Backend::Get, name));
+    ASSIGN_OR_RETURN(const auto bytes, breaker_.Call(&Backend::Get, name));
     std::optional<Shared> theirs = Admit(ours.entry.key(), bytes);
     if (theirs && Stays(theirs->entry, ours.entry, tie)) {
       return *std::move(theirs);
@@ -122,18 +122,18 @@ absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
     if (!IsShareable(ours.entry)) return ours;
     ASSIGN_OR_RETURN(const std::string value, EncodeShared(ours));
     ASSIGN_OR_RETURN(const bool won,
-                     guard_.Call(&Backend::Swap, name, bytes, value));
+                     breaker_.Call(&Backend::Swap, name, bytes, value));
     if (won) return ours;
   }
   return absl::AbortedError(name + " keeps changing");
 }
 
 absl::StatusOr<bool> Tier::Lease(const v1::Key& key, absl::Duration ttl) {
-  return guard_.Call(&Backend::Lease, SharedName(key), owner_, ttl);
+  return breaker_.Call(&Backend::Lease, SharedName(key), owner_, ttl);
 }
 
 absl::Status Tier::Release(const v1::Key& key) {
-  return guard_.Call(&Backend::Release, SharedName(key), owner_);
+  return breaker_.Call(&Backend::Release, SharedName(key), owner_);
 }
 
 absl::StatusOr<uint64_t> Tier::Clear(const v1::ClearRequest& request) {
@@ -154,7 +154,7 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
   const auto selects = [&](const std::string& name) -> absl::StatusOr<bool> {
     if (!IsSharedName(name)) return false;  // Somebody else's file.
     if (condition.values.empty()) return true;
-    ASSIGN_OR_RETURN(const auto bytes, guard_.Call(&Backend::Get, name));
+    ASSIGN_OR_RETURN(const auto bytes, breaker_.Call(&Backend::Get, name));
     const absl::StatusOr<Shared> shared =
         DecodeShared(name, bytes.value_or(""));
     if (!shared.ok()) return false;
@@ -163,18 +163,18 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
   absl::flat_hash_set<std::string> cleared;
   Backend::Names page;
   do {
-    ASSIGN_OR_RETURN(page, guard_.Call(&Backend::List, page.next));
+    ASSIGN_OR_RETURN(page, breaker_.Call(&Backend::List, page.next));
     for (const std::string& name : page.names) {
       ASSIGN_OR_RETURN(const bool selected, selects(name));
       if (!selected) continue;
-      if (!dry_run) RETURN_IF_ERROR(guard_.Call(&Backend::Remove, name));
+      if (!dry_run) RETURN_IF_ERROR(breaker_.Call(&Backend::Remove, name));
       cleared.insert(name);
     }
   } while (!page.next.empty());
   return cleared.size();
 }
 
-uint64_t Tier::failures() const { return guard_.health().failures; }
+uint64_t Tier::failures() const { return breaker_.health().failures; }
 
 uint64_t Tier::rejections() const {
   const absl::MutexLock lock(&mutex_);
@@ -183,7 +183,8 @@ uint64_t Tier::rejections() const {
 
 std::vector<std::string> Tier::Warnings() const {
   std::vector<std::string> warnings;
-  if (const Guard::Health health = guard_.health(); health.failures > 0) {
+  if (const CircuitBreaker::Health health = breaker_.health();
+      health.failures > 0) {
     warnings.push_back(absl::StrCat(
         "failures of the shared tier ", url_, ": ", health.failures, " (",
         Printable(health.last_failure.message()), ")",

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cache/columns.h"
-#include "cache/remote/guard.h"
+#include "cache/remote/circuit_breaker.h"
+#include "cache/tables/columns.h"
 #include "tunerd/v1/admin.pb.h"
 
 namespace tunerd::remote {
@@ -69,7 +69,7 @@ class Tier {
 
   const std::string url_;
   const std::string owner_;
-  Guard guard_;
+  CircuitBreaker breaker_;
 
   mutable absl::Mutex mutex_;
   uint64_t rejections_ ABSL_GUARDED_BY(mutex_) = 0;

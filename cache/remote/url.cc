@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "conv/text.h"
+#include "base/text.h"
 
 namespace tunerd::remote {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/release.h"
-#include "conv/text.h"
+#include "base/text.h"
 #include "host/environment.h"
 #include "host/files.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "client/ctl/console.h"
+#include "client/ctl/output/console.h"
 
 namespace CLI {
 class App;

@@ -1,16 +1,16 @@
 # The agent is part of libtunerd_client.so, not a library of its own, because a
 # program may use both and Protobuf aborts on a second copy of a message's code.
 tunerd_library(agent
-  SOURCES backlog.cc graph_answer.cc graph_query.cc noted_problem.cc search_query.cc
-          shortlist.cc
-  DEPS tunerd_trial)
-target_sources(tunerd_client PRIVATE agent.cc)
+  SOURCES agent/backlog.cc agent/graph_answer.cc agent/graph_query.cc agent/noted_problem.cc agent/search_query.cc
+          agent/shortlist.cc
+  DEPS tunerd_checker)
+target_sources(tunerd_client PRIVATE agent/agent.cc)
 target_link_libraries(tunerd_client PRIVATE tunerd_agent)
 
 # The shim goes into every process of a job. It needs only the C library: the
 # system's libstdc++ would displace a newer one that the job brings.
 add_library(tunerd_preload SHARED
-  attributes.cc backend_calls.cc loader.cc notes.cc real.cc search_calls.cc)
+  shim/attributes.cc shim/backend_calls.cc shim/loader.cc shim/shadow_descriptors.cc shim/real.cc shim/search_calls.cc)
 target_link_libraries(tunerd_preload PRIVATE cudnn_headers ${CMAKE_DL_LIBS})
 target_include_directories(tunerd_preload PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(tunerd_preload PRIVATE -fno-exceptions)
@@ -18,6 +18,6 @@ target_compile_definitions(tunerd_preload PRIVATE
   TUNERD_RELEASE="${PROJECT_VERSION}"
   TUNERD_CLIENT_SONAME="$<TARGET_SONAME_FILE_NAME:tunerd_client>")
 set_target_properties(tunerd_preload PROPERTIES CXX_VISIBILITY_PRESET default)
-tunerd_export_only(tunerd_preload shim.map)
+tunerd_export_only(tunerd_preload shim/shim.map)
 add_dependencies(tunerd_preload tunerd_client)
 install(TARGETS tunerd_preload)

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "base/proto_time.h"
-#include "cache/sqlite.h"
+#include "cache/sqlite/connection.h"
 
 namespace tunerd {
 

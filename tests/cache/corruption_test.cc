@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "cache/sqlite.h"
+#include "cache/sqlite/connection.h"
 #include "tests/cache/cache_fixture.h"
 
 namespace tunerd {

@@ -1,9 +1,9 @@
-tunerd_test(connection SOURCES connection_test.cc DEPS tunerd_connection)
-tunerd_test(doctor SOURCES doctor_test.cc PROGRAMS tunerctl
+tunerd_test(connection SOURCES rpc/connection_test.cc DEPS tunerd_connection)
+tunerd_test(doctor SOURCES ctl/doctor/doctor_test.cc PROGRAMS tunerctl
   DEPS tunerd_cache tunerd_proto_grpc tunerd_test_machine)
 
-tunerd_test(advisor SOURCES advisor_parts_test.cc advisor_test.cc
-  DEPS tunerd_advisor tunerd_test_daemon)
+tunerd_test(resolver SOURCES resolver/parts_test.cc resolver/resolver_test.cc
+  DEPS tunerd_resolver tunerd_test_daemon)
 
 if(TUNERD_HAVE_CUDA)
   include(Library.cmake)

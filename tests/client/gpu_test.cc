@@ -2,7 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/cudnn_workplace.h"
+#include "client/cudnn/cudnn_device.h"
 #include "conv/problem.h"
 #include "dnn/legacy.h"
 #include "host/paths.h"
@@ -31,7 +31,7 @@ class OnAGpu : public testing::Test {
     ASSERT_EQ(cudnnCreate(&handle_), CUDNN_STATUS_SUCCESS);
     ASSERT_OK_AND_ASSIGN(cudnn_, ProcessCudnn());
     ASSERT_OK_AND_ASSIGN(const Platform platform,
-                         CudnnWorkplace(*cudnn_, handle_).Identify());
+                         CudnnDevice(*cudnn_, handle_).Identify());
     ASSERT_OK_AND_ASSIGN(
         daemon_,
         Subprocess::Start(

@@ -8,14 +8,14 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/unique_fd.h"
-#include "client/job_log.h"
+#include "client/job/job_log.h"
 #include "conv/export.h"
 #include "conv/key.h"
 #include "google/protobuf/stubs/logging.h"
 #include "tests/fuzz/targets.h"
 #include "tuner/protocol.h"
 #include "tuner/replay/player.h"
-#include "tuner/sweep.h"
+#include "tuner/search/sweep.h"
 
 namespace tunerd::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 // Requests, through the daemon's own handlers and a real cache.
 #include "conv/key.h"
 #include "conv/problem.h"
-#include "server/core.h"
+#include "server/daemon.h"
 #include "tests/fuzz/targets.h"
 #include "tuner/replay/recording.h"
 
@@ -87,7 +87,8 @@ bool FuzzBatch(const std::string& input) {
   Request request;
   if (!Decode(input, request)) return false;
   v1::DecideResponse response;
-  const auto wait = (TheDaemon().core().front_desk().*kCall)(request, response);
+  const auto wait =
+      (TheDaemon().core().tuner_handler().*kCall)(request, response);
   if (!wait.ok()) return ExpectRefusal(wait.status());
   EXPECT_TRUE(
       v1::DecideResponse().ParseFromString(response.SerializeAsString()));
@@ -202,12 +203,12 @@ bool FuzzDenial(const std::string& input) {
 std::vector<Target> RequestTargets() {
   return {{"problem", FuzzProblem,
            [] { return InBothForms<v1::Problem>(ProblemTexts()); }},
-          {"decide", FuzzBatch<v1::DecideRequest, &FrontDesk::Decide>,
+          {"decide", FuzzBatch<v1::DecideRequest, &TunerHandler::Decide>,
            [] {
              return BatchSeeds<v1::DecideRequest>(
                  "on_miss: 1 max_wait { seconds: 5 } plan_uids { x: 1 }");
            }},
-          {"tune", FuzzBatch<v1::TuneRequest, &FrontDesk::Tune>,
+          {"tune", FuzzBatch<v1::TuneRequest, &TunerHandler::Tune>,
            [] {
              return BatchSeeds<v1::TuneRequest>(
                  "effort: 1 budget { seconds: 2 nanos: 1 } again: 0");

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "absl/numeric/int128.h"
-#include "conv/layer.h"
+#include "base/text.h"
+#include "conv/list/layer.h"
 #include "conv/names.h"
 #include "conv/problem.h"
-#include "conv/text.h"
 #include "google/protobuf/stubs/logging.h"
 #include "google/protobuf/text_format.h"
 #include "tests/tuner/fake_gpu.h"
 #include "tuner/replay/recorder.h"
-#include "tuner/sweep.h"
+#include "tuner/search/sweep.h"
 
 namespace tunerd::fuzz {
 namespace {

@@ -1,15 +1,15 @@
 // What people type: problem lists, and the values of cells and flags.
 #include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "cache/remote/url.h"
-#include "client/ctl/cudnn_choice.h"
-#include "client/ctl/denial_text.h"
-#include "conv/csv.h"
+#include "client/ctl/flags/cudnn_choice.h"
+#include "client/ctl/output/denial_text.h"
 #include "conv/key.h"
+#include "conv/list/csv.h"
+#include "conv/list/problem_list.h"
+#include "conv/list/values.h"
 #include "conv/names.h"
-#include "conv/problem_list.h"
-#include "conv/text.h"
-#include "conv/units.h"
-#include "conv/values.h"
 #include "tests/fuzz/targets.h"
 
 namespace tunerd::fuzz {

@@ -6,7 +6,7 @@ tunerd_library(test_daemon SOURCES daemon.cc DEPS tunerd_connection tunerd_test_
 add_dependencies(tunerd_test_daemon tunerd tunerd-replay-worker scripted_worker)
 
 tunerd_test(server
-  SOURCES admin_test.cc calls.cc decide_test.cc decision_test.cc neighbour_test.cc pacing_test.cc
-          process_test.cc queue_test.cc services_test.cc sharing_test.cc storage_test.cc
-          drain_test.cc redis.cc remote_test.cc tier_test.cc worker_test.cc
+  SOURCES rpc/admin_test.cc calls.cc rpc/decide_test.cc sweeps/decision_test.cc sweeps/neighbour_test.cc sweeps/pacing_test.cc
+          process_test.cc sweeps/queue_test.cc rpc/services_test.cc storage/sharing_test.cc storage/storage_test.cc
+          rpc/drain_test.cc ../cache/remote/redis.cc storage/remote_test.cc ../cache/remote/tier_test.cc gpu/worker_test.cc
   DEPS tunerd_server tunerd_test_daemon SQLite::SQLite3)

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "client/connection.h"
+#include "client/rpc/connection.h"
 #include "host/subprocess.h"
 #include "tests/server/script.h"
 #include "tests/support/support.h"

@@ -12,7 +12,7 @@ set_source_files_properties(abseil_locks.cc TARGET_DIRECTORY tunerd_base PROPERT
 # The tests that have threads get a target and a label. Their names are known
 # only once CTest runs.
 add_custom_target(threaded_tests)
-foreach(target advisor_test cache_test connection_test server_test)
+foreach(target resolver_test cache_test connection_test server_test)
   add_dependencies(threaded_tests ${target})
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake)
   set(label threads)

@@ -4,7 +4,7 @@
 #include "conv/select.h"
 #include "tests/support/support.h"
 #include "tests/tuner/fake_gpu.h"
-#include "tuner/sweep.h"
+#include "tuner/search/sweep.h"
 
 namespace tunerd {
 

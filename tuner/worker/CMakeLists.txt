@@ -1,6 +1,3 @@
-# The judging of results needs no CUDA, so that it is tested everywhere.
-tunerd_library(verifier SOURCES tolerance.cc verifier.cc DEPS tunerd_conv)
-
 if(NOT TUNERD_HAVE_CUDA)
   return()
 endif()

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "base/units.h"
 #include "conv/problem.h"
-#include "conv/units.h"
 
 namespace tunerd {
 namespace {

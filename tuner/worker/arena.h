@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tuner/verify/verifier.h"
 #include "tuner/worker/handles.h"
-#include "tuner/worker/verifier.h"
 #include "tunerd/worker/worker.pb.h"
 
 namespace tunerd {

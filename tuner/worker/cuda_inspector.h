@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "tuner/worker/inspector.h"
+#include "tuner/verify/inspector.h"
 
 namespace tunerd {
 

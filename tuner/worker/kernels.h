@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "tuner/worker/reference.h"
+#include "tuner/verify/reference.h"
 
 namespace tunerd {
 

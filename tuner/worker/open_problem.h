@@ -7,10 +7,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "tuner/verify/verifier.h"
 #include "tuner/worker/arena.h"
 #include "tuner/worker/catalog.h"
 #include "tuner/worker/stopwatch.h"
-#include "tuner/worker/verifier.h"
 
 namespace tunerd {
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "conv/units.h"
+#include "base/units.h"
 
 namespace tunerd::ctl {
 namespace {

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "client/ctl/batches.h"
-#include "client/ctl/case_flags.h"
+#include "client/ctl/access/batches.h"
+#include "client/ctl/flags/case_flags.h"
+#include "client/ctl/flags/request_flags.h"
 #include "client/ctl/report/render.h"
-#include "client/ctl/request_flags.h"
 
 namespace tunerd::ctl {
 namespace {

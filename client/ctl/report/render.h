@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "client/ctl/console.h"
+#include "client/ctl/output/console.h"
 #include "client/ctl/report/report.h"
 
 namespace tunerd::ctl {

@@ -7,12 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/ctl/output/tables.h"
 #include "client/ctl/report/advice.h"
 #include "client/ctl/report/render.h"
-#include "client/ctl/tables.h"
 #include "conv/names.h"
-#include "conv/text.h"
-#include "conv/units.h"
 
 namespace tunerd::ctl {
 namespace {

@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/ctl/records.h"
+#include "client/ctl/output/records.h"
+#include "client/ctl/output/tables.h"
+#include "client/ctl/output/text_table.h"
 #include "client/ctl/report/render.h"
-#include "client/ctl/tables.h"
-#include "client/ctl/text_table.h"
 #include "conv/names.h"
 
 namespace tunerd::ctl {

@@ -6,12 +6,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "client/ctl/console.h"
+#include "base/units.h"
+#include "client/ctl/output/console.h"
+#include "client/ctl/output/results.h"
+#include "client/ctl/output/tables.h"
 #include "client/ctl/report/advice.h"
-#include "client/ctl/results.h"
-#include "client/ctl/tables.h"
 #include "conv/key.h"
-#include "conv/units.h"
 
 namespace tunerd::ctl {
 namespace {

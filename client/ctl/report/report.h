@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "conv/columns.h"
+#include "conv/list/columns.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd::ctl {

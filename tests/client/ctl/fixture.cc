@@ -7,7 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "conv/csv.h"
+#include "conv/list/csv.h"
 #include "host/files.h"
 #include "host/paths.h"
 

@@ -20,7 +20,7 @@ foreach(part ${parts})
   target_link_libraries(fake_cudnn PUBLIC ${cudnn_dir}/libcudnn_${part}.so.9)
 endforeach()
 target_link_options(fake_cudnn PRIVATE LINKER:--no-as-needed
-                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/client/preload/shim.map)
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/client/preload/shim/shim.map)
 target_compile_definitions(fake_cudnn PRIVATE
   TUNERD_DEVICE_PROPERTIES="${PROJECT_SOURCE_DIR}/tests/dnn/h200-device-properties.json")
 set_target_properties(fake_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9)

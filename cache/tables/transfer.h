@@ -1,0 +1,22 @@
+// Between the tables and the lines of an export. Each function runs in its
+// caller's transaction, and does what Cache's method of a like name says.
+#pragma once
+
+#include "cache/sqlite/spool.h"
+#include "cache/tables/entries.h"
+
+namespace tunerd::transfer {
+
+absl::Status Export(sql::Connection& db, const Condition& condition,
+                    ExportVisitor visit, entries::OnDamage on_damage);
+
+// Adds the ids of the entries that it stores to `fresh`.
+absl::StatusOr<v1::ImportResponse> Import(sql::Connection& db,
+                                          const Spool& spool, absl::Time now,
+                                          absl::flat_hash_set<int64_t>& fresh);
+
+// The entry that a newcomer must be compared with. A damaged one is absent.
+absl::StatusOr<std::optional<v1::Entry>> FindRival(sql::Connection& db,
+                                                   const v1::Key& key);
+
+}  // namespace tunerd::transfer

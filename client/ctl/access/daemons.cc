@@ -1,0 +1,184 @@
+#include "client/ctl/access/daemons.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "conv/names.h"
+#include "host/environment.h"
+#include "host/files.h"
+#include "host/gpus.h"
+#include "host/paths.h"
+#include "host/user_daemon.h"
+
+namespace tunerd::ctl {
+namespace {
+
+using Installed = absl::StatusOr<v1::CudnnLibrary>;
+
+// A daemon that is stopped or stuck still accepts connections.
+constexpr absl::Duration kProbeTimeout = absl::Seconds(5);
+
+// The UUID of --device, by default of the first GPU; or "replay:FILE".
+absl::StatusOr<std::string> ResolveDevice(const Globals& globals) {
+  if (!ReplayFile(globals.device).empty()) return globals.device;
+  ASSIGN_OR_RETURN(
+      const Gpu gpu,
+      FindVisibleGpu(globals.device.empty() ? "0" : globals.device));
+  return gpu.uuid;
+}
+
+absl::StatusOr<Tuner> TunerAt(const std::string& socket,
+                              const CudnnChoice& cudnn,
+                              const Installed& installed) {
+  Tuner tuner;
+  ASSIGN_OR_RETURN(tuner.daemon, ConnectDaemon(socket));
+  const Installed library = cudnn.Match(installed, tuner.daemon.status);
+  if (!library.ok()) {
+    const bool replay = !tuner.daemon.status.replay_file().empty();
+    return absl::FailedPreconditionError(
+        absl::StrCat(replay ? "the recording" : "the daemon on " + socket, " ",
+                     library.status().message()));
+  }
+  tuner.caller.set_id(absl::StrCat("tunerctl-", getpid()));
+  *tuner.caller.mutable_cudnn() = *library;
+  return tuner;
+}
+
+// A daemon keeps the cache that it was started with, whatever we were told.
+absl::Status NoteCache(const v1::GetStatusResponse& status, Console& out) {
+  std::string db = EnvironmentValue("TUNERD_DB");
+  if (db.empty() && status.user_daemon()) {
+    ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
+    out.Note(choice.notice);
+    db = choice.path;
+  }
+  if (db.empty() || Canonical(db) == Canonical(status.db_path()))
+    return absl::OkStatus();
+  out.Note(absl::StrFormat(
+      "warning: this daemon's cache is %s, not %s; %s", status.db_path(), db,
+      status.user_daemon()
+          ? absl::StrCat("to change that, end it with: kill ", status.pid())
+          : "for a daemon of your own, add --user"));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
+                                  const CudnnChoice& cudnn, Console& out) {
+  // A socket's daemon and a recording bring their own default.
+  const bool replay = !ReplayFile(globals.device).empty();
+  Installed installed = absl::NotFoundError("no cuDNN was named");
+  if (cudnn.given() || (globals.socket.empty() && !replay)) {
+    installed = cudnn.FindInstalled();
+  }
+  if (!globals.socket.empty()) return TunerAt(globals.socket, cudnn, installed);
+
+  ASSIGN_OR_RETURN(const std::string device, ResolveDevice(globals));
+  if (replay) {
+    ASSIGN_OR_RETURN(const std::string socket, EnsureUserDaemon(device, ""));
+    return TunerAt(socket, cudnn, installed);
+  }
+  if (!globals.user && (globals.system || IsListening(SystemSocket(device)))) {
+    absl::StatusOr<Tuner> tuner =
+        TunerAt(SystemSocket(device), cudnn, installed);
+    if (tuner.ok() || globals.system) return tuner;
+    out.Note(absl::StrCat("Not using the system's daemon: ",
+                          tuner.status().message()));
+  }
+  ASSIGN_OR_RETURN(std::string socket, UserSocket(device));
+  if (!installed.ok()) {
+    // One that runs already may have been given a folder that we do not know.
+    if (!cudnn.given() || !IsListening(socket)) return installed.status();
+  } else {
+    ASSIGN_OR_RETURN(socket, EnsureUserDaemon(device, installed->dir()));
+  }
+  return TunerAt(socket, cudnn, installed);
+}
+
+// The sockets in `folder`, and those that are gone but left a drain marker.
+void AddSocketsIn(const std::string& folder, std::set<std::string>& sockets) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator it(folder, error), end; it != end;
+       it.increment(error)) {
+    const absl::string_view socket =
+        absl::StripSuffix(it->path().native(), DrainMarker(""));
+    if (absl::EndsWith(socket, ".sock")) sockets.emplace(socket);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Daemon> ConnectDaemon(const std::string& socket) {
+  Daemon daemon = {std::make_unique<Connection>(socket)};
+  ASSIGN_OR_RETURN(daemon.status, daemon.connection->GetStatus(kProbeTimeout));
+  return daemon;
+}
+
+void NoteRecording(const Daemon& daemon, Console& out) {
+  if (daemon.status.replay_file().empty()) return;
+  out.Note("This is a recording, not a live GPU: " +
+           daemon.status.replay_file());
+}
+
+absl::StatusOr<Tuner> ConnectTuner(const Globals& globals,
+                                   const CudnnChoice& cudnn, Console& out) {
+  ASSIGN_OR_RETURN(Tuner tuner, ChooseTuner(globals, cudnn, out));
+  const v1::GetStatusResponse& status = tuner.daemon.status;
+  const v1::CudnnLibrary& library = tuner.caller.cudnn();
+  NoteRecording(tuner.daemon, out);
+  std::string daemon = "the daemon on " + globals.socket;
+  if (globals.socket.empty()) {
+    daemon = status.user_daemon() ? "your own daemon" : "the system's daemon";
+  }
+  const bool has_dir = !library.dir().empty() && status.replay_file().empty();
+  out.Note(absl::StrFormat("Using cuDNN %s%s through %s",
+                           FormatCudnn(library.version()),
+                           has_dir ? " (" + library.dir() + ")" : "", daemon));
+  if (globals.socket.empty()) RETURN_IF_ERROR(NoteCache(status, out));
+  if (const std::string text = IgnoredRemoteWarning(status); !text.empty()) {
+    out.Note("warning: " + text);
+  }
+  for (const std::string& warning : status.warnings()) {
+    out.Note("warning: " + warning);
+  }
+  return tuner;
+}
+
+absl::StatusOr<std::vector<Endpoint>> FindEndpoints(const Globals& globals) {
+  if (!globals.socket.empty()) return std::vector<Endpoint>{{globals.socket}};
+  std::vector<std::string> devices;
+  if (!globals.device.empty()) {
+    ASSIGN_OR_RETURN(devices.emplace_back(), ResolveDevice(globals));
+  } else {
+    for (const Gpu& gpu : ListGpus().value_or(std::vector<Gpu>())) {
+      devices.push_back(gpu.uuid);
+    }
+  }
+  std::vector<Endpoint> endpoints;
+  for (const auto owner : {Endpoint::Owner::kSystem, Endpoint::Owner::kUser}) {
+    const bool own = owner == Endpoint::Owner::kUser;
+    if (own ? globals.system : globals.user) continue;
+    std::set<std::string> sockets;
+    for (const std::string& device : devices) {
+      ASSIGN_OR_RETURN(const std::string socket,
+                       own ? UserSocket(device) : SystemSocket(device));
+      sockets.insert(socket);
+    }
+    if (globals.device.empty()) {
+      ASSIGN_OR_RETURN(const std::string folder,
+                       own ? UserRuntimeDir() : SystemRuntimeDir());
+      AddSocketsIn(folder, sockets);
+    }
+    for (const std::string& socket : sockets) {
+      endpoints.push_back({socket, owner});
+    }
+  }
+  return endpoints;
+}
+
+}  // namespace tunerd::ctl

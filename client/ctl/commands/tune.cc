@@ -1,0 +1,97 @@
+// tunerctl tune: sweeps the cases that lack an entry.
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "client/ctl/access/batches.h"
+#include "client/ctl/access/daemons.h"
+#include "client/ctl/command.h"
+#include "client/ctl/flags/case_flags.h"
+#include "client/ctl/flags/request_flags.h"
+#include "client/ctl/output/results.h"
+
+namespace tunerd::ctl {
+namespace {
+
+std::string Summarize(absl::Span<const Answer> answers, absl::Duration time) {
+  size_t swept = 0, unanswered = 0, gains = 0;
+  double log_sum = 0;
+  for (const Answer& answer : answers) {
+    if (answer.decision.outcome() == v1::OUTCOME_SWEPT) ++swept;
+    if (!answer.decision.has_pick()) ++unanswered;
+    if (const std::optional<double> gain = Gain(answer.decision)) {
+      log_sum += std::log(*gain);
+      ++gains;
+    }
+  }
+  std::string summary =
+      absl::StrCat(swept, " swept, ",
+                   Counted(answers.size() - swept - unanswered, "hit", "hits"));
+  if (unanswered > 0)
+    absl::StrAppend(&summary, ", ", unanswered, " unanswered");
+  absl::StrAppend(&summary, " in ", FormatTime(time));
+  if (gains > 0) {
+    absl::StrAppendFormat(&summary, "; gain %.2fx (geometric mean)",
+                          std::exp(log_sum / static_cast<double>(gains)));
+  }
+  return summary;
+}
+
+class TuneCommand : public Command {
+ public:
+  Help Declare(const Flags& flags) override {
+    cases_.Declare(flags);
+    cudnn_.Declare(flags);
+    effort_.Declare(flags);
+    flags.Switch("--again", again_, "Sweep also what is known already");
+    flags.Switch("--dry-run", dry_run_, "Only show the cases as understood");
+    return {"tune",
+            "Find and store the fastest kernels",
+            {"tune examples/resnet50.csv",
+             "tune layers.csv --pass fwd --effort deep --budget 5",
+             "tune --dtype f16 --layout nhwc --input 32x64x56x56 \\\n"
+             "                --out-channels 64 --kernel 3 --padding 1",
+             "tune examples/resnet50.csv --device "
+             "replay:examples/resnet50.replay"}};
+  }
+
+  absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
+    ASSIGN_OR_RETURN(v1::TuneRequest request, effort_.Request());
+    request.set_again(again_);
+    ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
+    if (dry_run_) {
+      WriteCases(cases, globals.format, out);
+      return Exit::kDone;
+    }
+    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    const absl::Time start = Clock::Steady().Now();
+    const std::vector<Answer> answers =
+        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
+    const absl::Duration time = Clock::Steady().Now() - start;
+
+    const auto writer = ResultWriter::Create(globals.format, out);
+    for (size_t i = 0; i < cases.size(); ++i) {
+      writer->Write(cases[i], answers[i]);
+    }
+    out.Note(Summarize(answers, time));
+    return std::ranges::all_of(answers, HasPick) ? Exit::kDone : Exit::kFailed;
+  }
+
+ private:
+  CaseFlags cases_;
+  CudnnChoice cudnn_;
+  EffortFlags effort_;
+  bool again_ = false;
+  bool dry_run_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeTuneCommand() {
+  return std::make_unique<TuneCommand>();
+}
+
+}  // namespace tunerd::ctl

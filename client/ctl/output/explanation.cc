@@ -1,0 +1,163 @@
+#include "client/ctl/output/explanation.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/units.h"
+#include "client/ctl/output/tables.h"
+#include "conv/key.h"
+#include "conv/names.h"
+#include "conv/select.h"
+
+namespace tunerd::ctl {
+namespace {
+
+// Puts each constraint to Fits by itself.
+std::string BrokenConstraints(const v1::Problem& problem,
+                              const v1::Candidate& candidate,
+                              const v1::Constraints& given) {
+  std::vector<std::string> broken;
+  const auto check = [&](const auto& impose, const std::string& words) {
+    v1::Constraints one;
+    one.set_allow_f32_compute(true);
+    impose(one);
+    if (!Fits(problem, candidate, one)) broken.push_back(words);
+  };
+  if (given.has_max_workspace_bytes()) {
+    const uint64_t limit = given.max_workspace_bytes();
+    check([&](auto& one) { one.set_max_workspace_bytes(limit); },
+          "breaks --max-workspace " + FormatBytes(limit));
+  }
+  check([&](auto& one) { one.set_deterministic(given.deterministic()); },
+        "breaks --deterministic");
+  check([&](auto& one) { one.set_no_tf32(given.no_tf32()); },
+        "breaks --no-tf32");
+  check(
+      [&](auto& one) { one.set_allow_f32_compute(given.allow_f32_compute()); },
+      "needs --allow-f32-compute");
+  return absl::StrJoin(broken, "; ");
+}
+
+// An entry keeps the search's order and not its reasons. This reads them off
+// the figures, for a `loser` that is no slower than `winner`.
+std::string WhyRankedLower(const v1::Candidate& loser,
+                           const v1::Candidate& winner) {
+  // The search's own bounds: the widest tie, and what is far more host time.
+  constexpr double kWidestTie = 1.015;
+  constexpr double kFarMoreHostUs = 100;
+  const v1::Timing& its = loser.timing();
+  const v1::Timing& best = winner.timing();
+  if (best.time_us() > its.time_us() * kWidestTie ||
+      its.host_us() >
+          std::max(best.time_us(), 2 * best.host_us() + kFarMoreHostUs)) {
+    return absl::StrCat("host time: ", TimeText(its.host_us()),
+                        " a call, against ", TimeText(best.host_us()));
+  }
+  const auto preference = [](const v1::Candidate& c) {
+    return std::tuple(c.notes().nondeterministic(),
+                      c.notes().runtime_compiled(), c.workspace_bytes());
+  };
+  if (preference(loser) <= preference(winner)) {
+    return "tie broken by an earlier sweep's order";
+  }
+  if (loser.notes().nondeterministic() != winner.notes().nondeterministic()) {
+    return "tie broken by determinism";
+  }
+  return loser.notes().runtime_compiled() != winner.notes().runtime_compiled()
+             ? "tie broken by its need for a compiler"
+             : "tie broken by workspace";
+}
+
+std::string WhyLost(const Standing& loser, const v1::Decision& decision) {
+  if (loser.place == 0) return "not among the verified kernels";
+  if (decision.outcome() == v1::OUTCOME_PINNED) return "the pin goes first";
+  const double time_us = loser.candidate.timing().time_us();
+  const double best_us = decision.pick().timing().time_us();
+  if (time_us <= 0 || best_us <= 0) return "ranked lower";
+  if (time_us <= best_us)
+    return WhyRankedLower(loser.candidate, decision.pick());
+  const double percent = 100 * (time_us / best_us - 1);
+  return absl::StrFormat("slower by %.*f%%", percent < 10 ? 1 : 0, percent);
+}
+
+// The standing of the candidate's kernel, added if there is none.
+Standing& StandingOf(const v1::Candidate& candidate,
+                     std::vector<Standing>& standings) {
+  const std::string key = ChoiceKey(candidate.choice());
+  for (Standing& standing : standings) {
+    if (ChoiceKey(standing.candidate.choice()) == key) return standing;
+  }
+  return standings.emplace_back(Standing{candidate});
+}
+
+}  // namespace
+
+const char* Standing::VerdictName() const {
+  constexpr const char* kNames[] = {"served", "lost", "unfit", "denied",
+                                    "rejected"};
+  return kNames[verdict];
+}
+
+std::vector<Standing> Explain(const v1::Entry& entry,
+                              const v1::ListRulesResponse& rules,
+                              const v1::Constraints& constraints,
+                              const v1::Decision& decision) {
+  const v1::Key& key = entry.key();
+  std::vector<Standing> standings;
+  for (int i = 0; i < entry.ranking_size(); ++i) {
+    standings.push_back({entry.ranking(i), i + 1});
+  }
+  std::string pin_reason;
+  for (const v1::Pin& pin : rules.pins()) {
+    if (FullKey(pin.key()) != FullKey(key)) continue;
+    StandingOf(pin.candidate(), standings).pinned = true;
+    pin_reason = pin.reason();
+  }
+  if (entry.baseline().has_choice()) {
+    StandingOf(entry.baseline(), standings).baseline = true;
+  }
+  for (const v1::Failure& failure : entry.failures()) {
+    v1::Candidate failed;
+    *failed.mutable_choice() = failure.choice();
+    Standing& standing = StandingOf(failed, standings);
+    standing.verdict = Standing::kRejected;
+    standing.cause = failure.cause();
+    standing.why =
+        absl::StrCat(Name(failure.cause()),
+                     failure.detail().empty() ? "" : ": ", failure.detail());
+  }
+
+  const std::vector<v1::Denial> denials(rules.denials().begin(),
+                                        rules.denials().end());
+  for (Standing& standing : standings) {
+    const v1::Candidate& candidate = standing.candidate;
+    if (decision.has_pick() &&
+        ChoiceKey(candidate.choice()) == ChoiceKey(decision.pick().choice())) {
+      // A pin outlasts a later sweep's rejection, which should then be seen.
+      if (standing.verdict == Standing::kRejected) {
+        standing.why =
+            "only because it is pinned; the last sweep found " + standing.why;
+      } else if (standing.pinned) {
+        standing.why = pin_reason;
+      }
+      standing.verdict = Standing::kServed;
+    } else if (standing.verdict == Standing::kRejected) {
+      continue;
+    } else if (const auto* denial =
+                   FindDenial(key, candidate.choice(), denials)) {
+      standing.verdict = Standing::kDenied;
+      standing.why = denial->reason();
+    } else if (!Fits(key.problem(), candidate, constraints)) {
+      standing.verdict = Standing::kUnfit;
+      standing.why = BrokenConstraints(key.problem(), candidate, constraints);
+    } else {
+      standing.why = WhyLost(standing, decision);
+    }
+  }
+  return standings;
+}
+
+}  // namespace tunerd::ctl

@@ -1,0 +1,86 @@
+// The agent's entry points. An exception, which can only be std::bad_alloc,
+// must not reach the shim.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "base/release.h"
+#include "client/cudnn/cudnn_device.h"
+#include "client/preload/agent/graph_query.h"
+#include "client/preload/agent/search_query.h"
+#include "client/preload/agent_api.h"
+
+namespace tunerd::preload {
+namespace {
+
+// Never destroyed: other threads may be convolving while the process exits.
+Resolver& JobResolver() {
+  static Resolver& resolver = *new Resolver(ReadClientSettings());
+  return resolver;
+}
+
+Backlog& JobBacklog() {
+  static Backlog& backlog = *[] {
+    (void)std::atexit(tunerd_preload_flush);
+    return new Backlog(JobResolver());
+  }();
+  return backlog;
+}
+
+GraphAnswer* AnswerOrNull(const HeuristicsCall* call) try {
+  if (!ProcessCudnn().ok()) return nullptr;
+  return AnswerGraphQuery(JobResolver(), JobBacklog(), **ProcessCudnn(), *call)
+      .release();
+} catch (...) {
+  return nullptr;
+}
+
+int64_t FillResults(const GraphAnswer* answer, int64_t most,
+                    const cudnnBackendDescriptor_t* configs) try {
+  if (most == 0) return answer->Count().value_or(-1);
+  return answer->Fill({configs, static_cast<size_t>(most)}).value_or(-1);
+} catch (...) {
+  return -1;
+}
+
+LoadablePlan* CopyOfPlan(const GraphAnswer* answer, int64_t index) {
+  const LoadablePlan* plan = answer->PlanOf(index);
+  return plan != nullptr ? new (std::nothrow) LoadablePlan(*plan) : nullptr;
+}
+
+int SearchOrZero(const SearchCall* call, int most, SearchResult* results) try {
+  if (!ProcessCudnn().ok()) return 0;
+  const std::vector<SearchResult> found =
+      AnswerSearchQuery(JobResolver(), **ProcessCudnn(), *call, most);
+  std::ranges::copy(found, results);
+  return static_cast<int>(found.size());
+} catch (...) {
+  return 0;
+}
+
+constexpr Agent kAgent = {
+    .answer = AnswerOrNull,
+    .results = FillResults,
+    .release_answer = [](GraphAnswer* answer) { delete answer; },
+    .plan_of = CopyOfPlan,
+    .set_plan =
+        [](const LoadablePlan* stored, cudnnBackendDescriptor_t plan) {
+          return stored->SetOn(plan);
+        },
+    .release_plan = [](LoadablePlan* stored) { delete stored; },
+    .search = SearchOrZero};
+
+}  // namespace
+}  // namespace tunerd::preload
+
+const tunerd::preload::Agent* tunerd_preload_agent(const char* release) {
+  return std::strcmp(release, tunerd::Release()) == 0 ? &tunerd::preload::kAgent
+                                                      : nullptr;
+}
+
+void tunerd_preload_flush() try {
+  tunerd::preload::JobBacklog().Log();
+} catch (...) {
+  return;
+}

@@ -1,0 +1,63 @@
+#include "client/preload/agent/shortlist.h"
+
+namespace tunerd::preload {
+namespace {
+
+// The kernel of least workspace can be a hundred times slower than the best,
+// and a benchmarking framework would run it twice at every start.
+constexpr double kMostSlowdownOfReserve = 4;
+
+// The settings under which a kernel may run, as bits.
+enum Setting : unsigned {
+  kAny = 1,
+  kDeterministic = 2,
+  kNoTf32 = 4,
+  kBoth = 8,
+};
+
+unsigned SettingsOf(const v1::Notes& notes) {
+  unsigned settings = kAny;
+  if (!notes.nondeterministic()) settings |= kDeterministic;
+  if (!notes.tf32()) settings |= kNoTf32;
+  if (!notes.nondeterministic() && !notes.tf32()) settings |= kBoth;
+  return settings;
+}
+
+// For a job that is short of memory. Null if there is none.
+const v1::Candidate* FindReserve(absl::Span<const v1::Candidate* const> ranking,
+                                 const v1::Candidate& universal) {
+  const v1::Candidate* leanest = &universal;
+  for (const v1::Candidate* candidate : ranking) {
+    if ((SettingsOf(candidate->notes()) & kBoth) != 0 &&
+        !candidate->notes().runtime_compiled() &&
+        candidate->workspace_bytes() < leanest->workspace_bytes() &&
+        candidate->timing().time_us() <=
+            kMostSlowdownOfReserve * universal.timing().time_us()) {
+      leanest = candidate;
+    }
+  }
+  return leanest != &universal ? leanest : nullptr;
+}
+
+}  // namespace
+
+Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
+                        absl::FunctionRef<bool(const v1::Candidate&)> works) {
+  Shortlist list;
+  unsigned served = 0;
+  while (!ranking.empty() && list.universal == nullptr) {
+    const v1::Candidate* candidate = ranking.front();
+    ranking.remove_prefix(1);
+    const unsigned settings = SettingsOf(candidate->notes());
+    if ((settings & ~served) == 0 || !works(*candidate)) continue;
+    served |= settings;
+    list.candidates.push_back(candidate);
+    if ((settings & kBoth) != 0) list.universal = candidate;
+  }
+  if (list.universal == nullptr) return list;
+  const v1::Candidate* reserve = FindReserve(ranking, *list.universal);
+  if (reserve != nullptr && works(*reserve)) list.candidates.push_back(reserve);
+  return list;
+}
+
+}  // namespace tunerd::preload

@@ -1,0 +1,61 @@
+#include "client/resolver/advice.h"
+
+#include "conv/key.h"
+
+namespace tunerd {
+
+std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision) {
+  std::vector<const v1::Candidate*> ranked;
+  if (decision.has_pick()) ranked.push_back(&decision.pick());
+  for (const v1::Candidate& alternative : decision.alternatives()) {
+    ranked.push_back(&alternative);
+  }
+  return ranked;
+}
+
+const v1::Plan* StoredPlan(const v1::Decision& decision,
+                           const v1::Choice& choice) {
+  for (const v1::Plan& plan : decision.plans()) {
+    if (ChoiceKey(plan.choice()) == ChoiceKey(choice)) return &plan;
+  }
+  return nullptr;
+}
+
+bool IsBehindHeuristic(const v1::Decision& decision,
+                       const v1::Candidate& candidate) {
+  const v1::Candidate& baseline = decision.baseline();
+  return baseline.has_timing() &&
+         ChoiceKey(candidate.choice()) != ChoiceKey(baseline.choice()) &&
+         candidate.timing().time_us() > baseline.timing().time_us();
+}
+
+Provenance Explain(const v1::Decision& decision, const v1::Candidate* served) {
+  if (!decision.has_pick()) return {v1::OUTCOME_MISS, decision.message()};
+  if (served == nullptr) {
+    return {v1::OUTCOME_MISS,
+            decision.prefer_heuristic()
+                ? "the sweep could not time the heuristic's pick"
+                : "no stored kernel suits this call"};
+  }
+  if (served == &decision.pick()) {
+    return {decision.outcome(), decision.message()};
+  }
+  return {decision.outcome() == v1::OUTCOME_PINNED ? v1::OUTCOME_HIT
+                                                   : decision.outcome(),
+          "the first choice does not suit this call"};
+}
+
+const char* SourceName(v1::Outcome outcome) {
+  switch (outcome) {
+    case v1::OUTCOME_HIT:
+      return "cache";
+    case v1::OUTCOME_SWEPT:
+      return "swept";
+    case v1::OUTCOME_PINNED:
+      return "pinned";
+    default:
+      return "heuristic";
+  }
+}
+
+}  // namespace tunerd

@@ -1,0 +1,92 @@
+#include "client/resolver/frozen.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "conv/decision.h"
+#include "conv/export.h"
+#include "conv/key.h"
+#include "conv/merit.h"
+
+namespace tunerd {
+
+absl::StatusOr<FrozenExport> FrozenExport::Read(const std::string& path) {
+  FrozenExport frozen;
+  RETURN_IF_ERROR(ReadExportFile(path, [&](const v1::ExportLine& line) {
+    if (line.has_entry()) {
+      v1::ExportLine& kept = frozen.entries_[FullKey(line.entry().key())];
+      if (!kept.has_entry() || BetterMeasured(line.entry(), kept.entry())) {
+        kept = line;
+      }
+    }
+    if (line.has_pin()) frozen.pins_[FullKey(line.pin().key())] = line.pin();
+    if (line.has_denial()) frozen.denials_.push_back(line.denial());
+    return absl::OkStatus();
+  }));
+  return frozen;
+}
+
+std::vector<v1::Decision> FrozenExport::Decide(
+    const v1::DeviceModel& device, const v1::DecideRequest& request) const {
+  Question question = {request.constraints(), request.want_alternatives()};
+  if (request.has_plan_uids()) question.plan_uids = request.plan_uids();
+  v1::Key key;
+  *key.mutable_device() = device;
+  *key.mutable_cudnn() = request.caller().cudnn().version();
+
+  std::vector<v1::Decision> decisions;
+  for (const v1::Problem& problem : request.problems()) {
+    *key.mutable_problem() = problem;
+    const std::string name = FullKey(key);
+    const auto stored = entries_.find(name);
+    const v1::ExportLine& line = stored != entries_.end()
+                                     ? stored->second
+                                     : v1::ExportLine::default_instance();
+    Lookup lookup = {{.denials = denials_}};
+    if (line.has_entry()) lookup.entry = line.entry();
+    if (const auto pin = pins_.find(name); pin != pins_.end()) {
+      lookup.pin = pin->second;
+    }
+    std::optional<v1::Decision> known =
+        DecideFrom(key, lookup, question, v1::OUTCOME_HIT);
+    decisions.push_back(known ? *std::move(known) : Miss(key));
+    AttachPlans(
+        [&] {
+          return std::vector<v1::Plan>(line.plans().begin(),
+                                       line.plans().end());
+        },
+        question, decisions.back());
+  }
+  return decisions;
+}
+
+v1::Decision FrozenExport::Miss(const v1::Key& key) const {
+  std::vector<v1::Key> relatives;
+  bool knows_gpu = false;
+  v1::Key relative = key;
+  for (const auto& [name, line] : entries_) {
+    const v1::Key& other = line.entry().key();
+    if (other.device().SerializeAsString() !=
+        key.device().SerializeAsString()) {
+      continue;
+    }
+    knows_gpu = true;
+    // Most differ here, which is cheaper to find out than by their keys.
+    if (!std::ranges::equal(other.problem().x().dims(),
+                            key.problem().x().dims())) {
+      continue;
+    }
+    *relative.mutable_cudnn() = other.cudnn();
+    relative.mutable_problem()->set_api(other.problem().api());
+    if (FullKey(relative) == name) relatives.push_back(other);
+  }
+  v1::Decision miss = ExplainMiss(key, relatives);
+  if (miss.miss_reason() == v1::MISS_REASON_UNKNOWN) {
+    miss.set_message(knows_gpu
+                         ? "not in the file"
+                         : "the file has no entry for " + key.device().name());
+  }
+  return miss;
+}
+
+}  // namespace tunerd

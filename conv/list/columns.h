@@ -1,0 +1,68 @@
+// The columns of a problem list, which are also tunerctl's flags for a shape.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "conv/list/layer.h"
+
+namespace tunerd {
+
+// One pass of one layer.
+struct Case {
+  std::string name;
+  v1::Problem problem;  // Canonical: the key that PyTorch's call would have.
+  Layer layer;          // As it was given, spelled out.
+};
+
+// The nameless case of a canonical problem.
+Case ToCase(const v1::Problem& problem);
+
+// A cell that is written: empty, or of a type that JSON tells apart.
+using Cell =
+    std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string>;
+
+// The cell as ParseRow reads it.
+std::string CellText(const Cell& cell);
+
+struct Column {
+  const char* name;
+  const char* help;
+  bool required;
+  Cell (*get)(const Case&);
+  // Null for `pass`, which is many cases' at once.
+  absl::Status (*set)(absl::string_view, Case&);
+};
+
+// In the order in which they are written.
+absl::Span<const Column> Columns();
+
+// The column that a header's cell means, or null.
+const Column* FindColumn(absl::string_view heading);
+
+struct ListDefaults {
+  // For rows that name no API.
+  v1::Api api = v1::API_GRAPH;
+  // The layer's passes that are wanted.
+  std::vector<v1::Pass> passes = {v1::PASS_FWD, v1::PASS_DGRAD, v1::PASS_WGRAD};
+  // `api` is for the other rows too.
+  bool force_api = false;
+  // Columns that a list may have beside Columns() without a warning.
+  std::vector<std::string> other_columns;
+};
+
+// Texts by Column::name. An empty one is as good as none.
+using RowText = absl::flat_hash_map<std::string, std::string>;
+
+// The row's cases, one for each pass that both it and `defaults` want.
+// InvalidArgument's message begins with "<column>: ".
+absl::StatusOr<std::vector<Case>> ParseRow(const RowText& row,
+                                           const ListDefaults& defaults);
+
+}  // namespace tunerd

@@ -1,0 +1,26 @@
+// Problem lists: CSV files whose rows describe layers as PyTorch does.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "conv/list/columns.h"
+
+namespace tunerd {
+
+struct ProblemList {
+  std::vector<Case> cases;  // Row by row, and within a row pass by pass.
+  std::vector<std::string> warnings;
+};
+
+// Reads a file's bytes. InvalidArgument names the line and the column.
+absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
+                                             const ListDefaults& defaults = {});
+
+// A list that ParseProblemList reads back as the same cases.
+std::string FormatProblemList(absl::Span<const Case> cases);
+
+}  // namespace tunerd

@@ -1,0 +1,129 @@
+#include "server/sweeps/wait.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace tunerd {
+
+std::optional<v1::Decision> WaitingRoom::Enter(uint64_t caller) {
+  absl::MutexLock lock(&mutex_);
+  const auto held = by_caller_.find(caller);
+  if (!WithinFairShare(held == by_caller_.end() ? 0 : held->second,
+                       capacity_ - calls_)) {
+    return MissDecision(
+        v1::MISS_REASON_OVERLOADED,
+        absl::StrCat("too many calls are waiting (--max-waiting-calls ",
+                     capacity_, "); ask again later"));
+  }
+  ++calls_;
+  ++by_caller_[caller];
+  return std::nullopt;
+}
+
+void WaitingRoom::Leave(uint64_t caller) {
+  absl::MutexLock lock(&mutex_);
+  --calls_;
+  if (--by_caller_[caller] == 0) by_caller_.erase(caller);
+}
+
+Wait::Wait(const Parts& parts, Question question, SweepQueue::Priority priority,
+           uint64_t caller, std::vector<Item> items)
+    : parts_(parts),
+      question_(std::move(question)),
+      priority_(priority),
+      caller_(caller),
+      unsubmitted_(std::move(items)) {}
+
+void Wait::Start(Listener& listener) {
+  const std::shared_ptr<Wait> self = shared_from_this();
+  absl::MutexLock lock(&mutex_);
+  listener_ = &listener;
+  std::vector<Item> items = std::exchange(unsubmitted_, {});
+  for (Item& item : items) {
+    pending_[item.index].fallback = std::move(item.fallback);
+  }
+  const std::optional<v1::Decision> refusal = parts_.room.Enter(caller_);
+  in_room_ = !refusal;
+  for (Item& item : items) {
+    const int index = item.index;
+    if (refusal) {
+      Fail(index, *refusal);
+      continue;
+    }
+    const auto submitted = parts_.queue.Submit(
+        item.key, {.demand = std::move(item.demand),
+                   .priority = priority_,
+                   .caller = caller_,
+                   .on_begin = [self, index] { self->OnBegin(index); },
+                   .on_end =
+                       [self, index](const v1::Key& key, const SweepEnd& end) {
+                         self->OnEnd(index, key, end);
+                       }});
+    if (const auto* miss = std::get_if<v1::Decision>(&submitted)) {
+      Fail(index, *miss);
+    } else {
+      pending_[index].ticket = std::get<SweepQueue::TicketId>(submitted);
+    }
+  }
+}
+
+void Wait::GiveUp() {
+  // The listener may own the last reference, and ends with Finished.
+  const std::shared_ptr<Wait> self = shared_from_this();
+  absl::MutexLock lock(&mutex_);
+  // Last first, or the sweeper would start on each ticket that is about to go.
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang cannot read GCC 12's views.
+  for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
+    Pending& pending = next->second;
+    pending.begun = pending.begun || parts_.queue.IsSweeping(pending.ticket);
+    if (priority_ == SweepQueue::kWaiting) {
+      parts_.queue.Demote(pending.ticket);
+    } else {
+      parts_.queue.Cancel(pending.ticket);
+    }
+  }
+  while (!pending_.empty()) {
+    const auto& [index, pending] = *pending_.begin();
+    Fail(index,
+         MissDecision(
+             v1::MISS_REASON_WAIT_EXPIRED,
+             pending.begun
+                 ? "the sweep had not ended when the wait did"
+                 : "the sweep had not begun when the wait ended: other sweeps "
+                   "were ahead of it, or another daemon had the case"));
+  }
+}
+
+void Wait::OnBegin(int index) {
+  absl::MutexLock lock(&mutex_);
+  if (!pending_.contains(index)) return;
+  pending_[index].begun = true;
+  listener_->Begun(index);
+}
+
+void Wait::OnEnd(int index, const v1::Key& key, const SweepEnd& end) {
+  absl::MutexLock lock(&mutex_);
+  if (!pending_.contains(index)) return;
+  const auto* lookup = std::get_if<Lookup>(&end);
+  if (lookup == nullptr) return Fail(index, std::get<v1::Decision>(end));
+  v1::Decision decision =
+      DecideFrom(key, *lookup, question_, v1::OUTCOME_SWEPT).value();
+  AttachPlans([&] { return parts_.store.Plans(key); }, question_, decision);
+  if (priority_ == SweepQueue::kWaiting) parts_.store.CountHit(key);
+  Settle(index, std::move(decision));
+}
+
+void Wait::Fail(int index, const v1::Decision& failure) {
+  Settle(index, pending_[index].fallback.value_or(failure));
+}
+
+void Wait::Settle(int index, v1::Decision decision) {
+  pending_.erase(index);
+  parts_.stats.Count(decision);
+  if (pending_.empty() && in_room_) parts_.room.Leave(caller_);
+  listener_->Decided(index, std::move(decision));
+  if (pending_.empty()) listener_->Finished();
+}
+
+}  // namespace tunerd

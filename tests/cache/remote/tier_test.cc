@@ -1,0 +1,191 @@
+// The shared tier by itself.
+
+#include "cache/remote/tier.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "absl/strings/str_replace.h"
+#include "absl/synchronization/notification.h"
+#include "base/unique_fd.h"
+#include "conv/export.h"
+#include "tests/cache/remote/redis.h"
+#include "tests/host/machine.h"
+
+namespace tunerd::remote {
+namespace {
+
+// The first entry of the export that is kept as a fixture.
+Tier::Shared FixtureEntry() {
+  Tier::Shared shared;
+  EXPECT_OK(ReadExportFile(SourcePath("tests/cache/fixtures/export-1.jsonl"),
+                           [&](const v1::ExportLine& line) {
+                             if (!shared.entry.has_key())
+                               shared.entry = line.entry();
+                             return absl::OkStatus();
+                           }));
+  return shared;
+}
+
+int FreeLoopbackPort() {
+  const UniqueFd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = {.sin_family = AF_INET,
+                         .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin_port);
+}
+
+TEST(TierTest, RefusesWhatIsNoUrlOfATier) {
+  for (const char* url :
+       {"localhost", "rediss://localhost", "redis://", "redis://localhost:0",
+        "redis://localhost:x", "redis://localhost/-1", "redis://[::1",
+        "redis://localhost?password=x", "redis://me@localhost",
+        "redis+unix://here.sock", "file://folder"}) {
+    EXPECT_THAT(Tier::Open({url}),
+                Fails(absl::StatusCode::kInvalidArgument, "--remote"))
+        << url;
+  }
+  EXPECT_OK(Tier::Open({"redis://[::1]:6380/2"}));
+}
+
+TEST(TierTest, LogsInOverTcpWithThePasswordOfAFile) {
+  Redis redis;
+  const std::string port = absl::StrCat(FreeLoopbackPort());
+  ASSERT_OK(redis.Start(
+      {"--bind", "127.0.0.1", "--port", port, "--requirepass", "sesame"}));
+  const std::string url = "redis://default@127.0.0.1:" + port;
+  const std::string right = redis.Write("right", "sesame\n");
+  const Tier::Shared ours = FixtureEntry();
+  const auto open = [](const Tier::Options& options) {
+    return Tier::Open(options).value();
+  };
+  ASSERT_OK(open({url + "/3", right})->Offer(ours, Tier::Tie::kFirstPublished));
+  EXPECT_TRUE(open({url + "/3", right})->Fetch(ours.entry.key()).value());
+  EXPECT_FALSE(open({url, right})->Fetch(ours.entry.key()).value());
+  EXPECT_THAT(
+      open({url, redis.Write("wrong", "barley")})->Fetch(ours.entry.key()),
+      Fails(absl::StatusCode::kFailedPrecondition, "WRONGPASS"));
+}
+
+TEST(TierTest, ARestartOfRedisBetweenCallsIsNoFailure) {
+  Redis redis;
+  ASSERT_OK(redis.Start());
+  ASSERT_OK_AND_ASSIGN(const auto tier, Tier::Open({redis.url()}));
+  std::signal(SIGPIPE, SIG_IGN);  // As tunerd and tunerctl do.
+  EXPECT_OK(tier->Fetch(FixtureEntry().entry.key()));
+  redis.Kill();
+  ASSERT_OK(redis.Start());
+  EXPECT_OK(tier->Fetch(FixtureEntry().entry.key()));
+}
+
+class FolderTierTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(tier_, Tier::Open({"file://" + dir_.path()}));
+    ASSERT_OK(tier_->Offer(ours_, Tier::Tie::kFirstPublished));
+    file_ = std::filesystem::directory_iterator(dir_.path())->path().filename();
+  }
+
+  TempDir dir_;
+  const Tier::Shared ours_ = FixtureEntry();
+  std::unique_ptr<Tier> tier_;
+  std::string file_;
+};
+
+TEST_F(FolderTierTest, TheNameOfAKeyNeverChanges) {
+  EXPECT_EQ(file_, "42b7c48cca5a2be79a27c06ad598269f.jsonl");
+}
+
+TEST_F(FolderTierTest, TheFirstPublishedWinsEvenAgainstALowerTime) {
+  Tier::Shared later = ours_;
+  later.entry.mutable_ranking(0)->mutable_timing()->set_time_us(1);
+  EXPECT_THAT(tier_->Offer(later, Tier::Tie::kFirstPublished)->entry,
+              EqualsProto(ours_.entry));
+  later.entry.set_effort(v1::EFFORT_DEEP);
+  EXPECT_THAT(tier_->Offer(later, Tier::Tie::kFirstPublished)->entry,
+              EqualsProto(later.entry));
+  EXPECT_THAT(tier_->Offer(ours_, Tier::Tie::kNewcomer)->entry,
+              EqualsProto(later.entry));
+}
+
+TEST_F(FolderTierTest, WhatFailsItsChecksIsCountedAndReplaced) {
+  const std::string good = FileBytes(dir_ / file_);
+  const std::string damages[] = {
+      "", good.substr(0, good.size() - 20),
+      absl::StrReplaceAll(good, {{"91900", "91400"}}),
+      absl::StrReplaceAll(
+          good, {{"\"check\":{\"samples\":1", "\"check\":{\"samples\":0"}}),
+      absl::StrReplaceAll(good,
+                          {{"\"effort\"", "\"provisional\":1,\"effort\""}})};
+  for (const std::string& bad : damages) {
+    dir_.Write(file_, bad);
+    const uint64_t before = tier_->rejections();
+    EXPECT_FALSE(tier_->Fetch(ours_.entry.key()).value()) << bad;
+    EXPECT_EQ(tier_->rejections(), before + 1);
+    ASSERT_OK(tier_->Offer(ours_, Tier::Tie::kFirstPublished));
+    EXPECT_EQ(FileBytes(dir_ / file_), good);
+  }
+}
+
+TEST_F(FolderTierTest, ClearingLeavesOtherFilesAlone) {
+  const std::string other = dir_.Write("kernels.jsonl", "mine");
+  EXPECT_EQ(tier_->Clear(Parse<v1::ClearRequest>("all: true")).value(), 1);
+  EXPECT_EQ(FileBytes(other), "mine");
+}
+
+// As on a mount that hangs.
+class HangingBackend : public Backend {
+ public:
+  explicit HangingBackend(std::shared_ptr<absl::Notification> mended)
+      : mended_(std::move(mended)) {}
+
+  using Bytes = std::optional<std::string>;
+  using Text = const std::string&;
+
+  absl::StatusOr<Bytes> Get(Text) override { return Hang(Bytes()); }
+  absl::StatusOr<bool> Swap(Text, const Bytes&, Text) override {
+    return Hang(true);
+  }
+  absl::Status Remove(Text) override { return Hang(absl::OkStatus()); }
+  absl::StatusOr<Names> List(Text) override { return Hang(Names()); }
+  absl::StatusOr<bool> Lease(Text, Text, absl::Duration) override {
+    return Hang(true);
+  }
+  absl::Status Release(Text, Text) override { return Hang(absl::OkStatus()); }
+
+ private:
+  template <typename Result>
+  Result Hang(Result result) {
+    mended_->WaitForNotification();
+    return result;
+  }
+
+  const std::shared_ptr<absl::Notification> mended_;
+};
+
+TEST(GuardTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
+  const auto mended = std::make_shared<absl::Notification>();
+  FakeClock clock;
+  CircuitBreaker guard(std::make_unique<HangingBackend>(mended),
+                       absl::Milliseconds(50), clock);
+  const auto call = [&] { return guard.Call(&Backend::Remove, std::string()); };
+  for (const uint64_t failures : {1, 2, 2}) {
+    EXPECT_THAT(call(), Fails(absl::StatusCode::kDeadlineExceeded, "50ms"));
+    EXPECT_EQ(guard.health().failures, failures);
+    EXPECT_TRUE(guard.health().paused);
+    clock.Advance(CircuitBreaker::kFirstPause);
+  }
+  mended->Notify();
+  EXPECT_TRUE(BecomesTrue([&] {
+    clock.Advance(CircuitBreaker::kLongestPause);
+    return call().ok();
+  }));
+}
+
+}  // namespace
+}  // namespace tunerd::remote

@@ -1,0 +1,247 @@
+// Signals and terminals are tested in tests/client/python/test_run.py.
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "client/job/job_log.h"
+#include "client/job/messages.h"
+#include "conv/list/problem_list.h"
+#include "conv/names.h"
+#include "host/files.h"
+#include "host/paths.h"
+#include "tests/client/ctl/fixture.h"
+
+namespace tunerd {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class RunJob : public Tunerctl {
+ protected:
+  // Any library will do for the preload library, and a shell can load this one
+  // also in a build with sanitizers.
+  RunJob() {
+    link_map* libm = nullptr;
+    dlinfo(dlopen("libm.so.6", RTLD_LAZY), RTLD_DI_LINKMAP, &libm);
+    machine_.MakeFolder("lib");
+    std::filesystem::create_symlink(libm->l_name, preload_);
+    machine_.Set("ASAN_OPTIONS", "verify_asan_link_order=0");
+    machine_.MakeFolder("log");
+  }
+
+  // Adds to what `job_` will leave in its folder.
+  void Decide(int batch, const std::string& how) const {
+    auto record = Parse<job::Record>(how + " seconds: 0.25");
+    *record.mutable_problem() = SampleProblem(batch);
+    record.set_gpu_uuid(kScriptedUuid);
+    record.mutable_cudnn()->mutable_version()->set_version(91900);
+    record.mutable_cudnn()->set_dir(Canonical(machine_ / "cudnn-91900"));
+    JobLog(machine_ / "log").Append(record);
+  }
+
+  std::string Variable(const std::string& name, Words flags = {}) const {
+    flags.insert(flags.end(), {"run", "--", "printenv", name});
+    return std::string(absl::StripTrailingAsciiWhitespace(Run(flags).out));
+  }
+
+  const std::string preload_ =
+      Canonical(machine_.path()) + "/lib/libtunerd_preload.so";
+  const std::string job_ = machine_.WriteScript(
+      "job", "cp '" + machine_ / "log/decisions" + "' \"$TUNERD_JOB_DIR\"");
+};
+
+TEST_F(RunJob, PutsThePreloadLibraryLastButBeforeCudnnAndOnce) {
+  machine_.Set("LD_PRELOAD", "libm.so.6 " + preload_ + ":libc.so.6");
+  EXPECT_EQ(Variable("LD_PRELOAD"), "libm.so.6:libc.so.6:" + preload_);
+  const std::string cudnn = machine_ / "lib/libcudnn.so.9";
+  std::filesystem::copy_symlink(preload_, cudnn);
+  machine_.Set("LD_PRELOAD", "libc.so.6:" + cudnn);
+  EXPECT_EQ(Variable("LD_PRELOAD"), "libc.so.6:" + preload_ + ":" + cudnn);
+}
+
+TEST_F(RunJob, TakesAFlagBeforeTheEnvironmentAndThatBeforeTheDefault) {
+  const Words show = {"--", "printenv", "TUNERD_ON_MISS", "TUNERD_MAX_WAIT",
+                      "TUNERD_AUTOSTART"};
+  const auto settings = [&](Words words) {
+    words.insert(words.end(), show.begin(), show.end());
+    return Expect(0, words).out;
+  };
+  EXPECT_EQ(settings({"run"}), "wait\n60\n1\n");
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  machine_.Set("TUNERD_MAX_WAIT", "5");
+  EXPECT_EQ(settings({"run", "--max-wait", "0"}), "skip\n0\n1\n");
+}
+
+TEST_F(RunJob, GivesTheJobItsWordsUnchangedAndAFolderThatEndsWithIt) {
+  EXPECT_EQ(Expect(0, {"--format", "json", "run", "--", "printf", "%s|",
+                       "[a,b]", "", "--", "--help", "tune"})
+                .out,
+            "[a,b]||--|--help|tune|");
+  const std::string folder = Variable("TUNERD_JOB_DIR");
+  EXPECT_THAT(folder, StartsWith(*UserRuntimeDir()));
+  EXPECT_FALSE(PathExists(folder));
+}
+
+TEST_F(RunJob, ConfinesTheJobToTheDaemonThatIsNamed) {
+  EXPECT_EQ(Variable("TUNERD_SOCKET"), "");
+  EXPECT_EQ(Variable("TUNERD_SOCKET", {"--socket", "s"}), Absolute("s"));
+  EXPECT_EQ(Variable("TUNERD_SOCKET", {"--system"}),
+            SystemSocket(kScriptedUuid));
+  EXPECT_EQ(OwnDaemonsStarted(), 0);
+  EXPECT_EQ(Variable("TUNERD_SOCKET", {"--user"}), *UserSocket(kScriptedUuid));
+  EXPECT_EQ(OwnDaemonsStarted(), 1);
+}
+
+TEST_F(RunJob, RefusesBadUsageBeforeTheJobStarts) {
+  for (const Words& flag : {Words{"--on-miss", "later"},
+                            {"--max-wait", "-1"},
+                            {"--max-wait", "inf"},
+                            {"--device", "0"},
+                            {"--save-shapes", machine_ / "absent/x.csv"},
+                            {"--save-shapes", machine_.path()}}) {
+    const ProcessOutput output =
+        Expect(2, {"run", flag[0], flag[1], "--", "echo", "ran"});
+    EXPECT_EQ(output.out, "");
+    EXPECT_THAT(output.err, HasSubstr(flag[0]));
+  }
+  EXPECT_THAT(Expect(2, {"run"}).err, HasSubstr("name the job after --"));
+}
+
+TEST_F(RunJob, WarnsAndRunsTheJobWithoutThePreloadLibrary) {
+  std::filesystem::remove(preload_);
+  EXPECT_THAT(Expect(7, {"run", "--", "sh", "-c", "exit 7"}).err,
+              EndsWith("running the job without tunerd\n"));
+}
+
+TEST_F(RunJob, SumsUpInOneLineAndSavesEachShapeOnce) {
+  Decide(3, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  Decide(3, "outcome: OUTCOME_PINNED effort: EFFORT_QUICK");
+  Decide(1, "outcome: OUTCOME_MISS miss_reason: MISS_REASON_UNKNOWN");
+  Decide(2, "outcome: OUTCOME_ERROR");
+  const std::string file = machine_ / "shapes.csv";
+  EXPECT_EQ(Expect(0, {"run", "--save-shapes", file, "--", job_}).err,
+            "tunerd: 2 hits, 0 sweeps, 2 misses; 1.00 s spent\n");
+  ASSERT_OK_AND_ASSIGN(const ProblemList list,
+                       ParseProblemList(FileBytes(file)));
+  const auto of = [](int batch) {
+    return testing::Field(&Case::problem, EqualsProto(SampleProblem(batch)));
+  };
+  EXPECT_THAT(list.cases, ElementsAre(of(3), of(1), of(2)));
+}
+
+TEST_F(RunJob, FailsAGoodJobWhoseShapesAreLost) {
+  EXPECT_THAT(
+      Expect(1, {"run", "--save-shapes", "/dev/full", "--", "true"}).err,
+      HasSubstr("the shapes are not saved"));
+}
+
+TEST_F(RunJob, SaysThatAFullLogIsIncompleteAlsoInAnOuterRun) {
+  Decide(1, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  const std::string job = machine_.WriteScript(
+      "long",
+      absl::StrCat(job_, "; touch \"$TUNERD_JOB_DIR/", kLogFullMark, "\""));
+  EXPECT_THAT(
+      Expect(0, {"run", "--save-shapes", machine_ / "shapes.csv", "--",
+                 "tunerctl", "run", "--", job})
+          .err,
+      AllOf(HasSubstr("log is full; the counts are incomplete"),
+            EndsWith("the counts and the saved shapes are incomplete\n")));
+}
+
+TEST_F(RunJob, KeepsTheShapesFileWhenTheJobHasNothingToTell) {
+  const std::string file = machine_.Write("shapes.csv", "earlier");
+  Expect(1, {"run", "--save-shapes", file, "--", "false"});
+  machine_.Set("TUNERD_DISABLE", "1");
+  EXPECT_THAT(Expect(0, {"run", "--", "true"}).err, HasSubstr("was not used"));
+  EXPECT_THAT(Expect(1, {"run", "--save-shapes", file, "--", "true"}).err,
+              HasSubstr("was not used"));
+  EXPECT_EQ(FileBytes(file), "earlier");
+}
+
+TEST_F(Tunerctl, TuneSaysThatARunningDaemonLacksTheSharedTier) {
+  Expect(0, {"tune", List({1})});
+  machine_.Set("TUNERD_REMOTE", "file://" + machine_ / "tier");
+  EXPECT_THAT(Expect(0, {"tune", List({1})}).err,
+              HasSubstr("no shared tier; to change that, end it with: kill " +
+                        FileBytes(machine_ / "pids")));
+  StopOwnDaemons();
+  EXPECT_THAT(Expect(0, {"tune", List({1})}).err,
+              testing::Not(HasSubstr("TUNERD_REMOTE")));
+}
+
+TEST_F(RunJob, WarnsBeforeAJobWhoseFrozenFileIsEmpty) {
+  Expect(0, {"tune", List({1})});
+  const std::string file = machine_ / "kernels.jsonl";
+  Expect(0, {"export", file, "--dtype", "f16"});
+  EXPECT_THAT(
+      Expect(0, {"run", "--frozen", file, "--", "sh", "-c", "echo ran >&2"})
+          .err,
+      HasSubstr("no entry or pin; every convolution will miss\nran\n"));
+}
+
+TEST_F(RunJob, PrintsACommandThatTunesWhatIsQuickOrOfAnotherCudnn) {
+  machine_.Set("XDG_CACHE_HOME", machine_ / "it's a cache");
+  Decide(1, "outcome: OUTCOME_SWEPT effort: EFFORT_QUICK");
+  Decide(2, "outcome: OUTCOME_MISS miss_reason: MISS_REASON_OTHER_CUDNN");
+  Decide(3, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  const std::string said = Expect(0, {"run", "--", job_}).err;
+  ASSERT_THAT(said, AllOf(HasSubstr("2 cases have"), HasSubstr("run: ")));
+
+  const ProcessSpec shell = {
+      .argv = {"sh", "-c", said.substr(said.find("run: ") + 5)}};
+  ASSERT_OK_AND_ASSIGN(const ProcessOutput tuned,
+                       RunAndCapture(shell, kPatience));
+  EXPECT_TRUE(tuned.exit.ok()) << tuned.err;
+  EXPECT_THAT(Field("effort", 0, {"dump"}), ElementsAre("deep", "deep"));
+}
+
+TEST_F(RunJob, GivesAFrozenJobItsOwnCopyOfTheFileAndNoDaemon) {
+  const std::string text =
+      FileBytes(SourcePath("tests/cache/fixtures/export-1.jsonl"));
+  const std::string file = machine_.Write("kernels.jsonl", text);
+  EXPECT_EQ(Expect(0, {"--user", "run", "--frozen", file, "--", "sh", "-c",
+                       "rm \"$0\" && cat \"$TUNERD_FROZEN\"", file})
+                .out,
+            text);
+  EXPECT_EQ(OwnDaemonsStarted(), 0);
+}
+
+TEST_F(RunJob, StartsNoFrozenJobOnABadFileOrWithWaits) {
+  const std::string cut = machine_.Write("cut", "{\"tunerd_export\":1}\n");
+  const ProcessOutput output =
+      Expect(2, {"run", "--frozen", cut, "--", "echo", "ran"});
+  EXPECT_EQ(output.out, "");
+  EXPECT_THAT(output.err, HasSubstr(":1: the export is cut short"));
+  EXPECT_THAT(
+      Expect(2, {"run", "--frozen", cut, "--on-miss", "wait", "--", "true"})
+          .err,
+      HasSubstr("never sweeps"));
+}
+
+TEST_F(RunJob, NamesEachMissOfAFrozenJobOnce) {
+  const std::string miss = "outcome: OUTCOME_MISS message: 'not in the file'";
+  Decide(1, miss);
+  Decide(1, miss);
+  Decide(2, "outcome: OUTCOME_HIT effort: EFFORT_QUICK");
+  const std::string file = SourcePath("tests/cache/fixtures/export-1.jsonl");
+  EXPECT_EQ(Expect(0, {"run", "--frozen", file, "--", job_}).err,
+            "tunerd: miss: " + Describe(SampleProblem(1)) +
+                ": not in the file\n"
+                "tunerd: 1 hit, 0 sweeps, 2 misses; 750 ms spent\n");
+}
+
+TEST_F(RunJob, CountsANestedRunInTheOuterOneToo) {
+  Decide(1, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  const std::string line = "tunerd: 1 hit, 0 sweeps, 0 misses; 250 ms spent\n";
+  EXPECT_EQ(Expect(0, {"run", "--", "tunerctl", "run", "--", job_}).err,
+            line + line);
+}
+
+}  // namespace
+}  // namespace tunerd

@@ -1,0 +1,358 @@
+#include "client/resolver/resolver.h"
+
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "host/paths.h"
+#include "tests/host/machine.h"
+#include "tests/server/daemon.h"
+
+namespace tunerd {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::internal::CaptureStderr;
+using ::testing::internal::GetCapturedStderr;
+
+struct ScriptedWorkplace : CallerDevice {
+  absl::StatusOr<Platform> Identify() const override { return platform; }
+  absl::StatusOr<Drain> PrepareToWait() const override {
+    ++drains;
+    return drain;
+  }
+
+  Platform platform = {
+      kScriptedUuid,
+      Parse<v1::DeviceModel>(
+          "name: 'Scripted GPU' compute_capability: 90 sm_count: 132"),
+      Parse<v1::CudnnLibrary>("version { version: 91900 cuda_major: 13 }")};
+  Drain drain = absl::OkStatus;
+  mutable std::atomic<int> drains = 0;
+};
+
+class Advising : public testing::Test {
+ protected:
+  Advising() { machine_.MakeFolder("run/tunerd"); }
+
+  void StartSystemDaemon() {
+    ASSERT_OK(daemon_.Start({"--socket", SystemSocket(kScriptedUuid)}));
+  }
+
+  // Made at its first use, from `settings_`.
+  Resolver& resolver() {
+    if (!resolver_) resolver_.emplace(settings_, clock_);
+    return *resolver_;
+  }
+
+  v1::Decision Ask(Resolver& whom, int batch) {
+    return *whom.Ask(workplace_, {{SampleProblem(batch)}})[0];
+  }
+  v1::Decision Ask(int batch) { return Ask(resolver(), batch); }
+
+  TestMachine machine_;
+  Daemon daemon_;
+  FakeClock clock_;
+  ScriptedWorkplace workplace_;
+  ClientSettings settings_;
+  std::optional<Resolver> resolver_;
+};
+
+TEST_F(Advising, RemembersAnAnswerButNeverAMiss) {
+  StartSystemDaemon();
+  Resolver waiting(settings_);
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_MISS);
+  EXPECT_EQ(Ask(waiting, 1).outcome(), v1::OUTCOME_SWEPT);
+  EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_HIT);
+  daemon_.Stop();
+  EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_HIT);
+  EXPECT_EQ(Ask(waiting, 1).outcome(), v1::OUTCOME_HIT);
+  EXPECT_EQ(workplace_.drains, 1);
+}
+
+TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
+  StartSystemDaemon();
+  // Returns how many of a step's 40 layers got a kernel.
+  const auto step = [this](Resolver& whom, int batch) {
+    int picks = 0;
+    for (int layer = 1; layer <= 40; ++layer) {
+      const v1::Problem problem = CanonicalProblem(
+          absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
+                       ", 8, 9, 9] } w { dims: [", layer, ", 8, 3, 3] }"));
+      const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
+      if (whom.WorthAsking(*query.sizing) &&
+          whom.Ask(workplace_, query)[0]->has_pick()) {
+        ++picks;
+      }
+    }
+    return picks;
+  };
+  const auto misses = [this] { return daemon_.status().counters().misses(); };
+  Resolver ahead(settings_);
+  ASSERT_EQ(step(ahead, 9), 40);
+
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  const uint64_t before = misses();
+  for (const int batch : {1, 2, 3}) step(resolver(), batch);
+  EXPECT_EQ(misses() - before, 120);
+  // The first layer of each step, and the 32nd and 96th of the others.
+  for (const int batch : {4, 5, 6, 7, 8}) EXPECT_EQ(step(resolver(), batch), 0);
+  EXPECT_EQ(misses() - before, 120 + 5 + 2);
+  EXPECT_EQ(step(resolver(), 9), 40);
+
+  settings_.on_miss = v1::ON_MISS_BACKGROUND;
+  Resolver queueing(settings_);
+  for (const int batch : {11, 12, 13, 14, 15}) step(queueing, batch);
+  EXPECT_EQ(misses() - before, 127 + 200);
+}
+
+TEST_F(Advising, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
+  StartSystemDaemon();
+  const auto served = [this](Resolver& whom, int filters, int batch) {
+    const v1::Problem problem = CanonicalProblem(
+        absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
+                     ", 8, 9, 9] } w { dims: [", filters, ", 8, 3, 3] }"));
+    const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
+    return whom.WorthAsking(*query.sizing) &&
+           whom.Ask(workplace_, query)[0]->has_pick();
+  };
+  Resolver ahead(settings_);
+  for (const int batch : {1, 7}) ASSERT_TRUE(served(ahead, 2, batch));
+
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  for (int batch = 1; batch <= 8; ++batch) {
+    EXPECT_FALSE(served(resolver(), 1, batch));
+    EXPECT_EQ(served(resolver(), 2, batch), batch == 1 || batch == 7) << batch;
+  }
+}
+
+TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
+  StartSystemDaemon();
+  Ask(1500);
+  settings_.on_miss = v1::ON_MISS_SKIP;
+  Query query;
+  for (int batch = 1; batch <= 1600; ++batch) {
+    query.problems.push_back(SampleProblem(batch));
+  }
+  const std::vector<Advice> advice = Resolver(settings_).Ask(workplace_, query);
+  for (int i = 0; i < 1600; ++i) {
+    ASSERT_EQ(advice.at(i)->outcome(),
+              i == 1499 ? v1::OUTCOME_HIT : v1::OUTCOME_MISS);
+  }
+}
+
+TEST_F(Advising, QueuesAMissInTheBackgroundWithoutWaiting) {
+  StartSystemDaemon();
+  settings_.on_miss = v1::ON_MISS_BACKGROUND;
+  EXPECT_THAT(Ask(1).message(), HasSubstr("queued"));
+  EXPECT_EQ(workplace_.drains, 0);
+}
+
+TEST_F(Advising, WaitsToHaveAProvisionalEntryMeasuredAgain) {
+  StartSystemDaemon();
+  daemon_.Set(Cue::kDisturbed);
+  ASSERT_EQ(Ask(1).provisional(), v1::PROVISIONAL_CONTENTION);
+  Resolver later(settings_);
+  EXPECT_TRUE(Ask(later, 1).has_pick());
+  EXPECT_EQ(workplace_.drains, 2);
+}
+
+TEST_F(Advising, TakesTheUsersDaemonWhereTheSystemsLacksItsCudnn) {
+  StartSystemDaemon();
+  Daemon own;
+  workplace_.platform.cudnn.mutable_version()->set_version(91400);
+  workplace_.platform.cudnn.set_dir(own.InstallCudnn(91400));
+  EXPECT_THAT(Ask(1).message(), HasSubstr("lacks cuDNN 9.14.0"));
+
+  ASSERT_OK(
+      own.Start({"--user", "--socket", UserSocket(kScriptedUuid).value()}));
+  clock_.Advance(DaemonLink::kShortQuiet);
+  EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_SWEPT);
+  EXPECT_THAT(own.Opened(), ElementsAre(1));
+}
+
+TEST_F(Advising, StartsTheUsersDaemonAgainAfterItHasLeft) {
+  machine_.Set(kScriptVariable, daemon_.path());
+  machine_.WriteScript(
+      "bin/tunerd", absl::StrCat("exec '", BuildPath("bin/tunerd"),
+                                 "' \"$@\" --worker '", Stage::Worker(), "'"));
+  settings_.autostart = true;
+  workplace_.platform.cudnn.set_dir(daemon_.InstallCudnn(91900));
+  CaptureStderr();
+  for (const int batch : {1, 2}) {
+    const v1::Decision decision = Ask(batch);
+    EXPECT_EQ(decision.outcome(), v1::OUTCOME_SWEPT) << decision.message();
+    const auto status =
+        Connection(UserSocket(kScriptedUuid).value()).GetStatus(kPatience);
+    if (!status.ok()) break;
+    kill(status->pid(), SIGTERM);
+    EXPECT_TRUE(BecomesTrue([&] { return !IsRunning(status->pid()); }));
+  }
+  EXPECT_EQ(GetCapturedStderr(), "");
+}
+
+TEST_F(Advising, WaitsOnceForADaemonThatHangsWhileStartingAndUsesItLater) {
+  machine_.WriteScript(
+      "bin/tunerd",
+      absl::StrCat("echo $$ >> '", machine_ / "pids", "'; exec sleep 60"));
+  settings_.autostart = true;
+  settings_.max_wait = absl::Seconds(1);
+  EXPECT_THAT(Ask(1).message(), HasSubstr("still not listening"));
+  clock_.Advance(DaemonLink::kLongQuiet);
+  EXPECT_THAT(Ask(1).message(), HasSubstr("no daemon runs"));
+  const std::string pids = FileBytes(machine_ / "pids");
+  ASSERT_EQ(std::ranges::count(pids, '\n'), 1);
+  kill(std::stoi(pids), SIGKILL);
+
+  ASSERT_OK(daemon_.Start({"--socket", UserSocket(kScriptedUuid).value()}));
+  clock_.Advance(DaemonLink::kShortQuiet);
+  Ask(1);
+  EXPECT_GT(daemon_.status().counters().misses(), 0);
+}
+
+TEST_F(Advising, WarnsOnceOfADaemonThatCannotSweep) {
+  StartSystemDaemon();
+  int batch = 0;
+  for (const Cue cue : {Cue::kNoKernels, Cue::kNoMemory, Cue::kGpuBusy,
+                        Cue::kCrashOnOpen, Cue::kCrashAtStart}) {
+    daemon_.Set(cue);
+    Resolver job(settings_);
+    CaptureStderr();
+    const std::string cause = Ask(job, ++batch).message();
+    Ask(job, ++batch);
+    const bool fault = cue != Cue::kNoKernels && cue != Cue::kNoMemory;
+    EXPECT_EQ(GetCapturedStderr(),
+              fault ? "tunerd: the daemon cannot sweep: " + cause +
+                          "; going on with cuDNN's heuristic\n"
+                    : "");
+    daemon_.Set(cue, false);
+  }
+}
+
+TEST_F(Advising, WarnsOnceOfADaemonWithAnotherSharedTier) {
+  const std::string tier = "file://" + machine_ / "tier";
+  ASSERT_OK(daemon_.Start({"--user", "--remote", tier}));
+  settings_.socket = daemon_.socket();
+  settings_.job_dir = machine_.MakeFolder("job");
+  const auto said = [this](const std::string& wanted) {
+    machine_.Set("TUNERD_REMOTE", wanted);
+    Resolver process(settings_);
+    CaptureStderr();
+    EXPECT_TRUE(Ask(process, 1).has_pick());
+    return GetCapturedStderr();
+  };
+  EXPECT_EQ(said(""), "");
+  EXPECT_EQ(said(tier), "");
+  EXPECT_THAT(said(tier + "2"),
+              HasSubstr(absl::StrCat("kill ", daemon_.status().pid(), "\n")));
+  EXPECT_EQ(said(tier + "2"), "");
+}
+
+TEST_F(Advising, TakesNothingFromADaemonOfAnotherModel) {
+  ASSERT_OK(daemon_.Start());
+  settings_.socket = daemon_.socket();
+  workplace_.platform.model.set_sm_count(16);
+  EXPECT_THAT(Ask(1).message(), HasSubstr("not of this one's model"));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre());
+}
+
+TEST_F(Advising, WarnsOnceOfAKilledDaemonAndUsesItsSuccessor) {
+  StartSystemDaemon();
+  Ask(1);
+  daemon_.Stop(SIGKILL);
+  CaptureStderr();
+  EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_ERROR);
+  clock_.Advance(DaemonLink::kShortQuiet);
+  EXPECT_EQ(Ask(3).outcome(), v1::OUTCOME_ERROR);
+  EXPECT_EQ(std::ranges::count(GetCapturedStderr(), '\n'), 1);
+
+  ASSERT_OK(daemon_.Restart());
+  clock_.Advance(DaemonLink::kShortQuiet);
+  EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_SWEPT);
+}
+
+TEST_F(Advising, LeavesAFrozenDaemonAloneForAWhile) {
+  StartSystemDaemon();
+  Ask(1);
+  daemon_.process().Kill(SIGSTOP);
+  ASSERT_TRUE(BecomesTrue([&] {
+    return !daemon_.connection().CheckHealth(absl::Milliseconds(50)).ok();
+  }));
+  EXPECT_THAT(Ask(2).message(), HasSubstr("did not answer"));
+  daemon_.process().Kill(SIGCONT);
+  clock_.Advance(DaemonLink::kLongQuiet - absl::Seconds(1));
+  EXPECT_THAT(Ask(2).message(), HasSubstr("did not answer"));
+  clock_.Advance(absl::Seconds(1));
+  EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_SWEPT);
+}
+
+TEST_F(Advising, NoticesADaemonThatFreezesOrDiesDuringALongWait) {
+  settings_.max_wait = absl::Hours(1);
+  daemon_.Set(Cue::kHold);
+  int opened = 0;
+  for (const int signal : {SIGSTOP, SIGKILL}) {
+    StartSystemDaemon();
+    const std::jthread saboteur([&] {
+      EXPECT_TRUE(daemon_.AwaitOpened(++opened));
+      daemon_.process().Kill(signal);
+    });
+    EXPECT_THAT(Ask(signal).message(), HasSubstr("tunerd at "));
+    daemon_.Stop(SIGKILL);
+    clock_.Advance(DaemonLink::kLongQuiet);
+  }
+}
+
+TEST_F(Advising, GivesUpOnAGpuThatNeverComesToRest) {
+  StartSystemDaemon();
+  settings_.max_wait = absl::Milliseconds(50);
+  const auto rest = std::make_shared<absl::Notification>();
+  workplace_.drain = [rest] {
+    rest->WaitForNotification();
+    return absl::OkStatus();
+  };
+  EXPECT_THAT(Ask(1).message(), HasSubstr("did not come to rest"));
+  rest->Notify();
+  EXPECT_THAT(daemon_.Opened(), ElementsAre());
+}
+
+TEST_F(Advising, SharesOneBudgetWithTheJobsOtherProcesses) {
+  StartSystemDaemon();
+  daemon_.Set(Cue::kHold);
+  settings_.job_dir = machine_.MakeFolder("job");
+  settings_.max_wait = absl::Milliseconds(100);
+  Resolver first(settings_);
+  Resolver second(settings_);
+  EXPECT_EQ(Ask(first, 1).outcome(), v1::OUTCOME_MISS);
+  EXPECT_THAT(Ask(second, 2).message(), HasSubstr("used up"));
+  EXPECT_EQ(workplace_.drains, 1);
+}
+
+TEST_F(Advising, LogsEachProblemOnceForTheJob) {
+  StartSystemDaemon();
+  settings_.job_dir = machine_.MakeFolder("job");
+  settings_.max_wait = absl::Seconds(5);
+  workplace_.drain = [this] {
+    clock_.Advance(absl::Seconds(5));
+    return absl::OkStatus();
+  };
+  for (const int batch : {1, 2, 1, 2}) Ask(batch);
+  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(settings_.job_dir));
+  ASSERT_EQ(records.size(), 2);
+  EXPECT_EQ(records[0].outcome(), v1::OUTCOME_SWEPT);
+  EXPECT_EQ(records[0].effort(), v1::EFFORT_QUICK);
+  EXPECT_EQ(records[0].seconds(), 5);
+  EXPECT_EQ(records[0].socket(), daemon_.socket());
+  EXPECT_EQ(records[1].miss_reason(), v1::MISS_REASON_UNKNOWN);
+  EXPECT_THAT(records[1].problem(), EqualsProto(SampleProblem(2)));
+}
+
+TEST_F(Advising, AsksNothingWhenDisabled) {
+  StartSystemDaemon();
+  settings_.disabled = true;
+  EXPECT_EQ(Ask(1).message(), "TUNERD_DISABLE is set");
+  EXPECT_EQ(daemon_.status().counters().misses(), 0);
+}
+
+}  // namespace
+}  // namespace tunerd

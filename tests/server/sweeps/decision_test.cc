@@ -1,0 +1,146 @@
+#include "conv/decision.h"
+
+#include "server/storage/denials.h"
+#include "tests/server/calls.h"
+
+namespace tunerd {
+namespace {
+
+using ::testing::ElementsAre;
+
+class DecisionTest : public testing::Test {
+ protected:
+  DecisionTest() {
+    key_ = Parse<v1::Key>("cudnn {version: 91900 cuda_major: 13}");
+    *key_.mutable_problem() = SampleProblem();
+    lookup_.entry = Parse<v1::Entry>(R"(
+      ranking {choice {engine {index: 7} compute_type: DATA_TYPE_F32}
+               workspace_bytes: 4096}
+      ranking {choice {engine {index: 8} compute_type: DATA_TYPE_F32}
+               workspace_bytes: 2048}
+      ranking {choice {engine {index: 9} compute_type: DATA_TYPE_F32}
+               workspace_bytes: 1024}
+      baseline {timing {time_us: 9}})");
+    *lookup_.entry->mutable_key() = key_;
+  }
+
+  v1::Decision Decide() const {
+    return DecideFrom(key_, lookup_, question_, v1::OUTCOME_HIT).value();
+  }
+
+  void Pin(int rank) {
+    *lookup_.pin.emplace().mutable_candidate() = lookup_.entry->ranking(rank);
+  }
+
+  void Deny(int engine) {
+    v1::Denial& denial = lookup_.denials.emplace_back();
+    denial.set_api(v1::API_GRAPH);
+    denial.set_pass(key_.problem().pass());
+    denial.set_kernel(engine);
+    denial.set_reason("it smokes");
+  }
+
+  v1::Key Relative(int version, int cuda_major, v1::Api api) const {
+    v1::Key key = key_;
+    key.mutable_cudnn()->set_version(version);
+    key.mutable_cudnn()->set_cuda_major(cuda_major);
+    key.mutable_problem()->set_api(api);
+    return key;
+  }
+
+  v1::Key key_;
+  Lookup lookup_;
+  Question question_;
+};
+
+TEST_F(DecisionTest, APinGoesFirstAndIsNoAlternativeToItself) {
+  Pin(1);
+  question_.want_alternatives = true;
+  const v1::Decision decision = Decide();
+  EXPECT_THAT(decision, Picks(v1::OUTCOME_PINNED, 8));
+  EXPECT_THAT(decision.alternatives(),
+              ElementsAre(EqualsProto(lookup_.entry->ranking(0)),
+                          EqualsProto(lookup_.entry->ranking(2))));
+}
+
+TEST_F(DecisionTest, APinThatIsDeniedOrDoesNotFitIsPassedOver) {
+  Pin(1);
+  question_.constraints.set_max_workspace_bytes(1024);
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 9));
+  question_.constraints.Clear();
+  Deny(8);
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 7));
+}
+
+TEST_F(DecisionTest, APinOutlastsItsEntryForTheQueriesThatItFits) {
+  Pin(1);
+  lookup_.entry.reset();
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_PINNED, 8));
+  question_.constraints.set_max_workspace_bytes(0);
+  EXPECT_FALSE(DecideFrom(key_, lookup_, question_, v1::OUTCOME_HIT));
+}
+
+TEST_F(DecisionTest, WhenNothingFitsItSaysWhatWouldOrWhatIsDenied) {
+  question_.constraints.set_max_workspace_bytes(0);
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "1.0 KiB"));
+  question_.constraints.set_max_workspace_bytes(1024);
+  Deny(9);
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT,
+                               "denied: it smokes; tunerctl tune"));
+}
+
+TEST_F(DecisionTest, OnlyTheDenialOfAWinnerCallsForASweep) {
+  lookup_.entry->mutable_ranking(1)->set_workspace_bytes(4096);
+  Deny(8);
+  EXPECT_FALSE(DeniesAWinner(*lookup_.entry, lookup_.denials));
+  Deny(9);
+  EXPECT_TRUE(DeniesAWinner(*lookup_.entry, lookup_.denials));
+}
+
+TEST_F(DecisionTest, ADenialCoversOnlyTheKeysInItsRange) {
+  Deny(1);
+  EXPECT_TRUE(DenialsCover(key_, lookup_.denials));
+  lookup_.denials[0].set_max_cudnn(91400);
+  EXPECT_FALSE(DenialsCover(key_, lookup_.denials));
+}
+
+TEST_F(DecisionTest, ASweepThatItsDeadlineLeftEmptyNamesTheFlag) {
+  lookup_.entry->clear_ranking();
+  lookup_.entry->set_provisional(v1::PROVISIONAL_DEADLINE);
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--sweep-timeout"));
+}
+
+TEST_F(DecisionTest,
+       TheHeuristicIsPreferredOnlyIfAProvisionalEntryLeftItUntimed) {
+  v1::Entry& entry = *lookup_.entry;
+  entry.set_provisional(v1::PROVISIONAL_MEMORY);
+  EXPECT_FALSE(Decide().prefer_heuristic());
+  entry.mutable_baseline()->clear_timing();
+  EXPECT_TRUE(Decide().prefer_heuristic());
+  entry.clear_provisional();
+  EXPECT_FALSE(Decide().prefer_heuristic());
+}
+
+TEST_F(DecisionTest, F32ArithmeticInPlaceOfF16NeedsLeaveAndIsFlagged) {
+  EXPECT_FALSE(Decide().f32_compute_substituted());
+  key_.mutable_problem()->set_compute_type(v1::DATA_TYPE_F16);
+  *lookup_.entry->mutable_key() = key_;
+  EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--allow-f32-compute"));
+  question_.constraints.set_allow_f32_compute(true);
+  EXPECT_TRUE(Decide().f32_compute_substituted());
+}
+
+TEST_F(DecisionTest, AMissPointsToARelativeThatDiffersInOneRespect) {
+  EXPECT_THAT(ExplainMiss(key_, {Relative(91400, 13, v1::API_GRAPH)}),
+              Misses(v1::MISS_REASON_OTHER_CUDNN,
+                     "known for cuDNN 9.14.0, not 9.19.0"));
+  EXPECT_THAT(ExplainMiss(key_, {Relative(91900, 12, v1::API_GRAPH)}),
+              Misses(v1::MISS_REASON_OTHER_CUDNN, "9.19.0 with CUDA 12"));
+  EXPECT_THAT(ExplainMiss(key_, {Relative(91900, 13, v1::API_LEGACY)}),
+              Misses(v1::MISS_REASON_OTHER_API, "known as legacy, not graph"));
+  EXPECT_THAT(ExplainMiss(key_, {Relative(91400, 13, v1::API_LEGACY)}),
+              Misses(v1::MISS_REASON_UNKNOWN, ""));
+}
+
+}  // namespace
+}  // namespace tunerd

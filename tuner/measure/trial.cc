@@ -1,0 +1,152 @@
+#include "tuner/measure/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "conv/select.h"
+
+namespace tunerd {
+namespace {
+
+// What cold caches may add to a first run: a share, and the time to write the
+// L2 cache out and fill it again.
+constexpr double kColdShare = 0.08;
+constexpr double kColdUs = 30;
+
+// Fewer samples say nothing about their spread; assume this much.
+constexpr size_t kSamplesForSpread = 3;
+constexpr double kAssumedError = 0.03;
+
+double Mean(absl::Span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) /
+         static_cast<double>(values.size());
+}
+
+std::vector<double> Capped(std::vector<double> values) {
+  const double cap = 1.5 * Median(values);
+  for (double& value : values) value = std::min(value, cap);
+  return values;
+}
+
+}  // namespace
+
+double Samples::RelativeError() const {
+  if (size() < kSamplesForSpread) return kAssumedError;
+  return spread_ / std::sqrt(size()) / typical_;
+}
+
+void Samples::Add(absl::Span<const float> values) {
+  values_.insert(values_.end(), values.begin(), values.end());
+  Summarize();
+}
+
+void Samples::Add(const Samples& more) {
+  values_.insert(values_.end(), more.values_.begin(), more.values_.end());
+  Summarize();
+}
+
+void Samples::Scale(double factor) {
+  for (double& value : values_) value *= factor;
+  typical_ *= factor;
+  spread_ *= factor;
+}
+
+void Samples::Shift(double offset_us) {
+  for (double& value : values_) value += offset_us;
+  Summarize();
+}
+
+void Samples::KeepLast(size_t count) {
+  if (size() <= count) return;
+  values_.erase(values_.begin(), values_.end() - static_cast<ptrdiff_t>(count));
+  Summarize();
+}
+
+void Samples::Summarize() {
+  if (empty()) return;
+  typical_ = Typical(values_);
+  std::vector<double> squares = Capped(values_);
+  for (double& value : squares) value = (value - typical_) * (value - typical_);
+  spread_ = std::sqrt(Mean(squares));
+}
+
+double RatioError(const Samples& a, const Samples& b) {
+  return std::hypot(a.RelativeError(), b.RelativeError());
+}
+
+double Trial::AtBest() const {
+  if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
+  return Time() * (1 - 3 * samples.RelativeError());
+}
+
+v1::Candidate Trial::Result() const {
+  v1::Candidate result = candidate;
+  if (!ran) return result;
+  v1::Timing& timing = *result.mutable_timing();
+  // Timers resolve no finer, and further digits would clutter every listing.
+  const auto round = [](double us) { return std::round(us * 100) / 100; };
+  timing.set_time_us(round(Time()));
+  timing.set_spread_us(round(samples.spread()));
+  timing.set_host_us(round(host_us));
+  timing.set_samples(static_cast<int>(samples.size()));
+  return result;
+}
+
+std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials) {
+  std::vector<Trial*> usable;
+  std::ranges::copy_if(trials, std::back_inserter(usable), &Trial::usable);
+  std::ranges::stable_sort(usable, {}, &Trial::Time);
+  return usable;
+}
+
+std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
+                            const v1::Problem& problem,
+                            const v1::Constraints& constraints) {
+  std::vector<Trial*> fitting = FastestFirst(trials);
+  std::erase_if(fitting, [&](const Trial* trial) {
+    return !Fits(problem, trial->candidate, constraints);
+  });
+  return fitting;
+}
+
+std::vector<v1::Constraints> Classes(const v1::Problem& problem) {
+  std::vector<v1::Constraints> classes(1);
+  classes[0].set_allow_f32_compute(true);
+  const auto split = [&classes](void (v1::Constraints::*set)(bool),
+                                bool value) {
+    for (const v1::Constraints& looser : std::vector(classes)) {
+      std::invoke(set, classes.emplace_back(looser), value);
+    }
+  };
+  if (problem.compute_type() == v1::DATA_TYPE_F16) {
+    split(&v1::Constraints::set_allow_f32_compute, false);
+  }
+  split(&v1::Constraints::set_deterministic, true);
+  if (problem.dtype() == v1::DATA_TYPE_F32) {
+    split(&v1::Constraints::set_no_tf32, true);
+  }
+  return classes;
+}
+
+bool IsLasting(v1::Failure::Cause cause) {
+  return cause != v1::Failure::CAUSE_TIME_OUT &&
+         cause != v1::Failure::CAUSE_NO_MEMORY &&
+         cause != v1::Failure::CAUSE_EXECUTION_ERROR;
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+double Typical(std::vector<double> values) {
+  values = Capped(std::move(values));
+  std::ranges::sort(values);
+  const size_t ignored = values.size() < 3 ? 0 : (values.size() + 15) / 16;
+  return Mean(
+      absl::MakeSpan(values).subspan(ignored, values.size() - 2 * ignored));
+}
+
+}  // namespace tunerd

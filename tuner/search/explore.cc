@@ -1,0 +1,269 @@
+#include "tuner/search/explore.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "tuner/search/launch_search.h"
+#include "tuner/search/survey.h"
+
+namespace tunerd {
+namespace {
+
+// A move is not made if even its hope leaves it this far behind.
+constexpr double kHopeless = 2.0;
+// An engine's kernels can be several times apart. So once no other move is
+// left, so much more is hoped of those that have not run.
+constexpr double kLongShot = 0.4;
+// Kernels that only stricter constraints would pick matter less.
+constexpr double kStricterClassPenalty = 1.2;
+// What compiling a kernel is expected to take.
+constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
+
+// A search that keeps killing the worker has strayed, and should keep what it
+// has.
+constexpr int kTolerableCrashes = 3;
+
+// Few enough that its time follows the GPU's drift, as a newcomer's does.
+constexpr size_t kChampionSamples = 12;
+
+class Explorer {
+ public:
+  Explorer(SweepSession& session, absl::Duration until)
+      : session_(session), until_(until) {}
+
+  void Run() {
+    for (const v1::DataType compute_type : ComputeTypes(session_.problem())) {
+      ListFamilies(compute_type);
+    }
+    for (Trial* trial : session_.trials()) Record(*trial);
+    for (const v1::DataType compute_type : ComputeTypes(session_.problem())) {
+      TryLists(compute_type);
+    }
+    while (HasTime() && Step(1)) {
+    }
+    // Long shots can be many, and must leave time for compiling.
+    TryLongShots(session_.Elapsed() + until_ / 8);
+    TryCompiled();
+    TryLongShots(until_);
+  }
+
+ private:
+  using EngineId = std::pair<v1::DataType, int64_t>;
+
+  static EngineId EngineOf(const v1::Choice& choice) {
+    return {choice.compute_type(), choice.engine().index()};
+  }
+
+  // Slower kernels of another kind do not compete with each other.
+  static int Kind(const v1::Choice& choice, const v1::Notes& notes) {
+    return (notes.nondeterministic() ? 1 : 0) + (notes.tf32() ? 2 : 0) +
+           (choice.compute_type() == v1::DATA_TYPE_F16 ? 0 : 4);
+  }
+
+  static void KeepFaster(Trial*& best, Trial& trial) {
+    if (best == nullptr || !best->usable() || trial.Time() < best->Time()) {
+      best = &trial;
+    }
+  }
+
+  bool HasTime(absl::Duration needed = {}) const {
+    return session_.CanTryMore() && session_.crashes() < kTolerableCrashes &&
+           session_.Elapsed() + needed < until_;
+  }
+
+  // One slow kernel must not eat the budget of many fast ones.
+  bool Affordable(double expected_us) const {
+    return HasTime(absl::Microseconds(expected_us * 8));
+  }
+
+  // About what replacing the worker costs.
+  absl::Duration Patience() const {
+    return absl::Seconds(2) + 100 * absl::Microseconds(champion_ != nullptr
+                                                           ? champion_->Time()
+                                                           : INFINITY);
+  }
+
+  void ListFamilies(v1::DataType compute_type) {
+    auto offers = session_.List(worker::List::SOURCE_ENGINES, compute_type);
+    if (!offers) return;
+    for (worker::Offer& offer : *offers) {
+      auto& families = offer.notes().runtime_compiled() ? compiled_ : families_;
+      families.emplace_back(std::move(offer),
+                            session_.key().device().sm_count());
+    }
+  }
+
+  void TryLists(v1::DataType compute_type) {
+    for (const auto source :
+         {worker::List::SOURCE_HEURISTIC, worker::List::SOURCE_HEURISTIC_B,
+          worker::List::SOURCE_FALLBACK}) {
+      const auto offers = session_.List(source, compute_type);
+      if (!offers) continue;
+      for (const worker::Offer& offer : *offers) {
+        if (offer.notes().runtime_compiled()) {
+          suggested_compiled_.push_back(offer.choice());
+        } else if (Worthwhile(offer)) {
+          Try(offer.choice(), nullptr, Patience());
+        }
+      }
+    }
+  }
+
+  bool Worthwhile(const worker::Offer& offer) {
+    const Trial* sibling = by_engine_[EngineOf(offer.choice())];
+    if (sibling == nullptr) return HasTime();
+    // Some lists leave long sums unsplit, which takes a hundred times as long.
+    const int64_t split = LaunchOf(sibling->candidate.choice()).split;
+    const double slower =
+        static_cast<double>(split) / static_cast<double>(std::max<int64_t>(
+                                         LaunchOf(offer.choice()).split, 1));
+    const double expected_us = sibling->Time() * std::max(slower, 1.0);
+    return Affordable(expected_us) &&
+           Score(offer, 0.5 * expected_us) < kHopeless;
+  }
+
+  // Low for a kernel that would be a large gain, cheaply, if it took `time_us`.
+  double Score(const worker::Offer& offer, double time_us) const {
+    if (champion_ == nullptr) return 0;
+    const double behind = time_us / champion_->Time();
+    const int kind = Kind(offer.choice(), offer.notes());
+    double rival_us = std::numeric_limits<double>::infinity();
+    for (const auto& [other, trial] : by_kind_) {
+      if ((other & ~kind) == 0) rival_us = std::min(rival_us, trial->Time());
+    }
+    return std::min(behind, kStricterClassPenalty * time_us / rival_us *
+                                std::pow(std::max(behind, 1.0), 0.25));
+  }
+
+  // How to launch a kernel that has not run: as the best of its engine, with
+  // the split of the best kernel that splits.
+  Launch Hint(const Trial* sibling) const {
+    Launch hint;
+    if (sibling != nullptr) hint = LaunchOf(sibling->candidate.choice());
+    if (best_split_ != nullptr) {
+      hint.split = LaunchOf(best_split_->candidate.choice()).split;
+    }
+    return hint;
+  }
+
+  // Makes the most promising move; false if there is none. `optimism` scales
+  // the hope of a kernel that has not run.
+  bool Step(double optimism) {
+    double best_score = kHopeless;
+    LaunchSearch* chosen = nullptr;
+    Launch launch;
+    for (LaunchSearch& family : families_) {
+      const Trial* sibling = by_engine_[EngineOf(family.offer().choice())];
+      const Trial* like = family.best() != nullptr ? family.best() : sibling;
+      // Of an engine that has not run, nothing is known, and the best is hoped.
+      const double time_us = like != nullptr ? like->Time() : 0;
+      if (Score(family.offer(), LaunchSearch::kLeastHope * time_us) >=
+          best_score)
+        continue;
+      const std::optional<LaunchSearch::Move> move =
+          family.Next(Hint(sibling), family.best() == sibling);
+      if (!move || !Affordable(time_us)) continue;
+      double hope = move->hope;
+      if (family.best() == nullptr) {
+        // Some engines have hundreds of kernels that hardly differ.
+        const double weariness =
+            0.01 * started_[EngineOf(family.offer().choice())];
+        hope = hope * optimism + weariness;
+      }
+      const double score = Score(family.offer(), hope * time_us);
+      if (score < best_score) {
+        best_score = score;
+        chosen = &family;
+        launch = move->launch;
+      }
+    }
+    if (chosen == nullptr) return false;
+    if (chosen->best() == nullptr)
+      ++started_[EngineOf(chosen->offer().choice())];
+    chosen->Record(Try(chosen->ChoiceFor(launch), chosen->best(), Patience()));
+    return true;
+  }
+
+  void TryLongShots(absl::Duration end) {
+    while (session_.Elapsed() < end && HasTime() &&
+           (Step(1) || Step(kLongShot))) {
+    }
+  }
+
+  // These seldom win and are slow to try, so they get what time is left.
+  void TryCompiled() {
+    for (const v1::Choice& choice : suggested_compiled_) {
+      if (HasTime(kCompileTime)) Try(choice, nullptr, absl::InfiniteDuration());
+    }
+    // An engine that has not run goes first; a list holds many of each.
+    for (const bool new_engines_only : {true, false}) {
+      for (const LaunchSearch& family : compiled_) {
+        if (!HasTime(kCompileTime)) return;
+        const Trial* sibling = by_engine_[EngineOf(family.offer().choice())];
+        if (sibling == nullptr ||
+            (!new_engines_only &&
+             Score(family.offer(), 0.5 * sibling->Time()) < kHopeless)) {
+          Try(family.ChoiceFor({}), nullptr, absl::InfiniteDuration());
+        }
+      }
+    }
+  }
+
+  // Runs a kernel, and times it as well as comparing it with `parent` and the
+  // champion needs.
+  Trial& Try(const v1::Choice& choice, const Trial* parent,
+             absl::Duration patience) {
+    Trial& trial = session_.Try(choice, patience);
+    if (trial.usable() && !trial.timed()) {
+      if (trial.Rough() &&
+          (parent == nullptr || trial.AtBest() < parent->Time())) {
+        session_.Time({&trial}, 1);
+      }
+      if (champion_ != nullptr && champion_ != &trial &&
+          trial.AtBest() < champion_->Time()) {
+        session_.Time({champion_, &trial}, 2);
+        champion_->samples.KeepLast(kChampionSamples);
+      }
+    }
+    Record(trial);
+    return trial;
+  }
+
+  void Record(Trial& trial) {
+    const v1::Choice& choice = trial.candidate.choice();
+    for (LaunchSearch& family : families_) {
+      if (!family.Contains(choice)) continue;
+      family.Record(trial);
+      if (trial.usable() && family.splits()) KeepFaster(best_split_, trial);
+    }
+    if (!trial.usable()) return;
+    KeepFaster(champion_, trial);
+    champion_->has_led = true;
+    KeepFaster(by_engine_[EngineOf(choice)], trial);
+    KeepFaster(by_kind_[Kind(choice, trial.candidate.notes())], trial);
+  }
+
+  SweepSession& session_;
+  const absl::Duration until_;
+  std::vector<LaunchSearch> families_;
+  std::vector<LaunchSearch> compiled_;
+  std::vector<v1::Choice> suggested_compiled_;
+
+  std::map<EngineId, int> started_;  // How many of its families.
+
+  // The fastest so far.
+  Trial* champion_ = nullptr;
+  Trial* best_split_ = nullptr;
+  std::map<EngineId, Trial*> by_engine_;
+  std::map<int, Trial*> by_kind_;
+};
+
+}  // namespace
+
+void Explore(SweepSession& session, absl::Duration until) {
+  Explorer(session, until).Run();
+}
+
+}  // namespace tunerd

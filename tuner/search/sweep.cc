@@ -1,0 +1,203 @@
+#include "tuner/search/sweep.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/proto_time.h"
+#include "base/status.h"
+#include "tuner/measure/finalists.h"
+#include "tuner/measure/session.h"
+#include "tuner/search/conclusion.h"
+#include "tuner/search/explore.h"
+#include "tuner/search/survey.h"
+
+namespace tunerd {
+namespace {
+
+// An entry's size must not grow with a knob search gone wrong.
+constexpr int kMaxPassingFailures = 32;
+
+// Returns the trials of the incumbent's ranking.
+std::vector<Trial*> TryIncumbent(SweepSession& session,
+                                 const v1::Entry& incumbent) {
+  std::vector<Trial*> trials;
+  for (const v1::Candidate& candidate : incumbent.ranking()) {
+    Trial& trial = session.Try(candidate.choice());
+    trial.stored_place = static_cast<int>(trials.size());
+    trials.push_back(&trial);
+  }
+  return trials;
+}
+
+bool LackedMemory(const Trial* trial) {
+  return trial->failure &&
+         trial->failure->cause() == v1::Failure::CAUSE_NO_MEMORY;
+}
+
+// `surveyed` are the trials that a job itself might have met.
+v1::Provisional Judge(const SweepSession& session,
+                      absl::Span<Trial* const> surveyed,
+                      double memory_fraction) {
+  if (session.disturbed()) return v1::PROVISIONAL_CONTENTION;
+  const worker::Memory& memory = session.memory();
+  // An idle GPU has a little less than its capacity free.
+  const double more_when_idle =
+      memory_fraction * (0.95 * static_cast<double>(memory.total_bytes()) -
+                         static_cast<double>(memory.free_bytes()));
+  const double room =
+      static_cast<double>(memory.workspace_bytes()) + more_when_idle;
+  for (const Trial* trial : surveyed) {
+    if (LackedMemory(trial) &&
+        static_cast<double>(trial->candidate.workspace_bytes()) <= room) {
+      return v1::PROVISIONAL_MEMORY;
+    }
+  }
+  return session.cut_short() ? v1::PROVISIONAL_DEADLINE
+                             : v1::PROVISIONAL_UNSPECIFIED;
+}
+
+// A sound entry is not replaced by one measured in worse conditions.
+absl::Status CheckNoWorse(const v1::Entry& incumbent,
+                          absl::Span<Trial* const> its_trials,
+                          v1::Provisional provisional) {
+  if (incumbent.provisional() != v1::PROVISIONAL_UNSPECIFIED ||
+      incumbent.ranking().empty()) {
+    return absl::OkStatus();
+  }
+  if (std::ranges::any_of(its_trials, LackedMemory)) {
+    return absl::ResourceExhaustedError(
+        "the stored kernels do not fit the GPU's free memory, so the entry "
+        "stays as it is; tune again when more is free");
+  }
+  if (provisional == v1::PROVISIONAL_CONTENTION) {
+    return absl::UnavailableError(
+        "another process disturbed the timing, so the entry stays as it is; "
+        "tune again when the GPU is idle");
+  }
+  for (const Trial* trial : its_trials) {
+    if (trial->failure && !IsLasting(trial->failure->cause())) {
+      return absl::InternalError(absl::StrCat(
+          "a stored kernel could not run (", trial->failure->detail(),
+          "), so the entry stays as it is; if that lasts, clear the entry"));
+    }
+  }
+  if (provisional == v1::PROVISIONAL_DEADLINE) {
+    return absl::DeadlineExceededError(
+        "the sweep's deadline cut it short, so the entry stays as it is");
+  }
+  return absl::OkStatus();
+}
+
+std::vector<v1::Failure> Failures(const SweepSession& session) {
+  std::vector<v1::Failure> failures;
+  int passing = 0;
+  for (const Trial* trial : session.trials()) {
+    if (!trial->failure) continue;
+    v1::Failure failure = *trial->failure;
+    if (failure.cause() == v1::Failure::CAUSE_HANG && session.disturbed() &&
+        !trial->failed_before) {
+      failure.set_cause(v1::Failure::CAUSE_TIME_OUT);
+    }
+    if (IsLasting(failure.cause()) || ++passing <= kMaxPassingFailures) {
+      failures.push_back(std::move(failure));
+    }
+  }
+  return failures;
+}
+
+// Updates SweepOptions::unstored_failures after a sweep that ended in `status`.
+void KeepUnstored(const SweepSession& session, const absl::Status& status,
+                  std::vector<v1::Failure>& unstored) {
+  // Crashes beyond counting are the GPU's fault, not the kernels'.
+  if (absl::IsAborted(status)) return;
+  unstored.clear();
+  if (status.ok()) return;
+  std::ranges::copy_if(
+      Failures(session), std::back_inserter(unstored),
+      [](const v1::Failure& failure) { return IsLasting(failure.cause()); });
+}
+
+void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
+               v1::Entry& entry) {
+  const bool deep = options.effort == v1::EFFORT_DEEP;
+  entry.set_effort(deep ? v1::EFFORT_DEEP : v1::EFFORT_QUICK);
+  absl::Duration budget = deep ? options.budget : absl::ZeroDuration();
+  // A provisional entry's search may have been misled, and earns no credit.
+  // Nor does one whose winner is out, since nothing else was kept of it.
+  if (!stored.empty() && stored[0]->usable() &&
+      options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED) {
+    entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
+    budget = std::max(budget, FromProto(options.incumbent->budget()));
+  }
+  if (entry.effort() == v1::EFFORT_DEEP) {
+    *entry.mutable_budget() = ToProto(budget);
+  }
+}
+
+absl::StatusOr<SweepResult> Search(SweepSession& session,
+                                   const SweepOptions& options) {
+  session.Open();
+  std::vector<Trial*> stored;
+  if (options.incumbent) stored = TryIncumbent(session, *options.incumbent);
+  const Survey survey = RunSurvey(session);
+  const std::vector<Trial*> surveyed = session.trials();
+
+  const bool deep = options.effort == v1::EFFORT_DEEP;
+  if (deep && session.problem().api() == v1::API_GRAPH) {
+    RaceClasses(session, v1::EFFORT_QUICK);
+    Explore(session, options.budget);
+    RaceFinalists(session, survey);
+  }
+  const std::vector<Trial*> ranking = Conclude(session, survey, options.effort);
+
+  SweepResult result;
+  v1::Entry& entry = result.entry;
+  for (const Trial* trial : ranking) {
+    *entry.add_ranking() = trial->Result();
+    if (!trial->candidate.notes().runtime_compiled()) continue;
+    if (auto plan = session.Serialize(*trial)) result.plans.push_back(*plan);
+  }
+  RETURN_IF_ERROR(session.status());
+  entry.set_provisional(Judge(session, surveyed, options.memory_fraction));
+  if (options.incumbent) {
+    RETURN_IF_ERROR(
+        CheckNoWorse(*options.incumbent, stored, entry.provisional()));
+  }
+  const std::vector<v1::Failure> failures = Failures(session);
+  entry.mutable_failures()->Assign(failures.begin(), failures.end());
+  if (ranking.empty() && entry.failures().empty() && !session.cut_short()) {
+    return absl::UnimplementedError(
+        absl::StrCat("cuDNN has no kernel for this problem",
+                     session.refusal().empty() ? "" : ": ", session.refusal()));
+  }
+
+  *entry.mutable_key() = session.key();
+  if (survey.baseline != nullptr) {
+    *entry.mutable_baseline() = survey.baseline->Result();
+  }
+  AddEffort(options, stored, entry);
+  entry.set_candidates_run(
+      static_cast<int>(std::ranges::count_if(session.trials(), &Trial::ran)));
+  entry.set_memory_limit_bytes(session.memory().limit_bytes());
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<SweepResult> Sweep(Runner& runner, const v1::Key& key,
+                                  const SweepOptions& options) {
+  const absl::Time start = runner.Now();
+  SweepSession session(runner, key, options);
+  absl::StatusOr<SweepResult> result = Search(session, options);
+  worker::Memory memory = session.Close();
+  if (options.unstored_failures != nullptr) {
+    KeepUnstored(session, result.status(), *options.unstored_failures);
+  }
+  if (!result.ok()) return result;
+  result->memory_after = std::move(memory);
+  *result->entry.mutable_measured_at() = ToProto(Clock::Wall().Now());
+  *result->entry.mutable_sweep_time() = ToProto(runner.Now() - start);
+  return result;
+}
+
+}  // namespace tunerd
