@@ -1,7 +1,8 @@
 tunerd_library(protocol SOURCES protocol.cc DEPS tunerd_conv)
 tunerd_library(search
-  SOURCES search/conclusion.cc measure/paired_comparison.cc search/explore.cc search/launch_search.cc measure/finalists.cc measure/session.cc measure/race.cc measure/ranking.cc search/survey.cc
-          search/sweep.cc measure/trial.cc
+  SOURCES measure/finalists.cc measure/paired_comparison.cc measure/race.cc measure/ranking.cc
+          measure/session.cc measure/top_up.cc measure/trial.cc measure/verified_ranking.cc
+          search/explore.cc search/launch_search.cc search/survey.cc search/sweep.cc
   DEPS tunerd_conv)
 
 add_subdirectory(replay)

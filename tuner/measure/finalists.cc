@@ -1,51 +1,50 @@
 #include "tuner/measure/finalists.h"
 
 #include <algorithm>
+#include <iterator>
+#include <vector>
 
+#include "tuner/measure/parameters.h"
 #include "tuner/measure/race.h"
 
 namespace tunerd {
 namespace {
 
-// So many of the fastest are finalists, and more while one heat stays short.
-constexpr size_t kFewestFinalists = 8;
-constexpr size_t kMostFinalists = 32;
-constexpr double kHeatUs = 40'000;
-
-constexpr absl::Duration kFinalAllowance = absl::Milliseconds(200);
-
-// No drift or luck makes up for more.
-constexpr double kFurthestBehind = 1.15;
-
 std::vector<Trial*> Finalists(const SweepSession& session,
-                              const Survey& survey) {
+                              const Baselines& baselines) {
   const std::vector<Trial*> all = FastestFirst(session.trials());
-  const std::vector<Trial*> rivals = FastestFirst(survey.rivals);
+  const std::vector<Trial*> benchmarked = FastestFirst(baselines.benchmarked);
   std::vector<Trial*> finalists;
   for (size_t place = 0; place < all.size(); ++place) {
     Trial* trial = all[place];
-    if (trial->Time() > kFurthestBehind * all[0]->Time()) break;
-    const double heat_us =
-        trial->Time() * kRoundsPerHeat * static_cast<double>(place);
-    const bool fast = place < kFewestFinalists ||
-                      (place < kMostFinalists && heat_us < kHeatUs);
+    if (trial->Time() > kFinalists.max_ratio * all[0]->Time()) break;
+    const double step_us =
+        trial->Time() * kRace.rounds_per_step * static_cast<double>(place);
+    const bool fast =
+        place < kFinalists.min_count ||
+        (place < kFinalists.max_count && step_us < kFinalists.max_step_us);
     if (fast || trial->has_led || trial->stored_place == 0 ||
-        trial == survey.baseline || (!rivals.empty() && trial == rivals[0])) {
+        trial == baselines.heuristic ||
+        (!benchmarked.empty() && trial == benchmarked[0])) {
       finalists.push_back(trial);
     }
   }
   return finalists;
 }
 
-// Replaces the finalists' samples. They show how much slower the GPU has
-// become, and the others' figures follow: just once, since the errors would
+// Replaces the finalists' samples. The change in their times shows how much
+// slower the GPU has become, and the other kernels' times are scaled by that.
+// This is done only once, because the errors of several scalings would
 // multiply.
-void TimeAfresh(SweepSession& session, const std::vector<Trial*>& finalists) {
+void ReplaceSamples(SweepSession& session,
+                    const std::vector<Trial*>& finalists) {
   std::vector<double> drifts;
   std::ranges::transform(finalists, std::back_inserter(drifts), &Trial::Time);
-  session.Time(finalists, kRoundsPerHeat);
-  // Whichever of the others comes close must not win on old samples.
-  for (Trial* trial : session.trials()) trial->samples.KeepLast(kRoundsPerHeat);
+  session.Time(finalists, kRace.rounds_per_step);
+  // The other kernels' samples are trimmed too, so that old ones cannot
+  // outweigh new ones if such a kernel joins a later race.
+  for (Trial* trial : session.trials())
+    trial->samples.KeepLast(kRace.rounds_per_step);
   for (size_t i = 0; i < finalists.size(); ++i) {
     drifts[i] = finalists[i]->Time() / drifts[i];
   }
@@ -58,11 +57,12 @@ void TimeAfresh(SweepSession& session, const std::vector<Trial*>& finalists) {
 
 }  // namespace
 
-void RaceFinalists(SweepSession& session, const Survey& survey) {
-  const std::vector<Trial*> finalists = Finalists(session, survey);
+void RetimeFinalists(SweepSession& session, const Baselines& baselines,
+                     const EffortParameters& effort) {
+  const std::vector<Trial*> finalists = Finalists(session, baselines);
   if (finalists.empty()) return;
-  TimeAfresh(session, finalists);
-  Race(session, finalists, kFinalAllowance);
+  ReplaceSamples(session, finalists);
+  Race(session, finalists, effort.finalist_race_time);
 }
 
 }  // namespace tunerd

@@ -1,13 +1,16 @@
 #pragma once
 
+#include "tuner/effort.h"
+#include "tuner/measure/baselines.h"
 #include "tuner/measure/session.h"
-#include "tuner/search/survey.h"
 
 namespace tunerd {
 
-// Ends a deep search. The best of many noisy figures is too good, and a GPU's
-// speed drifts with its temperature and power. So the finalists start again,
-// beside the kernels that they must not lose to.
-void RaceFinalists(SweepSession& session, const Survey& survey);
+// Ends an exploration with a race on new samples, among the fastest kernels,
+// the stored winner and the baselines. The old samples cannot decide: the
+// lowest of many noisy times is too low, and the GPU's speed has drifted with
+// its temperature and power.
+void RetimeFinalists(SweepSession& session, const Baselines& baselines,
+                     const EffortParameters& effort);
 
 }  // namespace tunerd

@@ -1,65 +1,52 @@
 #include "tuner/measure/paired_comparison.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "conv/select.h"
-#include "tuner/measure/race.h"
+#include "tuner/measure/parameters.h"
 #include "tuner/measure/ranking.h"
 
 namespace tunerd {
 namespace {
 
-constexpr absl::Duration kQuickAllowance = absl::Milliseconds(20);
-constexpr absl::Duration kDeepAllowance = absl::Milliseconds(250);
-
-// A quick sweep is over before the GPU drifts, and its race misjudges only by
-// microseconds, which are nothing to a longer kernel.
-constexpr double kQuickLongestUs = 150;
-
-// What a race may have misjudged: this share, and these microseconds.
-constexpr double kNearShare = 0.08;
-constexpr double kNearUs = 3;
-
-constexpr int kRoundsPerBout = 2 * kRoundsPerHeat;
-// Fewer could miss all of a kernel's occasional slow runs.
-constexpr size_t kFewestRoundsToWin = 24;
-constexpr size_t kMostRounds = 64;
-constexpr double kWantedRatioError = 0.004;
-// The spread of a kernel without slow runs.
-constexpr double kSteadyShare = 0.03;
-
-// The challenger must be ahead by `margin` for the duel to change the lead.
+// The stopping rule. To take the lead, the challenger must be faster by the
+// share `margin`.
 bool Decided(const Samples& leader, const Samples& challenger, double margin) {
   const double error = RatioError(leader, challenger);
   const double behind = challenger.typical() / leader.typical() - 1;
-  if (behind + margin > 3 * error || leader.size() >= kMostRounds) return true;
-  return leader.size() >= kFewestRoundsToWin &&
-         (-behind > 4 * error || error <= kWantedRatioError);
+  if (behind + margin > 3 * error || leader.size() >= kPaired.max_rounds)
+    return true;
+  return leader.size() >= kPaired.min_rounds_to_win &&
+         (-behind > 4 * error || error <= kPaired.wanted_error);
 }
 
-// A duel gives a ratio. So that all figures stay comparable, the leader keeps
-// its own, and the challenger's is put on that scale.
-class Duels {
+// A comparison gives the ratio of two times. To keep all times comparable, the
+// leader keeps its time, and the challenger's is set from the ratio.
+class PairedComparison {
  public:
-  Duels(SweepSession& session, const Survey& survey, v1::Effort effort)
+  PairedComparison(SweepSession& session, const Baselines& baselines,
+                   const EffortParameters& effort)
       : session_(session),
-        survey_(survey),
-        deep_(effort == v1::EFFORT_DEEP),
-        end_(session.Elapsed() + (deep_ ? kDeepAllowance : kQuickAllowance)) {}
+        baselines_(baselines),
+        effort_(effort),
+        end_(session.Elapsed() + effort.paired_time) {}
 
   void Run() {
     Trial* leader = Winner(session_.trials());
     while (leader != nullptr && Worthwhile(*leader)) {
       Trial* challenger = NextChallenger(leader);
       if (challenger == nullptr) break;
-      held_.emplace(std::minmax(leader, challenger));
-      Hold(*leader, *challenger);
+      compared_.emplace(std::minmax(leader, challenger));
+      Compare(*leader, *challenger);
       leader = Winner(session_.trials());
     }
-    // The winner is stored with a time that it ran at, and the order is kept.
+    // The winner must be stored with a time that was measured, not a scaled
+    // one. All times move by the same amount, which keeps their order.
     if (const auto it = measured_us_.find(leader); it != measured_us_.end()) {
       const double offset_us = it->second - it->first->Time();
       for (Trial* trial : session_.trials()) trial->samples.Shift(offset_us);
@@ -68,29 +55,33 @@ class Duels {
 
  private:
   bool Worthwhile(const Trial& leader) const {
-    const absl::Duration bout =
-        absl::Microseconds(2 * kRoundsPerBout * leader.Time());
-    return session_.Elapsed() + bout <= end_ &&
-           (deep_ || leader.Time() <= kQuickLongestUs);
+    const absl::Duration step =
+        absl::Microseconds(2 * kPaired.rounds_per_step * leader.Time());
+    return session_.Elapsed() + step <= end_ &&
+           leader.Time() <= effort_.max_paired_kernel_us;
   }
 
-  // Of those that `leader` has yet to meet: the stored winner, else the best of
-  // another engine, whose code is surely not the leader's, else the fastest.
+  // The next kernel to compare `leader` with, or null. The stored winner goes
+  // first. Next is the best of each other engine, which cannot share the
+  // leader's code. Last are the other stored kernels and the baselines, fastest
+  // first.
   Trial* NextChallenger(Trial* leader) const {
     std::vector<Trial*> of_other_engines, rest;
     std::set<int64_t> engines = {KernelNumber(leader->candidate.choice())};
     for (Trial* trial : FastestFirst(session_.trials())) {
-      if (trial->Time() > leader->Time() * (1 + kNearShare) + kNearUs) break;
+      if (trial->Time() >
+          leader->Time() * (1 + kPaired.near_share) + kPaired.near_us)
+        break;
       const bool leads_engine =
           engines.insert(KernelNumber(trial->candidate.choice())).second;
-      if (trial == leader || held_.contains(std::minmax(leader, trial))) {
+      if (trial == leader || compared_.contains(std::minmax(leader, trial))) {
         continue;
       }
       if (trial->stored_place == 0) return trial;
       if (leads_engine) {
         of_other_engines.push_back(trial);
-      } else if (trial->stored() || trial == survey_.baseline ||
-                 std::ranges::count(survey_.rivals, trial) > 0) {
+      } else if (trial->stored() || trial == baselines_.heuristic ||
+                 std::ranges::count(baselines_.benchmarked, trial) > 0) {
         rest.push_back(trial);
       }
     }
@@ -98,24 +89,29 @@ class Duels {
     return rest.empty() ? nullptr : rest.front();
   }
 
-  // Whether a tie replaces what the race has shown: only where it decides the
-  // order or the gain, and not if the duel may just have missed slow runs.
+  // Whether a tie replaces the challenger's time from the race. It does for:
+  // - a stored kernel, so that repeated sweeps give the same answer;
+  // - a kernel that goes first in a tie, since that changes the order;
+  // - the heuristic's pick, since that changes the reported gain.
+  // The last two must have been steady in the race. Otherwise the comparison
+  // may only have missed their slow runs.
   bool TieCounts(const Trial& leader, const Trial& challenger) const {
-    // It yields only to a kernel that has beaten it side by side.
     if (challenger.stored()) return true;
-    return (Preferred(challenger, leader) || &challenger == survey_.baseline) &&
-           challenger.samples.spread() <= kSteadyShare * challenger.Time();
+    return (Preferred(challenger, leader) ||
+            &challenger == baselines_.heuristic) &&
+           challenger.samples.spread() <=
+               kPaired.steady_share * challenger.Time();
   }
 
-  void Hold(Trial& leader, Trial& challenger) {
-    const double margin = challenger.stored() ? -kLeastNoise : kLeastNoise;
+  void Compare(Trial& leader, Trial& challenger) {
+    const double margin = challenger.stored() ? -kMinNoise : kMinNoise;
     Samples of_leader, of_challenger;
     do {
-      const std::vector<Samples> bout =
-          session_.Sample({&leader, &challenger}, kRoundsPerBout);
-      if (bout.empty()) break;
-      of_leader.Add(bout[0]);
-      of_challenger.Add(bout[1]);
+      const std::vector<Samples> fresh =
+          session_.Sample({&leader, &challenger}, kPaired.rounds_per_step);
+      if (fresh.empty()) break;
+      of_leader.Add(fresh[0]);
+      of_challenger.Add(fresh[1]);
     } while (!Decided(of_leader, of_challenger, margin) &&
              session_.Elapsed() < end_);
     if (of_leader.empty()) return;
@@ -129,18 +125,19 @@ class Duels {
   }
 
   SweepSession& session_;
-  const Survey& survey_;
-  const bool deep_;
+  const Baselines& baselines_;
+  const EffortParameters& effort_;
   const absl::Duration end_;
-  std::set<std::pair<const Trial*, const Trial*>> held_;
-  // Of those whose samples were scaled.
+  std::set<std::pair<const Trial*, const Trial*>> compared_;
+  // The measured times of the kernels whose samples were scaled.
   std::map<const Trial*, double> measured_us_;
 };
 
 }  // namespace
 
-void HoldDuels(SweepSession& session, const Survey& survey, v1::Effort effort) {
-  Duels(session, survey, effort).Run();
+void CompareInPairs(SweepSession& session, const Baselines& baselines,
+                    const EffortParameters& effort) {
+  PairedComparison(session, baselines, effort).Run();
 }
 
 }  // namespace tunerd

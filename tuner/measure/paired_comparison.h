@@ -1,15 +1,18 @@
-// The last word on the winner: side by side with each kernel that it must beat.
+// Confirms the winner by timing it beside one other kernel at a time.
 #pragma once
 
+#include "tuner/effort.h"
+#include "tuner/measure/baselines.h"
 #include "tuner/measure/session.h"
-#include "tuner/search/survey.h"
 
 namespace tunerd {
 
 // In a race of many, a kernel can gain from neighbours that share its code, or
-// from a cooler GPU. So the leader meets the stored kernels, the job's own
-// choices and the best of each other engine, one at a time and if they are
-// near. Whichever takes the lead meets them in turn.
-void HoldDuels(SweepSession& session, const Survey& survey, v1::Effort effort);
+// from a cooler GPU. So the leader is compared with each of these, if their
+// times are near its own: the stored kernels, the baselines, and the best
+// kernel of each other engine. A kernel that takes the lead is compared with
+// them in turn.
+void CompareInPairs(SweepSession& session, const Baselines& baselines,
+                    const EffortParameters& effort);
 
 }  // namespace tunerd

@@ -4,19 +4,22 @@
 #include <tuple>
 
 #include "conv/select.h"
+#include "tuner/measure/parameters.h"
 
 namespace tunerd {
 namespace {
 
-// The GPU time that is given away to be rid of far more host time, and the most
-// that is given away in all.
+// A kernel may be slower on the GPU by this share and still win, if it needs
+// far less host time. No winner is further behind the fastest kernel than this.
 constexpr double kHostMargin = 0.02;
 
+// How many runners-up are stored, and how many times the winner's time they may
+// take.
 constexpr int kRunnersUp = 2;
 constexpr double kRunnerUpRatio = 1.5;
 
 double Noise(const Samples& a, const Samples& b) {
-  return std::clamp(2 * RatioError(a, b), kLeastNoise, kMostNoise);
+  return std::clamp(2 * RatioError(a, b), kMinNoise, kMaxNoise);
 }
 
 bool Tied(const Trial& fastest, const Trial& other) {
@@ -24,8 +27,8 @@ bool Tied(const Trial& fastest, const Trial& other) {
   return other.timed() && other.Time() <= fastest.Time() * (1 + noise);
 }
 
-// Whether the thread that calls `trial` would be what the job waits for, where
-// with `other` it would not.
+// Whether a job would wait for the host with `trial`, but not with `other`,
+// which is about as fast on the GPU.
 bool HostBound(const Trial& trial, const Trial& other) {
   constexpr double kFarMoreUs = 100;
   return other.timed() && other.Time() <= trial.Time() * (1 + kHostMargin) &&
@@ -40,7 +43,8 @@ Trial* Best(const std::vector<Trial*>& left) {
       return HostBound(*trial, *other);
     });
   };
-  // The one of least host time is never host-bound, so there is one.
+  // This finds one, since the kernel with the least host time is never
+  // host-bound.
   const auto fastest = std::ranges::find_if_not(left, host_bound);
   Trial* best = *fastest;
   for (auto it = fastest + 1; it != left.end(); ++it) {

@@ -9,11 +9,11 @@
 namespace tunerd {
 namespace {
 
-// So many crashes in one sweep point to the GPU or the driver, and banning
-// every kernel for that would spoil the entry for good.
+// More crashes than this in one sweep point to the GPU or the driver. The sweep
+// then fails, because banning every kernel would spoil the entry for good.
 constexpr int kMaxCrashes = 8;
 
-// Making a CUDA context, or freeing memory, on a busy machine.
+// Enough to make a CUDA context, or to free memory, on a busy machine.
 constexpr absl::Duration kHousekeepingTimeout = absl::Seconds(60);
 
 bool EndedWorker(const absl::Status& status) {
@@ -25,11 +25,6 @@ bool CostsStepAlone(const absl::Status& status) {
          absl::IsResourceExhausted(status) || absl::IsInternal(status);
 }
 
-absl::Duration Allowed(const SweepOptions& options) {
-  return options.effort == v1::EFFORT_DEEP ? options.deadline + options.budget
-                                           : options.deadline;
-}
-
 }  // namespace
 
 SweepSession::SweepSession(Runner& runner, const v1::Key& key,
@@ -37,7 +32,7 @@ SweepSession::SweepSession(Runner& runner, const v1::Key& key,
     : runner_(runner),
       key_(key),
       options_(options),
-      allowed_(Allowed(options)),
+      allowed_(options.deadline + ExplorationBudget(options)),
       deadline_(runner.Now() + allowed_) {
   const auto ban = [this](const v1::Failure& failure) {
     if (!IsLasting(failure.cause()) ||
@@ -88,7 +83,7 @@ worker::Memory SweepSession::Close() {
 absl::StatusOr<worker::Result> SweepSession::Do(const worker::Step& step,
                                                 absl::Duration expected,
                                                 absl::Duration patience) {
-  // No caller blames a kernel for this code.
+  // Blame() ignores this code, so no kernel is blamed for the deadline.
   const absl::Status late = absl::OutOfRangeError("the deadline has passed");
   if (runner_.Now() >= deadline_) {
     cut_short_ = true;
@@ -193,7 +188,8 @@ void SweepSession::Blame(Trial& trial, const absl::Status& error) {
 void SweepSession::Reject(Trial& trial, const v1::Failure& failure) {
   trial.failure = failure;
   *trial.failure->mutable_choice() = trial.candidate.choice();
-  // It may have hit the inputs, and later kernels would take the blame.
+  // An overrun may have damaged the inputs, and later kernels would be blamed.
+  // The next step opens the problem again.
   if (failure.cause() == v1::Failure::CAUSE_OVERRUN) Close();
 }
 
@@ -206,7 +202,7 @@ void SweepSession::Time(absl::Span<Trial* const> batch, int rounds) {
     return;
   }
   if (usable.size() > 1 && TimeTogether(usable, rounds).ok()) return;
-  // Alone, so that an error has a culprit.
+  // Time each kernel alone, so that an error can be blamed on one of them.
   for (Trial* trial : usable) Blame(*trial, TimeTogether({trial}, rounds));
 }
 
@@ -215,7 +211,7 @@ std::vector<Samples> SweepSession::Sample(absl::Span<Trial* const> batch,
   if (!CanTryMore()) return {};
   absl::StatusOr<std::vector<Samples>> fresh = SampleTogether(batch, rounds);
   if (!fresh.ok()) {
-    // Alone, so that the error has a culprit.
+    // Time each kernel alone, to find the one that failed.
     for (Trial* trial : batch) Time({trial}, 1);
     return {};
   }
@@ -238,7 +234,7 @@ absl::StatusOr<std::vector<Samples>> SweepSession::SampleTogether(
   worker::Step step;
   worker::Time& time = *step.mutable_time();
   time.set_rounds(rounds);
-  // The first run was one that is discarded.
+  // A kernel's first run counts as one warm-up run.
   if (!std::ranges::all_of(batch, &Trial::timed)) {
     time.set_warmup(std::max(options_.warmup - 1, 0));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,13 +9,13 @@
 #include "absl/status/statusor.h"
 #include "tuner/measure/trial.h"
 #include "tuner/runner.h"
-#include "tuner/search/sweep.h"
+#include "tuner/sweep_options.h"
 
 namespace tunerd {
 
-// One sweep's use of a Runner. It keeps the trials, holds the deadlines, turns
-// a kernel's misbehaviour into that trial's failure, and opens the problem
-// again after a crash, so that the search can ignore all that.
+// One sweep's use of a Runner. It keeps the trials, enforces the deadlines,
+// turns a kernel's misbehaviour into that trial's failure, and opens the
+// problem again after a crash, so that the search can ignore all that.
 //
 // An error that ends the sweep is kept in status(); every call after it does
 // nothing.
@@ -48,13 +49,15 @@ class SweepSession {
   // Returns the memory's state, or nothing if the worker has gone.
   worker::Memory Close();
 
-  // What may be served of a list. Nothing, if asking for it ended the worker.
+  // One of cuDNN's lists, without the kernels that are denied or that narrow
+  // their inputs. Nothing if the step failed.
   std::optional<std::vector<worker::Offer>> List(worker::List::Source source,
                                                  v1::DataType compute_type,
                                                  bool fma = false);
 
-  // Runs the kernel once, unless it is known already, denied or rejected.
-  // One that outlasts `patience`, but not the options' time-out, is not banned.
+  // Runs the kernel once and checks its output, unless it is known already or
+  // denied. A kernel that takes longer than `patience` is stopped. Later sweeps
+  // try it again, unless it also outlasted the options' candidate_timeout.
   Trial& Try(const v1::Choice& choice,
              absl::Duration patience = absl::InfiniteDuration());
 
@@ -62,12 +65,12 @@ class SweepSession {
   // time.
   void Time(absl::Span<Trial* const> batch, int rounds);
 
-  // The same for usable trials, but returns the samples in place of adding
-  // them: `rounds` for each, or nothing. Lack of time does not count as cut
-  // short.
+  // Like Time(), but returns the samples and does not add them: `rounds` for
+  // each trial, or none at all. The trials must be usable. Running out of time
+  // here does not set cut_short().
   std::vector<Samples> Sample(absl::Span<Trial* const> batch, int rounds);
 
-  // Gives the trial its check or a failure, if there is time.
+  // Verifies the kernel, if there is time. The trial gets a check or a failure.
   void Verify(Trial& trial);
 
   std::optional<v1::Plan> Serialize(const Trial& trial);

@@ -60,7 +60,7 @@ struct Trial {
 
   // The best estimate: the typical sample, or else the first run.
   double Time() const { return timed() ? samples.typical() : first_us; }
-  // The least that more timing could plausibly show.
+  // The lowest time that more samples could plausibly show.
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
   bool Rough() const { return !timed() && AtBest() < 0.85 * Time(); }
@@ -71,7 +71,7 @@ struct Trial {
 // The usable trials, fastest first.
 std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials);
 
-// Those of them that meet `constraints`.
+// The usable trials that meet `constraints`, fastest first.
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
                             const v1::Problem& problem,
                             const v1::Constraints& constraints);
@@ -80,16 +80,16 @@ std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
 // for `problem`. The loosest is first and the strictest last.
 std::vector<v1::Constraints> Classes(const v1::Problem& problem);
 
-// Whether later sweeps should spare themselves a kernel that failed so.
+// Whether a failure would recur, so that later sweeps skip the kernel.
 bool IsLasting(v1::Failure::Cause cause);
 
 // `values` is not empty.
 double Median(std::vector<double> values);
 
-// What a job pays for a run: the mean of `values`, which is not empty. Some
-// kernels are a third slower in one run of five, which a median would hide. But
-// a hiccup of the machine must not count: so values are capped at 1.5 times the
-// median, and the sixteenth at each end, rounded up, is left out.
+// What a job pays for a run: the mean of `values`, which is not empty. A median
+// would hide that some kernels are a third slower in one run of five. To keep
+// outliers out, values are capped at 1.5 times the median, and the sixteenth at
+// each end, rounded up, is left out.
 double Typical(std::vector<double> values);
 
 }  // namespace tunerd

@@ -11,22 +11,25 @@
 namespace tunerd {
 namespace {
 
-// A move is not made if even its hope leaves it this far behind.
+// The search tries one kernel with one launch at a time, which is a move. Each
+// move has a hope: an optimistic guess of its time, as a share of a known time.
+
+// A move is skipped if even its hoped-for time scores this badly (see Score).
 constexpr double kHopeless = 2.0;
-// An engine's kernels can be several times apart. So once no other move is
-// left, so much more is hoped of those that have not run.
+// One engine's kernels can be several times apart. So when no other move is
+// left, the hope of kernels that have not run is multiplied by this.
 constexpr double kLongShot = 0.4;
 // Kernels that only stricter constraints would pick matter less.
 constexpr double kStricterClassPenalty = 1.2;
 // What compiling a kernel is expected to take.
 constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
 
-// A search that keeps killing the worker has strayed, and should keep what it
-// has.
+// After this many crashes the search stops and keeps what it has found.
 constexpr int kTolerableCrashes = 3;
 
-// Few enough that its time follows the GPU's drift, as a newcomer's does.
-constexpr size_t kChampionSamples = 12;
+// The fastest kernel keeps only its latest samples, so that its time follows
+// the GPU's drift and stays comparable with a new kernel's.
+constexpr size_t kLeaderSamples = 12;
 
 class Explorer {
  public:
@@ -35,7 +38,7 @@ class Explorer {
 
   void Run() {
     for (const v1::DataType compute_type : ComputeTypes(session_.problem())) {
-      ListFamilies(compute_type);
+      ListKernels(compute_type);
     }
     for (Trial* trial : session_.trials()) Record(*trial);
     for (const v1::DataType compute_type : ComputeTypes(session_.problem())) {
@@ -56,8 +59,9 @@ class Explorer {
     return {choice.compute_type(), choice.engine().index()};
   }
 
-  // Slower kernels of another kind do not compete with each other.
-  static int Kind(const v1::Choice& choice, const v1::Notes& notes) {
+  // One bit for each property that a constraint can forbid. A kernel competes
+  // only with those whose bits are a subset of its own.
+  static int KindBits(const v1::Choice& choice, const v1::Notes& notes) {
     return (notes.nondeterministic() ? 1 : 0) + (notes.tf32() ? 2 : 0) +
            (choice.compute_type() == v1::DATA_TYPE_F16 ? 0 : 4);
   }
@@ -78,20 +82,21 @@ class Explorer {
     return HasTime(absl::Microseconds(expected_us * 8));
   }
 
-  // About what replacing the worker costs.
+  // How long a new kernel may run. Stopping it means replacing the worker,
+  // which takes about two seconds itself.
   absl::Duration Patience() const {
-    return absl::Seconds(2) + 100 * absl::Microseconds(champion_ != nullptr
-                                                           ? champion_->Time()
+    return absl::Seconds(2) + 100 * absl::Microseconds(fastest_ != nullptr
+                                                           ? fastest_->Time()
                                                            : INFINITY);
   }
 
-  void ListFamilies(v1::DataType compute_type) {
+  void ListKernels(v1::DataType compute_type) {
     auto offers = session_.List(worker::List::SOURCE_ENGINES, compute_type);
     if (!offers) return;
     for (worker::Offer& offer : *offers) {
-      auto& families = offer.notes().runtime_compiled() ? compiled_ : families_;
-      families.emplace_back(std::move(offer),
-                            session_.key().device().sm_count());
+      auto& kernels = offer.notes().runtime_compiled() ? compiled_ : kernels_;
+      kernels.emplace_back(std::move(offer),
+                           session_.key().device().sm_count());
     }
   }
 
@@ -124,11 +129,12 @@ class Explorer {
            Score(offer, 0.5 * expected_us) < kHopeless;
   }
 
-  // Low for a kernel that would be a large gain, cheaply, if it took `time_us`.
+  // How promising a kernel is if it takes `time_us`; lower is better. It is the
+  // ratio to the fastest kernel or, with a penalty, to the fastest of its kind.
   double Score(const worker::Offer& offer, double time_us) const {
-    if (champion_ == nullptr) return 0;
-    const double behind = time_us / champion_->Time();
-    const int kind = Kind(offer.choice(), offer.notes());
+    if (fastest_ == nullptr) return 0;
+    const double behind = time_us / fastest_->Time();
+    const int kind = KindBits(offer.choice(), offer.notes());
     double rival_us = std::numeric_limits<double>::infinity();
     for (const auto& [other, trial] : by_kind_) {
       if ((other & ~kind) == 0) rival_us = std::min(rival_us, trial->Time());
@@ -154,28 +160,29 @@ class Explorer {
     double best_score = kHopeless;
     LaunchSearch* chosen = nullptr;
     Launch launch;
-    for (LaunchSearch& family : families_) {
-      const Trial* sibling = by_engine_[EngineOf(family.offer().choice())];
-      const Trial* like = family.best() != nullptr ? family.best() : sibling;
-      // Of an engine that has not run, nothing is known, and the best is hoped.
+    for (LaunchSearch& kernel : kernels_) {
+      const Trial* sibling = by_engine_[EngineOf(kernel.offer().choice())];
+      const Trial* like = kernel.best() != nullptr ? kernel.best() : sibling;
+      // An engine that has not run gets the best score, so it is tried first.
       const double time_us = like != nullptr ? like->Time() : 0;
-      if (Score(family.offer(), LaunchSearch::kLeastHope * time_us) >=
+      if (Score(kernel.offer(), LaunchSearch::kLeastHope * time_us) >=
           best_score)
         continue;
       const std::optional<LaunchSearch::Move> move =
-          family.Next(Hint(sibling), family.best() == sibling);
+          kernel.Next(Hint(sibling), kernel.best() == sibling);
       if (!move || !Affordable(time_us)) continue;
       double hope = move->hope;
-      if (family.best() == nullptr) {
-        // Some engines have hundreds of kernels that hardly differ.
-        const double weariness =
-            0.01 * started_[EngineOf(family.offer().choice())];
-        hope = hope * optimism + weariness;
+      if (kernel.best() == nullptr) {
+        // Some engines have hundreds of kernels that hardly differ, so each one
+        // that was tried makes the next less promising.
+        const double penalty =
+            0.01 * started_[EngineOf(kernel.offer().choice())];
+        hope = hope * optimism + penalty;
       }
-      const double score = Score(family.offer(), hope * time_us);
+      const double score = Score(kernel.offer(), hope * time_us);
       if (score < best_score) {
         best_score = score;
-        chosen = &family;
+        chosen = &kernel;
         launch = move->launch;
       }
     }
@@ -197,22 +204,23 @@ class Explorer {
     for (const v1::Choice& choice : suggested_compiled_) {
       if (HasTime(kCompileTime)) Try(choice, nullptr, absl::InfiniteDuration());
     }
-    // An engine that has not run goes first; a list holds many of each.
+    // The list has many kernels of each engine. Engines that have not run go
+    // first.
     for (const bool new_engines_only : {true, false}) {
-      for (const LaunchSearch& family : compiled_) {
+      for (const LaunchSearch& kernel : compiled_) {
         if (!HasTime(kCompileTime)) return;
-        const Trial* sibling = by_engine_[EngineOf(family.offer().choice())];
+        const Trial* sibling = by_engine_[EngineOf(kernel.offer().choice())];
         if (sibling == nullptr ||
             (!new_engines_only &&
-             Score(family.offer(), 0.5 * sibling->Time()) < kHopeless)) {
-          Try(family.ChoiceFor({}), nullptr, absl::InfiniteDuration());
+             Score(kernel.offer(), 0.5 * sibling->Time()) < kHopeless)) {
+          Try(kernel.ChoiceFor({}), nullptr, absl::InfiniteDuration());
         }
       }
     }
   }
 
-  // Runs a kernel, and times it as well as comparing it with `parent` and the
-  // champion needs.
+  // Runs a kernel once. It is timed further only if it might beat `parent`, the
+  // launch that it was derived from, or the fastest kernel.
   Trial& Try(const v1::Choice& choice, const Trial* parent,
              absl::Duration patience) {
     Trial& trial = session_.Try(choice, patience);
@@ -221,10 +229,10 @@ class Explorer {
           (parent == nullptr || trial.AtBest() < parent->Time())) {
         session_.Time({&trial}, 1);
       }
-      if (champion_ != nullptr && champion_ != &trial &&
-          trial.AtBest() < champion_->Time()) {
-        session_.Time({champion_, &trial}, 2);
-        champion_->samples.KeepLast(kChampionSamples);
+      if (fastest_ != nullptr && fastest_ != &trial &&
+          trial.AtBest() < fastest_->Time()) {
+        session_.Time({fastest_, &trial}, 2);
+        fastest_->samples.KeepLast(kLeaderSamples);
       }
     }
     Record(trial);
@@ -233,28 +241,29 @@ class Explorer {
 
   void Record(Trial& trial) {
     const v1::Choice& choice = trial.candidate.choice();
-    for (LaunchSearch& family : families_) {
-      if (!family.Contains(choice)) continue;
-      family.Record(trial);
-      if (trial.usable() && family.splits()) KeepFaster(best_split_, trial);
+    for (LaunchSearch& kernel : kernels_) {
+      if (!kernel.Contains(choice)) continue;
+      kernel.Record(trial);
+      if (trial.usable() && kernel.splits()) KeepFaster(best_split_, trial);
     }
     if (!trial.usable()) return;
-    KeepFaster(champion_, trial);
-    champion_->has_led = true;
+    KeepFaster(fastest_, trial);
+    fastest_->has_led = true;
     KeepFaster(by_engine_[EngineOf(choice)], trial);
-    KeepFaster(by_kind_[Kind(choice, trial.candidate.notes())], trial);
+    KeepFaster(by_kind_[KindBits(choice, trial.candidate.notes())], trial);
   }
 
   SweepSession& session_;
   const absl::Duration until_;
-  std::vector<LaunchSearch> families_;
+  std::vector<LaunchSearch> kernels_;
   std::vector<LaunchSearch> compiled_;
   std::vector<v1::Choice> suggested_compiled_;
 
-  std::map<EngineId, int> started_;  // How many of its families.
+  std::map<EngineId, int> started_;  // How many of its kernels were tried.
 
-  // The fastest so far.
-  Trial* champion_ = nullptr;
+  // The fastest so far: of all, of those that split, of each engine and each
+  // kind.
+  Trial* fastest_ = nullptr;
   Trial* best_split_ = nullptr;
   std::map<EngineId, Trial*> by_engine_;
   std::map<int, Trial*> by_kind_;

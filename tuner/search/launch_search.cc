@@ -51,7 +51,8 @@ LaunchSearch::LaunchSearch(worker::Offer offer, int sm_count)
     if (range.type() == kKnobClusterN) cluster_n_ = range;
     buffered |= range.type() == kKnobSplitKBuffers;
   }
-  // Such an engine exists to split; its sibling is the one that does not.
+  // An engine with buffers is meant for splitting. Another engine covers a
+  // split of 1.
   if (split_ && buffered) split_->set_min(std::max<int64_t>(split_->min(), 2));
 }
 
@@ -134,13 +135,14 @@ std::optional<LaunchSearch::Move> LaunchSearch::Next(const Launch& hint,
 void LaunchSearch::AddSplitMoves(const Launch& from, const Launch& hint,
                                  bool leads, std::vector<Move>& moves) const {
   const auto add = [&](int64_t split, double hope) {
-    // Beyond a split that was slower, the way is uphill.
-    const bool fenced = std::ranges::any_of(tried_, [&](const Launch& other) {
-      return Distance(other.split, from.split) >= 1.9 &&
-             std::min(split, from.split) < other.split &&
-             other.split < std::max(split, from.split);
-    });
-    if (!fenced)
+    // A split that lies beyond a slower one will be slower still.
+    const bool beyond_slower =
+        std::ranges::any_of(tried_, [&](const Launch& other) {
+          return Distance(other.split, from.split) >= 1.9 &&
+                 std::min(split, from.split) < other.split &&
+                 other.split < std::max(split, from.split);
+        });
+    if (!beyond_slower)
       moves.push_back({{split, from.cluster_m, from.cluster_n}, hope});
   };
   add(hint.split, std::max(0.25, 1 / Distance(hint.split, from.split)));

@@ -22,13 +22,13 @@ struct Launch {
 
 Launch LaunchOf(const v1::Choice& choice);
 
-// One kernel of an engine, in all the ways that it can be launched, and the
+// One kernel of an engine, in all the ways that it can be launched, and a hill
 // climb towards the best of them.
 class LaunchSearch {
  public:
   struct Move {
     Launch launch;
-    // The share of the family's time that this move might bring it down to.
+    // An optimistic guess of the move's time, as a share of the best launch's.
     double hope;
   };
 
@@ -36,23 +36,23 @@ class LaunchSearch {
   LaunchSearch(worker::Offer offer, int sm_count);
 
   const worker::Offer& offer() const { return offer_; }
-  // Null until a member has run.
+  // The fastest launch so far. Null until one has run.
   Trial* best() const { return best_; }
   bool splits() const { return split_.has_value(); }
 
   bool Contains(const v1::Choice& choice) const;
   v1::Choice ChoiceFor(const Launch& launch) const;
 
-  // Takes note of a member's trial, usable or not.
+  // Records the trial of one launch, usable or not.
   void Record(Trial& trial);
 
-  // The most promising launch that has not been tried: near the best so far, or
-  // like `hint`, which served another family well. The family that `leads` its
-  // engine finds out for all whether splitting further pays, however far
-  // behind.
+  // The most promising launch that has not been tried. It is near the best so
+  // far, or like `hint`, which was good for another kernel. If this kernel
+  // `leads` its engine, it tries a larger split however far behind it is,
+  // because the result guides the engine's other kernels.
   std::optional<Move> Next(const Launch& hint, bool leads) const;
 
-  // No move hopes for less.
+  // The lowest hope of any move.
   static constexpr double kLeastHope = 0.02;
 
  private:

@@ -17,24 +17,26 @@ Offers ListOrNothing(SweepSession& session, worker::List::Source source,
 
 bool Built(const Trial& trial) { return trial.ran || trial.failure; }
 
-void NoteBaseline(Trial& trial, Survey& survey) {
-  if (survey.baseline == nullptr && Built(trial)) survey.baseline = &trial;
+void NoteBaseline(Trial& trial, Baselines& baselines) {
+  if (baselines.heuristic == nullptr && Built(trial))
+    baselines.heuristic = &trial;
 }
 
 void SurveyAlgorithms(SweepSession& session, v1::DataType compute_type,
-                      bool fma, Survey& survey) {
+                      bool fma, Baselines& baselines) {
   for (const worker::Offer& offer : ListOrNothing(
            session, worker::List::SOURCE_HEURISTIC, compute_type, fma)) {
     Trial& trial = session.Try(offer.choice());
-    NoteBaseline(trial, survey);
+    NoteBaseline(trial, baselines);
     if (trial.usable()) break;
   }
   std::optional<Offers> found =
       session.List(worker::List::SOURCE_FIND, compute_type, fma);
-  // FindEx keeps silent about what did not fit, and if one algorithm kills it,
-  // about all. So the rest is tried singly, which for most is a quick refusal.
+  // FindEx omits algorithms that did not fit, and reports nothing if one
+  // crashes. So the others are tried one by one afterwards. cuDNN refuses most
+  // at once.
   for (const worker::Offer& offer : found.value_or(Offers())) {
-    survey.rivals.push_back(&session.Try(offer.choice()));
+    baselines.benchmarked.push_back(&session.Try(offer.choice()));
   }
   for (const worker::Offer& offer : ListOrNothing(
            session, worker::List::SOURCE_FALLBACK, compute_type, fma)) {
@@ -42,8 +44,8 @@ void SurveyAlgorithms(SweepSession& session, v1::DataType compute_type,
   }
 }
 
-// The first kernels of a class in the heuristic's list, as a job with those
-// constraints would meet them.
+// Runs the first `wanted` usable kernels of the heuristic's list that meet
+// `constraints`, as a job with those constraints would.
 void SurveyClass(SweepSession& session, const Offers& offers,
                  const v1::Constraints& constraints, int wanted,
                  std::vector<Trial*>* tried) {
@@ -64,21 +66,20 @@ void SurveyClass(SweepSession& session, const Offers& offers,
   }
 }
 
-// Whether some kernel fits every query that allows a token workspace. The
-// kernels that need none at all are often a hundred times slower still.
+// Whether some kernel fits every query that allows a small workspace. Kernels
+// that need no workspace at all are often a hundred times slower.
 bool HasLastResort(const SweepSession& session, v1::DataType compute_type) {
-  constexpr uint64_t kTokenBytes = 1 << 20;
+  constexpr uint64_t kSmallBytes = 1 << 20;
   return std::ranges::any_of(session.trials(), [&](const Trial* trial) {
     const v1::Candidate& candidate = trial->candidate;
-    return trial->usable() && candidate.workspace_bytes() <= kTokenBytes &&
+    return trial->usable() && candidate.workspace_bytes() <= kSmallBytes &&
            candidate.choice().compute_type() == compute_type &&
            !candidate.notes().nondeterministic() && !candidate.notes().tf32();
   });
 }
 
-// Whether the second heuristic is worth its 10 ms and more: the first has
-// little to offer, or has passed over the newest engines, which launch
-// clusters.
+// Whether to ask the second heuristic, which takes 10 ms or more. That pays if
+// the first list is short, or lacks the newest engines, which launch clusters.
 bool LooksPoor(const Offers& offers) {
   return std::ssize(offers) < kBenchmarkLimit ||
          std::ranges::none_of(offers, [](const worker::Offer& offer) {
@@ -109,11 +110,11 @@ void SurveyOtherEngines(SweepSession& session, const Offers& offers) {
 }
 
 void SurveyEngines(SweepSession& session, v1::DataType compute_type,
-                   Survey& survey) {
+                   Baselines& baselines) {
   Offers offers =
       ListOrNothing(session, worker::List::SOURCE_HEURISTIC, compute_type);
   const bool poor = LooksPoor(offers);
-  // A job's own list goes on with the fallbacks.
+  // A job, too, goes on to the fallback list after the heuristic's.
   const auto add_fallbacks = [&] {
     std::ranges::copy(
         ListOrNothing(session, worker::List::SOURCE_FALLBACK, compute_type),
@@ -124,8 +125,8 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
 
   const std::vector<v1::Constraints> classes = Classes(session.problem());
   SurveyClass(session, offers, classes.front(), kBenchmarkLimit,
-              &survey.rivals);
-  for (Trial* trial : survey.rivals) NoteBaseline(*trial, survey);
+              &baselines.benchmarked);
+  for (Trial* trial : baselines.benchmarked) NoteBaseline(*trial, baselines);
   for (const v1::Constraints& constraints : classes) {
     SurveyClass(session, offers, constraints, 1, nullptr);
   }
@@ -150,19 +151,19 @@ std::vector<v1::DataType> ComputeTypes(const v1::Problem& problem) {
   return {problem.compute_type()};
 }
 
-Survey RunSurvey(SweepSession& session) {
-  Survey survey;
+Baselines RunSurvey(SweepSession& session) {
+  Baselines baselines;
   for (const v1::DataType compute_type : ComputeTypes(session.problem())) {
     if (session.problem().api() == v1::API_GRAPH) {
-      SurveyEngines(session, compute_type, survey);
+      SurveyEngines(session, compute_type, baselines);
       continue;
     }
-    SurveyAlgorithms(session, compute_type, false, survey);
+    SurveyAlgorithms(session, compute_type, false, baselines);
     if (session.problem().dtype() == v1::DATA_TYPE_F32) {
-      SurveyAlgorithms(session, compute_type, true, survey);
+      SurveyAlgorithms(session, compute_type, true, baselines);
     }
   }
-  return survey;
+  return baselines;
 }
 
 }  // namespace tunerd

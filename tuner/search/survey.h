@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tuner/measure/baselines.h"
 #include "tuner/measure/session.h"
 
 namespace tunerd {
@@ -13,16 +14,11 @@ inline constexpr int kBenchmarkLimit = 10;
 // The arithmetic that the problem's queries can ask for, its own first.
 std::vector<v1::DataType> ComputeTypes(const v1::Problem& problem);
 
-struct Survey {
-  // The heuristic's first pick that cuDNN builds. Null if it has none.
-  Trial* baseline = nullptr;
-  // What a job that benchmarks would have chosen among.
-  std::vector<Trial*> rivals;
-};
-
-// Legacy: what _v7 and FindEx give under each math type. Graph: the heuristic's
-// first ten, one setting of each other engine, the first of each class, and a
-// last resort that needs next to no workspace.
-Survey RunSurvey(SweepSession& session);
+// Runs each of these once:
+// - Legacy API: the algorithms of _v7 and FindEx, under each math type.
+// - Graph API: the heuristic's first ten, its first of each class of
+//   constraints, one setting of each other engine, and a kernel that needs
+//   almost no workspace.
+Baselines RunSurvey(SweepSession& session);
 
 }  // namespace tunerd

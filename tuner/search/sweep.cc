@@ -6,16 +6,18 @@
 #include "base/proto_time.h"
 #include "base/status.h"
 #include "tuner/measure/finalists.h"
+#include "tuner/measure/race.h"
 #include "tuner/measure/session.h"
-#include "tuner/search/conclusion.h"
+#include "tuner/measure/verified_ranking.h"
 #include "tuner/search/explore.h"
 #include "tuner/search/survey.h"
 
 namespace tunerd {
 namespace {
 
-// An entry's size must not grow with a knob search gone wrong.
-constexpr int kMaxPassingFailures = 32;
+// An entry keeps at most this many failures that are not lasting, so that a
+// knob search with many failures cannot make it large.
+constexpr int kMaxTransientFailures = 32;
 
 // Returns the trials of the incumbent's ranking.
 std::vector<Trial*> TryIncumbent(SweepSession& session,
@@ -34,10 +36,11 @@ bool LackedMemory(const Trial* trial) {
          trial->failure->cause() == v1::Failure::CAUSE_NO_MEMORY;
 }
 
-// `surveyed` are the trials that a job itself might have met.
-v1::Provisional Judge(const SweepSession& session,
-                      absl::Span<Trial* const> surveyed,
-                      double memory_fraction) {
+// Why the entry should be measured again, if it should. `surveyed` are the
+// kernels that were stored or that cuDNN itself suggests.
+v1::Provisional WhyProvisional(const SweepSession& session,
+                               absl::Span<Trial* const> surveyed,
+                               double memory_fraction) {
   if (session.disturbed()) return v1::PROVISIONAL_CONTENTION;
   const worker::Memory& memory = session.memory();
   // An idle GPU has a little less than its capacity free.
@@ -56,7 +59,8 @@ v1::Provisional Judge(const SweepSession& session,
                              : v1::PROVISIONAL_UNSPECIFIED;
 }
 
-// A sound entry is not replaced by one measured in worse conditions.
+// An error if the stored entry should stay: it is not provisional, and this
+// sweep ran in worse conditions.
 absl::Status CheckNoWorse(const v1::Entry& incumbent,
                           absl::Span<Trial* const> its_trials,
                           v1::Provisional provisional) {
@@ -90,7 +94,7 @@ absl::Status CheckNoWorse(const v1::Entry& incumbent,
 
 std::vector<v1::Failure> Failures(const SweepSession& session) {
   std::vector<v1::Failure> failures;
-  int passing = 0;
+  int transient = 0;
   for (const Trial* trial : session.trials()) {
     if (!trial->failure) continue;
     v1::Failure failure = *trial->failure;
@@ -98,7 +102,7 @@ std::vector<v1::Failure> Failures(const SweepSession& session) {
         !trial->failed_before) {
       failure.set_cause(v1::Failure::CAUSE_TIME_OUT);
     }
-    if (IsLasting(failure.cause()) || ++passing <= kMaxPassingFailures) {
+    if (IsLasting(failure.cause()) || ++transient <= kMaxTransientFailures) {
       failures.push_back(std::move(failure));
     }
   }
@@ -108,7 +112,8 @@ std::vector<v1::Failure> Failures(const SweepSession& session) {
 // Updates SweepOptions::unstored_failures after a sweep that ended in `status`.
 void KeepUnstored(const SweepSession& session, const absl::Status& status,
                   std::vector<v1::Failure>& unstored) {
-  // Crashes beyond counting are the GPU's fault, not the kernels'.
+  // A sweep is aborted after many crashes, which are the GPU's fault and not
+  // the kernels'.
   if (absl::IsAborted(status)) return;
   unstored.clear();
   if (status.ok()) return;
@@ -119,17 +124,17 @@ void KeepUnstored(const SweepSession& session, const absl::Status& status,
 
 void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
                v1::Entry& entry) {
-  const bool deep = options.effort == v1::EFFORT_DEEP;
-  entry.set_effort(deep ? v1::EFFORT_DEEP : v1::EFFORT_QUICK);
-  absl::Duration budget = deep ? options.budget : absl::ZeroDuration();
-  // A provisional entry's search may have been misled, and earns no credit.
-  // Nor does one whose winner is out, since nothing else was kept of it.
+  entry.set_effort(ParametersOf(options.effort).level);
+  absl::Duration budget = ExplorationBudget(options);
+  // The stored entry's effort and budget carry over only while its result
+  // holds. A provisional entry's search may have been misled. And if its winner
+  // is no longer usable, the next best kernels of that search were not stored.
   if (!stored.empty() && stored[0]->usable() &&
       options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED) {
     entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
     budget = std::max(budget, FromProto(options.incumbent->budget()));
   }
-  if (entry.effort() == v1::EFFORT_DEEP) {
+  if (ParametersOf(entry.effort()).explores) {
     *entry.mutable_budget() = ToProto(budget);
   }
 }
@@ -139,16 +144,17 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
   session.Open();
   std::vector<Trial*> stored;
   if (options.incumbent) stored = TryIncumbent(session, *options.incumbent);
-  const Survey survey = RunSurvey(session);
+  const Baselines baselines = RunSurvey(session);
   const std::vector<Trial*> surveyed = session.trials();
 
-  const bool deep = options.effort == v1::EFFORT_DEEP;
-  if (deep && session.problem().api() == v1::API_GRAPH) {
-    RaceClasses(session, v1::EFFORT_QUICK);
+  const EffortParameters& effort = ParametersOf(options.effort);
+  if (effort.explores && session.problem().api() == v1::API_GRAPH) {
+    // The exploration needs only rough times to start from.
+    RaceClasses(session, kQuickEffort);
     Explore(session, options.budget);
-    RaceFinalists(session, survey);
+    RetimeFinalists(session, baselines, effort);
   }
-  const std::vector<Trial*> ranking = Conclude(session, survey, options.effort);
+  const std::vector<Trial*> ranking = RankAndVerify(session, baselines, effort);
 
   SweepResult result;
   v1::Entry& entry = result.entry;
@@ -158,7 +164,8 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
     if (auto plan = session.Serialize(*trial)) result.plans.push_back(*plan);
   }
   RETURN_IF_ERROR(session.status());
-  entry.set_provisional(Judge(session, surveyed, options.memory_fraction));
+  entry.set_provisional(
+      WhyProvisional(session, surveyed, options.memory_fraction));
   if (options.incumbent) {
     RETURN_IF_ERROR(
         CheckNoWorse(*options.incumbent, stored, entry.provisional()));
@@ -172,8 +179,8 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
   }
 
   *entry.mutable_key() = session.key();
-  if (survey.baseline != nullptr) {
-    *entry.mutable_baseline() = survey.baseline->Result();
+  if (baselines.heuristic != nullptr) {
+    *entry.mutable_baseline() = baselines.heuristic->Result();
   }
   AddEffort(options, stored, entry);
   entry.set_candidates_run(

@@ -78,11 +78,11 @@ TEST_F(SharedCode, StillWinsIfItIsFasterSideBySide) {
   EXPECT_NEAR(ratio, 56.0 / 54, 0.01);
 }
 
-TEST_F(SharedCode, StaysTheWinnerIfItsChallengerCrashesInTheDuel) {
-  // Only a duel times exactly two kernels here.
-  class CrashesFromTheDuelOn : public Runner {
+TEST_F(SharedCode, StaysTheWinnerIfItsChallengerCrashesInThePairedComparison) {
+  // Only a paired comparison times exactly two kernels here.
+  class CrashesOncePaired : public Runner {
    public:
-    explicit CrashesFromTheDuelOn(FakeGpu& gpu) : gpu_(gpu) {}
+    explicit CrashesOncePaired(FakeGpu& gpu) : gpu_(gpu) {}
     absl::StatusOr<worker::Result> Do(const worker::Step& step,
                                       absl::Duration timeout) override {
       if (step.time().choices_size() == 2)

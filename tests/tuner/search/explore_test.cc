@@ -166,10 +166,10 @@ TEST(LaunchSearch, GivesEachSliceButTheLastABufferAndSortsItsKnobs) {
       "knobs { type: 12 min: 1 max: 2048 step: 1 } "
       "knobs { type: 17 min: 1 max: 2048 step: 1 }");
   *offer.mutable_choice() = EngineChoice(30, {{kTile, 5}, {14, 3}});
-  const LaunchSearch family(offer, 132);
-  EXPECT_EQ(ChoiceKey(family.ChoiceFor({.split = 64})),
+  const LaunchSearch search(offer, 132);
+  EXPECT_EQ(ChoiceKey(search.ChoiceFor({.split = 64})),
             "f32 e30 2=5 12=63 14=3 17=64");
-  EXPECT_EQ(family.Next({}, false)->launch.split, 2);
+  EXPECT_EQ(search.Next({}, false)->launch.split, 2);
 }
 
 }  // namespace
