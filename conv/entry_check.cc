@@ -67,8 +67,9 @@ absl::Status CheckKernel(const v1::Problem& problem, const v1::Choice& choice) {
         return a.type() >= b.type();
       }) == knobs.end();
   return ExpectAll(
-      {{!graph || choice.has_engine(), "choice: the graph API needs an engine"},
-       {graph || choice.has_algorithm(),
+      {{!graph || KindOf(choice) == ChoiceKind::kEngine,
+        "choice: the graph API needs an engine"},
+       {graph || KindOf(choice) == ChoiceKind::kAlgorithm,
         "choice: the legacy API needs an algorithm"},
        {choice.engine().index() >= 0,
         "choice.engine.index: must not be negative"},

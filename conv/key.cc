@@ -29,18 +29,4 @@ std::string FullKey(const v1::Key& key) {
                       key.device().sm_count(), " ", key.device().name());
 }
 
-std::string ChoiceKey(const v1::Choice& choice) {
-  std::string key = absl::StrCat(Name(choice.compute_type()), " ");
-  if (choice.has_algorithm()) {
-    absl::StrAppend(&key, "a", choice.algorithm().id(), " ",
-                    Name(choice.algorithm().math_type()));
-    return key;
-  }
-  absl::StrAppend(&key, "e", choice.engine().index());
-  for (const v1::Knob& knob : choice.engine().knobs()) {
-    absl::StrAppend(&key, " ", knob.type(), "=", knob.value());
-  }
-  return key;
-}
-
 }  // namespace tunerd

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd {
@@ -13,8 +14,5 @@ std::string ProblemKey(const v1::Problem& problem);
 
 // Of a device model, cuDNN version and canonical problem together.
 std::string FullKey(const v1::Key& key);
-
-// Of a kernel, within one key. Caches store this text too.
-std::string ChoiceKey(const v1::Choice& choice);
 
 }  // namespace tunerd

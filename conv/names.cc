@@ -5,7 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/types/span.h"
 #include "google/protobuf/descriptor.h"
 
 namespace tunerd {
@@ -30,22 +29,6 @@ const std::string& EnumName(Enum value) {
   return names[index < names.size() ? index : 0];
 }
 
-absl::Span<const char* const> AlgorithmNames(v1::Pass pass) {
-  static constexpr const char* kFwd[] = {
-      "IMPLICIT_GEMM", "IMPLICIT_PRECOMP_GEMM",
-      "GEMM",          "DIRECT",
-      "FFT",           "FFT_TILING",
-      "WINOGRAD",      "WINOGRAD_NONFUSED"};
-  static constexpr const char* kDgrad[] = {
-      "ALGO_0", "ALGO_1", "FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"};
-  static constexpr const char* kWgrad[] = {
-      "ALGO_0",    "ALGO_1", "FFT", "ALGO_3", "WINOGRAD", "WINOGRAD_NONFUSED",
-      "FFT_TILING"};
-  if (pass == v1::PASS_FWD) return kFwd;
-  if (pass == v1::PASS_DGRAD) return kDgrad;
-  return kWgrad;
-}
-
 }  // namespace
 
 const std::string& Name(v1::Api value) { return EnumName(value); }
@@ -64,24 +47,6 @@ std::string FormatCudnn(const v1::CudnnVersion& cudnn) {
   const int version = cudnn.version();
   return absl::StrCat(version / 10000, ".", version / 100 % 100, ".",
                       version % 100);
-}
-
-std::string FormatChoice(v1::Pass pass, const v1::Choice& choice) {
-  std::string text;
-  if (choice.has_algorithm()) {
-    const auto names = AlgorithmNames(pass);
-    const auto id = static_cast<size_t>(choice.algorithm().id());
-    text = id < names.size() ? names[id]
-                             : absl::StrCat("ALGO_", choice.algorithm().id());
-    absl::StrAppend(&text, "/", Name(choice.algorithm().math_type()));
-  } else if (choice.has_engine()) {
-    text = absl::StrCat("eng", choice.engine().index());
-    for (const v1::Knob& knob : choice.engine().knobs()) {
-      absl::StrAppend(&text, "_k", knob.type(), "=", knob.value());
-    }
-  }
-  if (choice.compute_type() == v1::DATA_TYPE_F16) text += "/f16";
-  return text;
 }
 
 std::string Describe(const v1::Problem& p) {

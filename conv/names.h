@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 #include "tunerd/v1/tuner.pb.h"
 
@@ -24,10 +25,6 @@ const std::string& Name(v1::MissReason value);
 
 // "9.19.0".
 std::string FormatCudnn(const v1::CudnnVersion& cudnn);
-
-// "IMPLICIT_PRECOMP_GEMM/tensor_op", or "eng28_k2=3_k13=0" as cuDNN's front end
-// writes engines. "/f16" follows where the arithmetic is f16.
-std::string FormatChoice(v1::Pass pass, const v1::Choice& choice);
 
 // A canonical problem on one line, for logs and messages.
 std::string Describe(const v1::Problem& problem);

@@ -1,6 +1,6 @@
 #include "conv/select.h"
 
-#include "conv/problem.h"
+#include <algorithm>
 
 namespace tunerd {
 namespace {
@@ -16,6 +16,33 @@ v1::Denial DenyEngine23In3d(v1::Pass pass, int min_cudnn, int max_cudnn) {
   denial.set_reason("gives wrong results; PyTorch blocks it too");
   denial.set_built_in(true);
   return denial;
+}
+
+// Whether the scope of `denial` holds what cuDNN is asked to run for `choice`.
+bool AppliesToKernel(const v1::Denial& denial, const v1::Key& key,
+                     const v1::Choice& choice) {
+  const v1::Problem& problem = key.problem();
+  const int cudnn = key.cudnn().version();
+  return denial.api() == problem.api() &&
+         denial.pass() == KernelPass(problem, choice) &&
+         (denial.spatial_dims() == 0 ||
+          denial.spatial_dims() == KernelSpatialDims(problem, choice)) &&
+         cudnn >= denial.min_cudnn() &&
+         (denial.max_cudnn() == 0 || cudnn <= denial.max_cudnn());
+}
+
+std::vector<const v1::Candidate*> Usable(
+    const v1::Key& key,
+    const google::protobuf::RepeatedPtrField<v1::Candidate>& candidates,
+    const v1::Constraints& constraints, absl::Span<const v1::Denial> denials) {
+  std::vector<const v1::Candidate*> usable;
+  for (const v1::Candidate& candidate : candidates) {
+    if (Fits(key.problem(), candidate, constraints) &&
+        FindDenial(key, candidate.choice(), denials) == nullptr) {
+      usable.push_back(&candidate);
+    }
+  }
+  return usable;
 }
 
 }  // namespace
@@ -40,11 +67,6 @@ bool Covers(const v1::Problem& problem, const v1::Candidate& a,
          (!a.notes().tf32() || b.notes().tf32()) &&
          (a.choice().compute_type() == problem.compute_type() ||
           b.choice().compute_type() != problem.compute_type());
-}
-
-int64_t KernelNumber(const v1::Choice& choice) {
-  return choice.has_algorithm() ? choice.algorithm().id()
-                                : choice.engine().index();
 }
 
 absl::Span<const v1::Denial> BuiltInDenials() {
@@ -77,20 +99,15 @@ absl::Status CheckDenial(const v1::Denial& denial) {
 }
 
 bool Applies(const v1::Denial& denial, const v1::Key& key) {
-  const v1::Problem& problem = key.problem();
-  const int cudnn = key.cudnn().version();
-  return denial.api() == problem.api() && denial.pass() == problem.pass() &&
-         (denial.spatial_dims() == 0 ||
-          denial.spatial_dims() == SpatialDims(problem)) &&
-         cudnn >= denial.min_cudnn() &&
-         (denial.max_cudnn() == 0 || cudnn <= denial.max_cudnn());
+  return AppliesToKernel(denial, key, {});
 }
 
 const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
                              absl::Span<const v1::Denial> denials) {
   for (const auto list : {BuiltInDenials(), denials}) {
     for (const v1::Denial& denial : list) {
-      if (denial.kernel() == KernelNumber(choice) && Applies(denial, key)) {
+      if (denial.kernel() == KernelNumber(choice) &&
+          AppliesToKernel(denial, key, choice)) {
         return &denial;
       }
     }
@@ -101,14 +118,36 @@ const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
 std::vector<const v1::Candidate*> Select(const v1::Entry& entry,
                                          const v1::Constraints& constraints,
                                          absl::Span<const v1::Denial> denials) {
-  std::vector<const v1::Candidate*> fitting;
-  for (const v1::Candidate& candidate : entry.ranking()) {
-    if (Fits(entry.key().problem(), candidate, constraints) &&
-        FindDenial(entry.key(), candidate.choice(), denials) == nullptr) {
-      fitting.push_back(&candidate);
-    }
-  }
-  return fitting;
+  return Usable(entry.key(), entry.ranking(), constraints, denials);
+}
+
+std::vector<const v1::Candidate*> SelectRewrites(
+    const v1::Entry& entry, const v1::Constraints& constraints,
+    absl::Span<const v1::Denial> denials) {
+  return Usable(entry.key(), entry.rewrites(), constraints, denials);
+}
+
+bool Beats(const v1::Candidate& rewrite, const v1::Candidate& plain) {
+  // Twice the most that the ranking takes for noise.
+  constexpr double kLeastGain = 0.03;
+  // Added launches cost a step nothing while the GPU is behind, and all of
+  // their time while it waits for the host. Which it will be is not known.
+  constexpr double kHostWeight = 0.5;
+  const v1::Timing& ours = rewrite.timing();
+  const v1::Timing& theirs = plain.timing();
+  // A kernel that ran only once has no host time.
+  const double added_host_us =
+      theirs.samples() > 0 ? ours.host_us() - theirs.host_us() : 0;
+  const double ours_us =
+      ours.time_us() + kHostWeight * std::max(added_host_us, 0.0);
+  return ours_us < (1 - kLeastGain) * theirs.time_us();
+}
+
+bool CanCarry(const v1::Candidate& plain, const v1::Candidate& rewrite) {
+  return (plain.notes().nondeterministic() ||
+          !rewrite.notes().nondeterministic()) &&
+         (plain.notes().tf32() || !rewrite.notes().tf32()) &&
+         plain.choice().compute_type() == rewrite.choice().compute_type();
 }
 
 }  // namespace tunerd

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd {
@@ -17,9 +18,6 @@ bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
 bool Covers(const v1::Problem& problem, const v1::Candidate& a,
             const v1::Candidate& b);
 
-// An engine's index or an algorithm's id, by which denials name kernels.
-int64_t KernelNumber(const v1::Choice& choice);
-
 // The kernels known to give wrong results, which are always denied.
 absl::Span<const v1::Denial> BuiltInDenials();
 
@@ -30,7 +28,7 @@ absl::Status CheckDenial(const v1::Denial& denial);
 bool Applies(const v1::Denial& denial, const v1::Key& key);
 
 // The built-in denial, or the one of `denials`, that bars `choice` for `key`.
-// Null if none does.
+// Null if none does. A rewrite is barred with its inner engine.
 const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
                              absl::Span<const v1::Denial> denials);
 
@@ -39,5 +37,20 @@ const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
 std::vector<const v1::Candidate*> Select(
     const v1::Entry& entry, const v1::Constraints& constraints,
     absl::Span<const v1::Denial> denials = {});
+
+// The same for the entry's rewrites. The first is served if it Beats the answer
+// of Select.
+std::vector<const v1::Candidate*> SelectRewrites(
+    const v1::Entry& entry, const v1::Constraints& constraints,
+    absl::Span<const v1::Denial> denials = {});
+
+// Whether `rewrite` is worth running in place of `plain`: it is faster by more
+// than the noise, after a charge for the host time that it adds.
+bool Beats(const v1::Candidate& rewrite, const v1::Candidate& plain);
+
+// Whether `rewrite` may run behind the plan of `plain`, its carrier. A
+// framework sees only the carrier's notes, so the rewrite must keep their
+// promises.
+bool CanCarry(const v1::Candidate& plain, const v1::Candidate& rewrite);
 
 }  // namespace tunerd

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "tuner/measure/trial.h"
 #include "tuner/search/survey.h"
@@ -33,7 +34,8 @@ class BothApis : public Catalog {
   }
 
   absl::StatusOr<Kernel> Build(const v1::Choice& choice) override {
-    return (choice.has_algorithm() ? legacy_ : own_)->Build(choice);
+    return (KindOf(choice) == ChoiceKind::kAlgorithm ? legacy_ : own_)
+        ->Build(choice);
   }
 
  private:
