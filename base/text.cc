@@ -3,7 +3,6 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <optional>
 
@@ -14,6 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "rapidjson/encodedstream.h"
+#include "rapidjson/encodings.h"
+#include "rapidjson/memorystream.h"
 
 namespace tunerd {
 namespace {
@@ -35,16 +37,29 @@ std::optional<std::string> Recode(std::string bytes, const char* encoding) {
   return text;
 }
 
-// Goes by the byte-order mark, or by the zero bytes of a first ASCII character.
-const char* GuessEncoding(absl::string_view bytes) {
-  const auto zero = [&](size_t i) { return i < bytes.size() && bytes[i] == 0; };
-  if (zero(0) && zero(1)) return "UTF-32BE";
-  if (zero(2) && zero(3)) return "UTF-32LE";
-  if (zero(0) || absl::StartsWith(bytes, "\xFE\xFF")) return "UTF-16BE";
-  if (zero(1) || absl::StartsWith(bytes, "\xFF\xFE")) return "UTF-16LE";
+// The encoding's name for iconv. RapidJSON tells the Unicode forms apart.
+// Libraries that guess 8-bit encodings from letter frequencies (uchardet, ICU)
+// misread short lists, even valid UTF-8, so the only other is Windows-1252.
+const char* EncodingOf(absl::string_view bytes) {
+  rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+  const rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(
+      stream);
+  switch (input.GetType()) {
+    case rapidjson::kUTF16LE:
+      return "UTF-16LE";
+    case rapidjson::kUTF16BE:
+      return "UTF-16BE";
+    case rapidjson::kUTF32LE:
+      return "UTF-32LE";
+    case rapidjson::kUTF32BE:
+      return "UTF-32BE";
+    case rapidjson::kUTF8:
+      break;
+  }
   return ValidUtf8(bytes) == bytes ? "UTF-8" : "WINDOWS-1252";
 }
 
+// Control characters, line separators and changes of writing direction.
 bool SteersDisplay(char32_t c) {
   return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
          (c >= 0x2066 && c <= 0x2069);
@@ -84,7 +99,7 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
         "this is a workbook or an archive; save the sheet as CSV");
   }
   const std::optional<std::string> text =
-      Recode(std::string(bytes), GuessEncoding(bytes));
+      Recode(std::string(bytes), EncodingOf(bytes));
   if (!text) {
     return absl::InvalidArgumentError(
         "this is not text, or is cut short; save it as CSV in UTF-8");
@@ -95,7 +110,7 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
                         "it as CSV in UTF-8",
                         std::count(text->begin(), zero, '\n') + 1));
   }
-  // Files that were joined have a byte-order mark each. DOS ends one with ^Z.
+  // Concatenated files have one byte-order mark each. DOS ends a file with ^Z.
   absl::string_view body = *text;
   if (absl::EndsWith(body, "\x1A")) body.remove_suffix(1);
   return absl::StrReplaceAll(body,
@@ -103,22 +118,11 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
 }
 
 char32_t ConsumeCharacter(absl::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  const auto more = static_cast<size_t>(std::countl_one(lead) - 1);
-  if (more < 1 || more > 3 || more > text.size()) return kReplacement;
-  char32_t c = lead & (0x3F >> more);
-  for (const char byte : text.substr(0, more)) {
-    if ((byte & 0xC0) != 0x80) return kReplacement;
-    c = c << 6 | (byte & 0x3F);
-  }
-  constexpr char32_t kLeast[] = {0, 0x80, 0x800, 0x10000};
-  if (c < kLeast[more] || c > 0x10FFFF || (c >= 0xD800 && c <= 0xDFFF)) {
-    return kReplacement;
-  }
-  text.remove_prefix(more);
-  return c;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned character = 0;
+  const bool valid = rapidjson::UTF8<>::Decode(stream, &character);
+  text.remove_prefix(valid ? stream.Tell() : 1);
+  return valid ? character : kReplacement;
 }
 
 std::string ValidUtf8(absl::string_view text) { return Sanitize(text, false); }

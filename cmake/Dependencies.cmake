@@ -10,6 +10,8 @@ find_package(spdlog REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+# Headers only, so the libraries that jobs load gain no dependency from it.
+pkg_check_modules(RAPIDJSON REQUIRED IMPORTED_TARGET RapidJSON)
 
 set(TUNERD_HAVE_CUDA OFF)
 if(TUNERD_CUDA)

@@ -1,5 +1,5 @@
-# Installs what belongs to no target. scripts/package makes the packages from
-# the installation.
+# Installs the files that no target builds. scripts/package makes the packages
+# from the installation.
 
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 set(data ${CMAKE_INSTALL_DATADIR}/tunerd)
@@ -16,7 +16,8 @@ install(DIRECTORY examples/ DESTINATION ${data}/examples
 install(DIRECTORY docs/ TYPE DOC)
 
 find_program(PYTHON3 python3)
-if(PYTHON3)
+find_program(HELP2MAN help2man)
+if(PYTHON3 AND HELP2MAN)
   set(manual ${PROJECT_BINARY_DIR}/manual)
   install(CODE "
     file(REMOVE_RECURSE [[${manual}]])
@@ -25,5 +26,5 @@ if(PYTHON3)
                     COMMAND_ERROR_IS_FATAL ANY)")
   install(DIRECTORY ${manual}/ TYPE DATA)
 else()
-  install(CODE [[message(STATUS "Skipping manual pages and completion: they need python3")]])
+  install(CODE [[message(STATUS "Skipping manual pages and completion: they need python3 and help2man")]])
 endif()

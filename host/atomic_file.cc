@@ -12,7 +12,7 @@ namespace tunerd {
 
 absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(
     std::string path) {
-  // Not mkstemp, whose files no other user may read.
+  // mkstemp is not used, because other users cannot read its files.
   std::random_device random;
   std::string hidden = std::filesystem::path(path).replace_filename(
       absl::StrCat(".tunerd-", absl::Hex(random()), absl::Hex(random())));

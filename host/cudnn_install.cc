@@ -21,8 +21,9 @@ constexpr char kGetCudnn[] =
     "environment that has PyTorch, or name the folder that holds it";
 
 // Prints the folders in which PyTorch's wheels and conda's packages keep cuDNN,
-// in the order of PyTorch's run path. A zero byte precedes each, so that what a
-// start-up hook prints does no harm. The working folder is not searched.
+// in the order of PyTorch's run path. A zero byte precedes each folder, to
+// separate it from anything that a Python start-up hook prints. The working
+// folder is not searched.
 constexpr char kPythonProbe[] = R"(
 import sys
 sys.path[:] = filter(None, sys.path)

@@ -1,5 +1,5 @@
-// Where cuDNN is installed. Folders are absolute, free of symbolic links, and
-// hold libcudnn.so.9. Errors are NotFound, with the cure.
+// Finds cuDNN. Each folder returned is absolute, has no symbolic links, and
+// holds libcudnn.so.9. Errors are NotFound, and say how to fix the problem.
 #pragma once
 
 #include <string>

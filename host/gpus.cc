@@ -140,7 +140,7 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
   std::vector<Gpu> gpus;
   absl::Status fault;
   for (unsigned i = 0; i < count; ++i) fault.Update(AppendGpu(*nvml, i, gpus));
-  // A GPU that has fallen off the bus must not take the others with it.
+  // One GPU that has fallen off the bus must not hide the working ones.
   if (gpus.empty() && !fault.ok()) return fault;
   return gpus;
 }

@@ -1,5 +1,5 @@
-// This machine's GPUs, as NVML tells of them. Nothing here loads CUDA, and all
-// of it builds and starts without NVIDIA's software. Thread-safe.
+// This machine's GPUs, as NVML reports them. Nothing here loads CUDA, or needs
+// NVIDIA's software to build or start. Thread-safe.
 #pragma once
 
 #include <cstdint>
@@ -33,11 +33,11 @@ struct GpuActivity {
   bool exclusive = false;   // Only one process at a time may have a context.
 };
 
-// Each of these is FailedPrecondition, with the cure, if there is no driver.
+// Without a driver, each of these returns FailedPrecondition and names the fix.
 
 absl::StatusOr<Driver> FindDriver();
 
-// What can compute: a GPU in MIG mode is listed as its slices.
+// Lists the GPUs. One in MIG mode is listed as its slices.
 absl::StatusOr<std::vector<Gpu>> ListGpus();
 
 // `device` is an ordinal as nvidia-smi counts, or a UUID or a unique prefix of

@@ -6,7 +6,7 @@
 namespace tunerd::nvml {
 namespace {
 
-const char* CureForInit(Result result) {
+const char* FixForInit(Result result) {
   switch (result) {
     case kDriverNotLoaded:
       return "load it with `sudo modprobe nvidia`, or reboot after installing "
@@ -33,7 +33,7 @@ absl::StatusOr<std::unique_ptr<const Session>> Session::Open() {
   if (const Result result = session->init_(); result != kSuccess) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the NVIDIA driver does not work (", session->error_string_(result),
-        "); ", CureForInit(result)));
+        "); ", FixForInit(result)));
   }
   session->initialized_ = true;
   return session;

@@ -43,7 +43,7 @@ struct Process {
 // open, which blocks a GPU reset: keep it for one question only.
 class Session {
  public:
-  // FailedPrecondition, with the cure, if there is no working driver.
+  // Without a working driver, returns FailedPrecondition and names the fix.
   static absl::StatusOr<std::unique_ptr<const Session>> Open();
 
   Session(const Session&) = delete;

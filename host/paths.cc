@@ -47,8 +47,8 @@ bool IsPlainName(absl::string_view text) {
   return !text.empty();
 }
 
-// A job's daemons die with its cgroup and see its GPUs alone, so no other job
-// may come to depend on them.
+// Each Slurm job gets its own folder. Its daemons are killed with the job and
+// see only its GPUs, so other jobs must not use them.
 std::string JobSuffix() {
   const std::string job = EnvironmentValue("SLURM_JOB_ID");
   if (job.empty()) return "";

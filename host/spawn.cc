@@ -49,8 +49,9 @@ struct ChildPlan {
   std::string program;
   StringArray argv;
   StringArray environment;
-  // By the child's descriptor; invalid where none is mapped. These and `report`
-  // are all numbered above the last place, so that no dup2 overwrites one.
+  // Indexed by the child's descriptor, and invalid where none is mapped. These
+  // and `report` are numbered above every target descriptor, so that no dup2
+  // overwrites one.
   std::vector<UniqueFd> sources;
   UniqueFd report;  // Takes errno if the program does not start.
 };
@@ -117,7 +118,8 @@ absl::StatusOr<std::vector<UniqueFd>> StageDescriptors(
   }
   if (plan.parentage == Parentage::kOrphan) setsid();
 
-  // Handlers go first: none of the parent's may run on its memory.
+  // Reset the signal handlers first. The child shares the parent's memory, so
+  // it must not run the parent's handlers.
   for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
@@ -141,9 +143,10 @@ absl::StatusOr<std::vector<UniqueFd>> StageDescriptors(
   return pid;
 }
 
-// The child's errno, or 0 if the program started. The answer is there at once,
-// unless a sanitizer has made fork of vfork. The bound is for a process that
-// another thread forked meanwhile, which holds the pipe open.
+// Returns the child's errno, or 0 if the program started. The answer is
+// normally ready at once, but sanitizers replace vfork by fork, so we may have
+// to wait. The wait is limited because a process forked by another thread may
+// hold the pipe open.
 int ReadReport(int pipe) {
   pollfd ready = {.fd = pipe, .events = POLLIN};
   int error = 0;

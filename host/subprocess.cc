@@ -113,7 +113,8 @@ class Subprocess::Impl {
       spawned_ = true;
     }
     if (!pid.ok()) return;
-    // The zombie keeps its pid taken until Kill can see that it has ended.
+    // Leave the child a zombie until Kill can see that it has ended, so that
+    // Kill never signals a reused pid.
     siginfo_t info;
     TEMP_FAILURE_RETRY(waitid(P_PID, *pid, &info, WEXITED | WNOWAIT));
     const absl::MutexLock lock(&mutex_);

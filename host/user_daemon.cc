@@ -91,8 +91,8 @@ absl::Status LaunchAndAwait(ProcessSpec spec, const std::string& socket,
   ASSIGN_OR_RETURN(const UniqueFd log, OpenForAppend(log_path));
   const off_t log_start = lseek(log.get(), 0, SEEK_END);
 
-  // The daemon is not our child, so its standard input tells of its death: a
-  // socket that has nothing to read, and that hangs up when the daemon goes.
+  // The daemon is not our child, so we cannot wait for it. Instead its standard
+  // input is a socket, which hangs up when the daemon exits.
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return absl::ErrnoToStatus(errno, "cannot start tunerd");
@@ -163,7 +163,8 @@ absl::StatusOr<std::string> EnsureUserDaemon(const std::string& device,
     }
     absl::SleepFor(absl::Milliseconds(kPollMilliseconds));
   }
-  // Closing would not do: a process forked meanwhile shares the lock.
+  // Unlock explicitly. Closing is not enough if a forked process shares the
+  // lock.
   const absl::Cleanup unlock = [&lock] { flock(lock.get(), LOCK_UN); };
   if (IsListening(socket)) return socket;
 
@@ -173,7 +174,8 @@ absl::StatusOr<std::string> EnsureUserDaemon(const std::string& device,
 }
 
 std::string IgnoredRemoteWarning(const v1::GetStatusResponse& daemon) {
-  // Never quoted: it may hold a password, which no daemon's does.
+  // The message does not quote TUNERD_REMOTE, because it may hold a password.
+  // The daemon's URL never does.
   const std::string wanted = EnvironmentValue("TUNERD_REMOTE");
   if (wanted.empty() || wanted == daemon.remote()) return "";
   return absl::StrCat(

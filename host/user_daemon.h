@@ -15,12 +15,13 @@ bool IsListening(const std::string& socket);
 // that moves a log of more than 1 MiB to "<log>.old".
 std::string UserDaemonLog(const std::string& socket);
 
-// A first start asks a worker for the GPU's model, on a driver that may be
-// cold.
+// On its first start a daemon asks a worker for the GPU's model, which is slow
+// while the driver is not yet initialized.
 inline constexpr absl::Duration kLongestStart = absl::Seconds(30);
 
-// How long a job that may still wait for `budget` gives a daemon to start: at
-// least enough for a healthy one, so that a warm cache hits.
+// How long a job waits for a daemon to start, if its remaining wait budget is
+// `budget`. It is never less than a healthy daemon needs, so that a job with no
+// budget still gets hits.
 absl::Duration StartLimit(absl::Duration budget);
 
 // Returns the socket of the user's own daemon for `device`, a UUID or
@@ -28,14 +29,15 @@ absl::Duration StartLimit(absl::Duration budget);
 // process with threads, and when many processes call it at once. `cudnn_dir`,
 // if not empty, becomes a new daemon's first cuDNN.
 //
-// FailedPrecondition if the GPU is drained, or with the daemon's last words if
-// it dies. DeadlineExceeded if it is still starting after `limit`.
+// Returns FailedPrecondition if the GPU is drained, or with the end of the
+// daemon's log if it dies. Returns DeadlineExceeded if it is still starting
+// after `limit`.
 absl::StatusOr<std::string> EnsureUserDaemon(
     const std::string& device, const std::string& cudnn_dir,
     absl::Duration limit = kLongestStart);
 
-// A warning, with the cure, if TUNERD_REMOTE names another shared tier than the
-// one that this daemon was started with. Otherwise empty.
+// If TUNERD_REMOTE differs from the shared tier that the daemon was started
+// with, returns a warning that names the fix. Otherwise empty.
 std::string IgnoredRemoteWarning(const v1::GetStatusResponse& daemon);
 
 }  // namespace tunerd

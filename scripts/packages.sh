@@ -7,12 +7,12 @@ packages_for() {
       echo g++ cmake ninja-build ccache mold pkg-config \
         libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler \
         libabsl-dev libsqlite3-dev libcli11-dev libspdlog-dev libsystemd-dev \
-        prometheus-cpp-dev libhiredis-dev
+        prometheus-cpp-dev libhiredis-dev liburiparser-dev libutf8proc-dev rapidjson-dev
       ;;
-    test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 systemd zsh groff-base ;;
+    test) echo libgtest-dev libgmock-dev librapidcheck-dev redis-server python3 systemd zsh groff-base help2man ;;
     fuzz) echo clang-16 libclang-rt-16-dev ;;
     lint) echo clang-format-16 clang-tidy-16 shellcheck git python3 ;;
-    package) echo binutils patchelf dpkg-dev python3 ;;
+    package) echo binutils patchelf dpkg-dev python3 help2man ;;
     check_service) echo debootstrap systemd-container ;;
     venv) echo python3-venv ;;
     bundle) echo binutils patchelf ;;

@@ -5,11 +5,14 @@
 #include <cerrno>
 #include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "uriparser/Uri.h"
 
 namespace tunerd::remote {
 namespace {
@@ -20,6 +23,7 @@ absl::Status MalformedUrl() {
       "file:///FOLDER");
 }
 
+// Removes "USER@" from the start of `rest`.
 absl::Status ConsumeUser(absl::string_view& rest, RedisAddress& address) {
   const size_t at = rest.rfind('@');
   if (at == absl::string_view::npos || rest[0] == '/') return absl::OkStatus();
@@ -31,28 +35,33 @@ absl::Status ConsumeUser(absl::string_view& rest, RedisAddress& address) {
       "--remote-password-file or TUNERD_REMOTE_PASSWORD_FILE");
 }
 
-absl::Status ParseHost(absl::string_view rest, RedisAddress& address) {
-  if (const size_t slash = rest.find('/'); slash != absl::string_view::npos) {
-    const absl::string_view database = rest.substr(slash + 1);
-    if (!database.empty() && (!absl::SimpleAtoi(database, &address.database) ||
-                              address.database < 0)) {
-      return MalformedUrl();
-    }
-    rest = rest.substr(0, slash);
+absl::string_view UriText(const UriTextRangeA& range) {
+  return {range.first, static_cast<size_t>(range.afterLast - range.first)};
+}
+
+// Parses "HOST[:PORT][/DB]".
+absl::Status ParseHost(absl::string_view text, RedisAddress& address) {
+  const std::string url = absl::StrCat("redis://", text);
+  UriUriA uri;
+  if (uriParseSingleUriExA(&uri, url.data(), url.data() + url.size(),
+                           nullptr) != URI_SUCCESS) {
+    return MalformedUrl();
   }
-  const size_t colon = rest.rfind(':');
-  if (colon != absl::string_view::npos && !absl::EndsWith(rest, "]")) {
-    if (!absl::SimpleAtoi(rest.substr(colon + 1), &address.port) ||
-        address.port < 1 || address.port > 65535) {
-      return MalformedUrl();
-    }
-    rest = rest.substr(0, colon);
+  const absl::Cleanup release = [&uri] { uriFreeUriMembersA(&uri); };
+  address.host = std::string(UriText(uri.hostText));
+  if (address.host.empty() || uri.query.first != nullptr ||
+      uri.fragment.first != nullptr || uri.pathHead != uri.pathTail) {
+    return MalformedUrl();
   }
-  const bool ipv6 =
-      absl::ConsumePrefix(&rest, "[") && absl::ConsumeSuffix(&rest, "]");
-  address.host = std::string(rest);
-  if (rest.empty() ||
-      rest.find_first_of(ipv6 ? "?# " : "?# :[]") != absl::string_view::npos) {
+  if (uri.portText.first != nullptr &&
+      (!absl::SimpleAtoi(UriText(uri.portText), &address.port) ||
+       address.port < 1 || address.port > 65535)) {
+    return MalformedUrl();
+  }
+  const absl::string_view database =
+      uri.pathHead == nullptr ? "" : UriText(uri.pathHead->text);
+  if (!database.empty() && (!absl::SimpleAtoi(database, &address.database) ||
+                            address.database < 0)) {
     return MalformedUrl();
   }
   return absl::OkStatus();

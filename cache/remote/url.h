@@ -7,9 +7,12 @@
 
 namespace tunerd::remote {
 
-// The backend for redis://[USER@]HOST[:PORT][/DB], redis+unix://[USER@]/SOCKET
-// or file:///FOLDER. Touches neither network nor folder. InvalidArgument never
-// quotes the URL, which might hold a password.
+// Returns the backend for redis://[USER@]HOST[:PORT][/DB],
+// redis+unix://[USER@]/SOCKET or file:///FOLDER, without connecting to it.
+//
+// USER, SOCKET and FOLDER are taken literally, with no percent-encoding, so
+// that a script can write "file://$folder" for any folder. An error never
+// quotes the URL, because it might hold a password.
 absl::StatusOr<std::unique_ptr<Backend>> BackendFor(
     absl::string_view url, const std::string& password_file,
     absl::Duration timeout);

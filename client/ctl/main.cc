@@ -4,7 +4,7 @@
 
 int main(int argc, char** argv) {
   namespace ctl = tunerd::ctl;
-  // A reader that has gone then shows as a failed write, which ends a command.
+  // When the reader of a pipe exits, the write then fails and ends the command.
   std::signal(SIGPIPE, SIG_IGN);
   std::vector<std::unique_ptr<ctl::Command>> commands;
   commands.push_back(ctl::MakeTuneCommand());

@@ -24,7 +24,7 @@ struct Case {
 // The nameless case of a canonical problem.
 Case ToCase(const v1::Problem& problem);
 
-// A cell that is written: empty, or of a type that JSON tells apart.
+// A value for output. The types are those that JSON tells apart.
 using Cell =
     std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string>;
 
@@ -36,7 +36,7 @@ struct Column {
   const char* help;
   bool required;
   Cell (*get)(const Case&);
-  // Null for `pass`, which is many cases' at once.
+  // Null for `pass`, because one row's `pass` stands for several cases.
   absl::Status (*set)(absl::string_view, Case&);
 };
 
@@ -51,13 +51,13 @@ struct ListDefaults {
   v1::Api api = v1::API_GRAPH;
   // The layer's passes that are wanted.
   std::vector<v1::Pass> passes = {v1::PASS_FWD, v1::PASS_DGRAD, v1::PASS_WGRAD};
-  // `api` is for the other rows too.
+  // If true, `api` also overrides the rows that name one.
   bool force_api = false;
   // Columns that a list may have beside Columns() without a warning.
   std::vector<std::string> other_columns;
 };
 
-// Texts by Column::name. An empty one is as good as none.
+// A row's cells by Column::name. An empty cell counts as absent.
 using RowText = absl::flat_hash_map<std::string, std::string>;
 
 // The row's cases, one for each pass that both it and `defaults` want.

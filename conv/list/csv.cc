@@ -11,7 +11,8 @@
 namespace tunerd {
 namespace {
 
-// Looks past apostrophes, so that text which had one of its own keeps it.
+// Skips leading apostrophes, so that text which already began with one keeps it
+// when it is read back.
 bool LooksLikeFormula(absl::string_view text) {
   const size_t first = text.find_first_not_of("' \t\r\n");
   return first != text.npos && absl::StrContains("=+-@", text[first]);

@@ -9,9 +9,9 @@
 
 namespace tunerd {
 
-// Reads RFC 4180's records, and what people type besides: spaces around cells,
-// lines that begin with #, and a tuple such as (3, 3) without quotes. A copy
-// reads on from the same place.
+// Reads RFC 4180 records. It also accepts spaces around cells, comment lines
+// that begin with #, and an unquoted tuple such as (3, 3). A copy of the reader
+// continues from the same position.
 class CsvReader {
  public:
   // `text` has "\n" line ends, and outlives the reader.

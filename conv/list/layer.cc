@@ -129,7 +129,8 @@ absl::StatusOr<Sizes> TransposedOutput(const Layer& layer) {
   return output;
 }
 
-// Restates one of Canonicalize's errors with the column in place of the field.
+// Rewrites an error of Canonicalize to name the list's column instead of the
+// proto field.
 absl::Status InColumnTerms(const absl::Status& status, const Layer& layer) {
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(status.message(), absl::MaxSplits(": ", 1));
@@ -207,7 +208,8 @@ absl::StatusOr<v1::Problem> ToProblem(const Layer& given) {
   std::array tensors = {p.mutable_x(), p.mutable_w(), p.mutable_y()};
   Sizes weight = {layer.out_channels, layer.input[1] / layer.groups};
   if (layer.transposed) {
-    // It runs an ordinary layer backwards: that layer's output is its input.
+    // A transposed layer is an ordinary layer run backwards, so input and
+    // output swap.
     std::swap(tensors[0], tensors[2]);
     if (layer.pass == v1::PASS_FWD) p.set_pass(v1::PASS_DGRAD);
     if (layer.pass == v1::PASS_DGRAD) p.set_pass(v1::PASS_FWD);

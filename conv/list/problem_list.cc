@@ -20,7 +20,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-// Titles and notes may come before the header, but not without end.
+// Limits how far titles and notes may push the header down.
 constexpr int kMaxTitleLines = 100;
 
 struct ListHeader {
@@ -69,8 +69,8 @@ void DropHeaderComment(Cells& headings) {
   }
 }
 
-// The record at `reader` as a header, under the delimiter that gives most
-// sense.
+// Reads the record at `reader` as a header. It tries each delimiter, and keeps
+// the one that fits best.
 ListHeader TryListHeader(const CsvReader& reader) {
   ListHeader best;
   for (const char delimiter : {',', ';', '\t', '|'}) {
@@ -198,7 +198,7 @@ absl::StatusOr<std::vector<Case>> ParseRecord(const ListHeader& header,
   }
   RowText row;
   for (size_t i = 0; i < width; ++i) {
-    // Any of the cells could be the one that was left out.
+    // We cannot tell which cell is missing.
     if (i >= cells.size() && !header.headings[i].empty()) {
       return BadCell(header, line, i,
                      absl::StrFormat("the row has %d of the header's %d cells; "

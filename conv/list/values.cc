@@ -22,7 +22,7 @@ absl::Status BadValue(absl::string_view text, absl::string_view fault) {
   return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " ", fault));
 }
 
-// A value's spellings, between spaces. Messages name the first.
+// A value and its spellings, separated by spaces. Messages show the first.
 template <typename T>
 using Spellings = std::pair<T, absl::string_view>;
 
@@ -42,8 +42,8 @@ absl::StatusOr<T> ParseWord(absl::string_view text,
                   absl::StrCat("is not one of ", absl::StrJoin(names, ", ")));
 }
 
-// Typography's signs, and the full-width forms of East Asian keyboards, as
-// ASCII's.
+// Replaces typographic signs, and the full-width characters of East Asian
+// keyboards, by their ASCII equivalents.
 std::string PlainSigns(absl::string_view text) {
   std::string plain;
   for (text = Trimmed(text); !text.empty();) {

@@ -44,9 +44,9 @@ def bash_cases(help):
     for flag in help.flags:
         if flag.choices or flag.value:
             action = f"words={quote(' '.join(flag.choices))}" if flag.choices else "return 0"
-            yield f"    {command}:{flag.names[-1]}) {action} ;;"
-    words = [flag.names[-1] for flag in help.flags] + [c.words[-1] for c in help.commands]
-    guard = "[[ $current == -* ]] || return 0; " if "Positionals" in help.groups else ""
+            yield f"    {command}:{flag.name}) {action} ;;"
+    words = [flag.name for flag in help.flags] + [c.words[-1] for c in help.commands]
+    guard = "[[ $current == -* ]] || return 0; " if help.takes_operands else ""
     yield f"    {command}:*) {guard}words={quote(' '.join(words))} ;;"
 
 
@@ -69,7 +69,7 @@ def zsh_flags(help):
         elif flag.value:
             label = flag.value.replace(":", r"\:")
             argument = f":{label}:{'_files' if flag.takes_path else ' '}"
-        specs.append(quote(f"*{flag.names[-1]}[{text}]{argument}"))
+        specs.append(quote(f"*{flag.name}[{text}]{argument}"))
     return " \\\n      ".join(specs)
 
 

@@ -3,34 +3,46 @@
 They are made from --help, so that they follow every new command and flag.
 """
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import completion
 import help_text
-import man_page
 
 PROGRAMS = ["tunerd", "tunerctl"]
+
+# These have no page of their own. The daemon's page describes them.
+DAEMON_HELPERS = ["tunerd-worker", "tunerd-replay-worker", "tunerd-gpus"]
+
+
+def manual_page(programs, help, version):
+    program, *command = help.words
+    argv = [
+        "help2man",
+        "--no-info",
+        "--locale=C.UTF-8",
+        f"--name={help.summary}",
+        f"--source=tunerd {version}",
+        f"--version-string={'-'.join(help.words)} {version}",
+        f"--help-option={' '.join([*command, '--help'])}",
+        f"--include={Path(__file__).absolute().with_name(program + '.h2m')}",
+        # Relative, because help2man passes it to a shell without quotes.
+        f"./{program}",
+    ]
+    return subprocess.check_output(argv, cwd=programs, encoding="utf-8")
 
 
 def generate(programs):
     """Yields each file's path below share/, and its text."""
-    release = subprocess.check_output([programs / "tunerd", "--version"], text=True).strip()
-    now = int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))
-    date = time.strftime("%Y-%m-%d", time.gmtime(now))
+    version = subprocess.check_output([programs / "tunerd", "--version"], text=True).split()[-1]
     for program in PROGRAMS:
         help = help_text.read(programs, [program])
         yield f"bash-completion/completions/{program}", completion.bash(help)
         yield f"zsh/site-functions/_{program}", completion.zsh(help)
         for page in [help, *help.commands]:
-            name = man_page.name(page)
-            related = [other for other in PROGRAMS if other != name]
-            related += map(man_page.name, page.commands)
-            yield f"man/man1/{name}.1", man_page.render(page, release, date, related)
-    for helper in man_page.DAEMON_HELPERS:
+            yield f"man/man1/{'-'.join(page.words)}.1", manual_page(programs, page, version)
+    for helper in DAEMON_HELPERS:
         yield f"man/man1/{helper}.1", ".so man1/tunerd.1\n"
 
 

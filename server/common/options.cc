@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/help_formatter.h"
 #include "base/release.h"
 #include "base/status.h"
 #include "base/units.h"
@@ -246,6 +247,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc,
   CLI::App app(
       "Measures cuDNN's convolution kernels on one GPU and serves the fastest.",
       "tunerd");
+  app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", absl::StrCat("tunerd ", Release()));
   app.set_config("--config", "", "A file of lines such as: warmup = 2")
       ->type_name("FILE");

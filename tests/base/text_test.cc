@@ -31,7 +31,22 @@ TEST(Text, EachEncodingGivesTheSameUtf8) {
   }
 }
 
-TEST(Text, WhatIsNotTextIsRefusedWithTheCure) {
+TEST(Text, WideEncodingsNeedNoByteOrderMark) {
+  for (const std::string& bytes :
+       {"\0a\0\xD7"s, "a\0\0\0\xD7\0\0\0"s, "\0\0\0a\0\0\0\xD7"s}) {
+    EXPECT_EQ(DecodeText(bytes).value_or("failed"), "a×") << Printable(bytes);
+  }
+}
+
+// Detectors that go by letter frequencies misread lists like these.
+TEST(Text, OneAccentIsReadWhateverSurroundsIt) {
+  const std::string prose =
+      "# These are the layers that the team is training in the morning.\n";
+  EXPECT_EQ(DecodeText(prose + "entrée").value_or("failed"), prose + "entrée");
+  EXPECT_EQ(DecodeText("t\xEAte \x96 2\x92z").value_or("failed"), "tête – 2’z");
+}
+
+TEST(Text, WhatIsNotTextIsRefusedWithTheFix) {
   const auto refused = [](const char* words) {
     return Fails(absl::StatusCode::kInvalidArgument, words);
   };

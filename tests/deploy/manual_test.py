@@ -7,6 +7,7 @@ import unittest
 from deploy_case import BIN, DEPLOY, DeployCase, needs
 
 
+@needs("help2man", "help2man")
 class Generated(DeployCase):
     def setUp(self):
         super().setUp()
@@ -19,7 +20,7 @@ class Generated(DeployCase):
         """Yields the words of each program and command, with its flags."""
         for words in [["tunerd"], ["tunerctl"], *(["tunerctl", c] for c in self.commands)]:
             text = self.output(BIN / words[0], *words[1:], "--help")
-            yield words, set(re.findall(r"(?m)^  (?:-\w,)?(--[\w-]+)", text))
+            yield words, set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", text))
 
 
 @needs("groff", "groff-base")
@@ -46,6 +47,9 @@ class ManualPages(Generated):
         page = " ".join(self.page("tunerd").split())
         self.assertIn("--warmup N Discarded runs of a kernel before it is timed. Default: 1.", page)
         self.assertIn("--db FILE The cache. Also TUNERD_DB.", page)
+
+    def test_each_example_keeps_its_own_line(self):
+        self.assertRegex(self.page("tunerctl-pin"), r"(?m)^ +tunerctl pin --list$")
 
 
 class BashCompletion(Generated):

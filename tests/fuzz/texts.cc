@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "cache/remote/url.h"
 #include "client/ctl/flags/cudnn_choice.h"
-#include "client/ctl/output/denial_text.h"
+#include "client/ctl/flags/denial_text.h"
 #include "conv/key.h"
 #include "conv/list/csv.h"
 #include "conv/list/problem_list.h"

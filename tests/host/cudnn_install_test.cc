@@ -63,7 +63,7 @@ TEST_F(CudnnInstall, TheSystemsIsOnTheLibraryPathOrElseInTheLoadersCache) {
   EXPECT_EQ(Found(FindSystemCudnn()), first);
 }
 
-TEST_F(CudnnInstall, ItsAbsenceComesWithTheCure) {
+TEST_F(CudnnInstall, ItsAbsenceComesWithTheFix) {
   EXPECT_THAT(FindSystemCudnn(),
               Fails(StatusCode::kNotFound, "install cuDNN 9"));
   EXPECT_THAT(FindUserCudnn(), Fails(StatusCode::kNotFound, "install cuDNN 9"));

@@ -40,7 +40,7 @@ TEST_F(Gpus, TheDriverTellsItsVersions) {
   EXPECT_THAT(driver, FieldsAre("580.1.2", 12080));
 }
 
-TEST_F(Gpus, ADriverThatDoesNotWorkComesWithItsCure) {
+TEST_F(Gpus, ADriverThatDoesNotWorkComesWithItsFix) {
   machine_.Set("MOCK_NVML_INIT", "9");
   EXPECT_THAT(FindDriver(), Fails(StatusCode::kFailedPrecondition, "modprobe"));
   machine_.Set("MOCK_NVML_INIT", "18");

@@ -13,7 +13,7 @@
 namespace tunerd::ctl {
 namespace {
 
-// More than any canonical problem takes on the wire.
+// An upper bound on the serialized size of a canonical problem.
 constexpr int kProblemBytes = 512;
 
 int BatchSize(const v1::Limits& limits) {
@@ -31,11 +31,11 @@ bool WasTurnedAway(const Answer& answer) {
 }
 
 // An answer that is still to come.
-Answer OpenAnswer(const Tuner& tuner) {
+Answer OpenAnswer(const TunerClient& tuner) {
   return {tuner.daemon.status.device(), tuner.caller.cudnn().version()};
 }
 
-// Takes what `response` says of device and cuDNN, where it says anything.
+// Copies the device and the cuDNN from `response`, if it has them.
 template <typename Response>
 void Fill(const Response& response, const v1::Decision& decision,
           Answer& answer) {
@@ -46,7 +46,7 @@ void Fill(const Response& response, const v1::Decision& decision,
 
 }  // namespace
 
-absl::StatusOr<std::vector<Answer>> DecideAll(const Tuner& tuner,
+absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
                                               v1::DecideRequest request,
                                               absl::Span<const Case> cases) {
   *request.mutable_caller() = tuner.caller;
@@ -75,7 +75,7 @@ TuneProgress ProgressBar(size_t total, Console& out) {
   };
 }
 
-std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,
+std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
                             absl::Span<const Case> cases,
                             const TuneProgress& progress) {
   *request.mutable_caller() = tuner.caller;
@@ -97,7 +97,8 @@ std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,
     }
     const size_t done_before = done;
     progress(done, cases[batch.front()]);
-    // The daemon bounds each sweep, but not how many others' come first.
+    // The daemon limits each sweep's time, but not how many other clients'
+    // sweeps run first.
     status = tuner.daemon.connection->Tune(
         request, absl::InfiniteDuration(), [&](const v1::TuneResponse& step) {
           if (static_cast<size_t>(step.index()) >= batch.size()) return;
@@ -108,7 +109,8 @@ std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,
           }
           progress(done, cases[i]);
         });
-    // What found the queue full goes again, for as long as the queue moves.
+    // Cases that found the queue full are sent again while the queue makes
+    // progress.
     for (const size_t i : batch) {
       if (done > done_before && WasTurnedAway(answers[i])) waiting.push_back(i);
     }

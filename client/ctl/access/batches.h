@@ -1,4 +1,4 @@
-// Lists of any length, sent in pieces that a daemon accepts.
+// Sends a list of any length in batches that a daemon accepts.
 #pragma once
 
 #include <functional>
@@ -14,18 +14,19 @@ namespace tunerd::ctl {
 // Each of these fills in the request's caller and problems, and returns one
 // answer for each case, in order.
 
-absl::StatusOr<std::vector<Answer>> DecideAll(const Tuner& tuner,
+absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
                                               v1::DecideRequest request,
                                               absl::Span<const Case> cases);
 
-// Told how many cases are answered, and which one the daemon last spoke of.
+// Called with the number of cases answered so far, and the case that the daemon
+// last reported on.
 using TuneProgress = std::function<void(size_t done, const Case& current)>;
 
 // Shows the progress through `total` cases on `out`.
 TuneProgress ProgressBar(size_t total, Console& out);
 
 // If a call fails, the answers so far are kept and the rest are that error.
-std::vector<Answer> TuneAll(const Tuner& tuner, v1::TuneRequest request,
+std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
                             absl::Span<const Case> cases,
                             const TuneProgress& progress);
 

@@ -33,10 +33,10 @@ absl::StatusOr<std::string> ResolveDevice(const Globals& globals) {
   return gpu.uuid;
 }
 
-absl::StatusOr<Tuner> TunerAt(const std::string& socket,
-                              const CudnnChoice& cudnn,
-                              const Installed& installed) {
-  Tuner tuner;
+absl::StatusOr<TunerClient> TunerAt(const std::string& socket,
+                                    const CudnnChoice& cudnn,
+                                    const Installed& installed) {
+  TunerClient tuner;
   ASSIGN_OR_RETURN(tuner.daemon, ConnectDaemon(socket));
   const Installed library = cudnn.Match(installed, tuner.daemon.status);
   if (!library.ok()) {
@@ -50,7 +50,8 @@ absl::StatusOr<Tuner> TunerAt(const std::string& socket,
   return tuner;
 }
 
-// A daemon keeps the cache that it was started with, whatever we were told.
+// Warns if the daemon's cache is not the one that the environment names. A
+// running daemon keeps the cache that it was started with.
 absl::Status NoteCache(const v1::GetStatusResponse& status, Console& out) {
   std::string db = EnvironmentValue("TUNERD_DB");
   if (db.empty() && status.user_daemon()) {
@@ -68,9 +69,10 @@ absl::Status NoteCache(const v1::GetStatusResponse& status, Console& out) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
-                                  const CudnnChoice& cudnn, Console& out) {
-  // A socket's daemon and a recording bring their own default.
+absl::StatusOr<TunerClient> ChooseTuner(const Globals& globals,
+                                        const CudnnChoice& cudnn,
+                                        Console& out) {
+  // With a socket or a recording, the default cuDNN is that daemon's first.
   const bool replay = !ReplayFile(globals.device).empty();
   Installed installed = absl::NotFoundError("no cuDNN was named");
   if (cudnn.given() || (globals.socket.empty() && !replay)) {
@@ -84,7 +86,7 @@ absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
     return TunerAt(socket, cudnn, installed);
   }
   if (!globals.user && (globals.system || IsListening(SystemSocket(device)))) {
-    absl::StatusOr<Tuner> tuner =
+    absl::StatusOr<TunerClient> tuner =
         TunerAt(SystemSocket(device), cudnn, installed);
     if (tuner.ok() || globals.system) return tuner;
     out.Note(absl::StrCat("Not using the system's daemon: ",
@@ -92,7 +94,8 @@ absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
   }
   ASSIGN_OR_RETURN(std::string socket, UserSocket(device));
   if (!installed.ok()) {
-    // One that runs already may have been given a folder that we do not know.
+    // A daemon that is already running may have this cuDNN in a folder that we
+    // cannot find.
     if (!cudnn.given() || !IsListening(socket)) return installed.status();
   } else {
     ASSIGN_OR_RETURN(socket, EnsureUserDaemon(device, installed->dir()));
@@ -100,7 +103,8 @@ absl::StatusOr<Tuner> ChooseTuner(const Globals& globals,
   return TunerAt(socket, cudnn, installed);
 }
 
-// The sockets in `folder`, and those that are gone but left a drain marker.
+// Adds the sockets in `folder`, including removed ones that have a drain
+// marker.
 void AddSocketsIn(const std::string& folder, std::set<std::string>& sockets) {
   std::error_code error;
   for (std::filesystem::directory_iterator it(folder, error), end; it != end;
@@ -113,21 +117,22 @@ void AddSocketsIn(const std::string& folder, std::set<std::string>& sockets) {
 
 }  // namespace
 
-absl::StatusOr<Daemon> ConnectDaemon(const std::string& socket) {
-  Daemon daemon = {std::make_unique<Connection>(socket)};
+absl::StatusOr<ConnectedDaemon> ConnectDaemon(const std::string& socket) {
+  ConnectedDaemon daemon = {std::make_unique<Connection>(socket)};
   ASSIGN_OR_RETURN(daemon.status, daemon.connection->GetStatus(kProbeTimeout));
   return daemon;
 }
 
-void NoteRecording(const Daemon& daemon, Console& out) {
+void NoteRecording(const ConnectedDaemon& daemon, Console& out) {
   if (daemon.status.replay_file().empty()) return;
   out.Note("This is a recording, not a live GPU: " +
            daemon.status.replay_file());
 }
 
-absl::StatusOr<Tuner> ConnectTuner(const Globals& globals,
-                                   const CudnnChoice& cudnn, Console& out) {
-  ASSIGN_OR_RETURN(Tuner tuner, ChooseTuner(globals, cudnn, out));
+absl::StatusOr<TunerClient> ConnectTuner(const Globals& globals,
+                                         const CudnnChoice& cudnn,
+                                         Console& out) {
+  ASSIGN_OR_RETURN(TunerClient tuner, ChooseTuner(globals, cudnn, out));
   const v1::GetStatusResponse& status = tuner.daemon.status;
   const v1::CudnnLibrary& library = tuner.caller.cudnn();
   NoteRecording(tuner.daemon, out);
@@ -179,6 +184,21 @@ absl::StatusOr<std::vector<Endpoint>> FindEndpoints(const Globals& globals) {
     }
   }
   return endpoints;
+}
+
+absl::StatusOr<std::optional<ConnectedDaemon>> DaemonOfCache(
+    const Globals& globals, const std::string& db, const std::string& path) {
+  if (!db.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
+                   FindEndpoints(globals));
+  for (const Endpoint& endpoint : endpoints) {
+    if (!IsListening(endpoint.socket)) continue;
+    absl::StatusOr<ConnectedDaemon> daemon = ConnectDaemon(endpoint.socket);
+    if (daemon.ok() && Canonical(daemon->status.db_path()) == Canonical(path)) {
+      return *std::move(daemon);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace tunerd::ctl

@@ -6,7 +6,8 @@
 
 namespace tunerd::ctl {
 
-absl::Status ForEachEntry(const Daemon& daemon, const v1::Filter& filter,
+absl::Status ForEachEntry(const ConnectedDaemon& daemon,
+                          const v1::Filter& filter,
                           const std::function<bool(const v1::Entry&)>& visit) {
   v1::ListEntriesRequest request;
   *request.mutable_filter() = filter;
@@ -20,7 +21,7 @@ absl::Status ForEachEntry(const Daemon& daemon, const v1::Filter& filter,
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Entry> FetchEntry(const Tuner& tuner,
+absl::StatusOr<v1::Entry> FetchEntry(const TunerClient& tuner,
                                      const v1::Problem& problem) {
   v1::Entry found;
   v1::Key& key = *found.mutable_key();

@@ -1,4 +1,4 @@
-// Whole entries, from a daemon.
+// Reads whole entries from a daemon.
 #pragma once
 
 #include <functional>
@@ -10,12 +10,13 @@ namespace tunerd::ctl {
 inline constexpr int kPageEntries = 256;
 
 // Holds one page at a time, and stops when `visit` returns false.
-absl::Status ForEachEntry(const Daemon& daemon, const v1::Filter& filter,
+absl::Status ForEachEntry(const ConnectedDaemon& daemon,
+                          const v1::Filter& filter,
                           const std::function<bool(const v1::Entry&)>& visit);
 
 // The entry of a canonical problem for the tuner's GPU model and cuDNN. If
 // there is none, one that has only the key.
-absl::StatusOr<v1::Entry> FetchEntry(const Tuner& tuner,
+absl::StatusOr<v1::Entry> FetchEntry(const TunerClient& tuner,
                                      const v1::Problem& problem);
 
 }  // namespace tunerd::ctl

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cache/remote/tier.h"
-#include "client/ctl/access/import_target.h"
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
+#include "client/ctl/access/daemons.h"
 #include "client/ctl/command.h"
 #include "client/ctl/flags/filter_flags.h"
 #include "client/ctl/output/records.h"
@@ -12,9 +12,9 @@
 namespace tunerd::ctl {
 namespace {
 
-// The tier is the one that a daemon started from here would have.
+// Uses the shared tier that a daemon started in this environment would use.
 absl::StatusOr<v1::ClearResponse> ClearWithoutDaemon(
-    const v1::ClearRequest& request, Store* store) {
+    const v1::ClearRequest& request, CacheAccess* cache_access) {
   const std::string url = EnvironmentValue("TUNERD_REMOTE");
   const auto tier = remote::Tier::Open(
       {url, EnvironmentValue("TUNERD_REMOTE_PASSWORD_FILE")});
@@ -30,8 +30,8 @@ absl::StatusOr<v1::ClearResponse> ClearWithoutDaemon(
     ASSIGN_OR_RETURN(const uint64_t shared, (*tier)->Clear(request));
     response.set_shared_entries(shared);
   }
-  if (store == nullptr) return response;
-  ASSIGN_OR_RETURN(const uint64_t entries, store->Clear(request));
+  if (cache_access == nullptr) return response;
+  ASSIGN_OR_RETURN(const uint64_t entries, cache_access->Clear(request));
   response.set_entries(entries);
   return response;
 }
@@ -58,24 +58,28 @@ class ClearCommand : public Command {
           all_ ? "give either filters or --all"
                : "say what to clear: filters such as --cudnn 9.14, or --all");
     }
-    // It would look like a filter, and delete every other GPU's entries too.
+    // The flag would look like a filter, yet every other GPU's entries would be
+    // deleted too.
     if (!globals.device.empty()) {
       return absl::InvalidArgumentError(
           "all devices share one cache, so --device does not narrow what is "
           "cleared; select by --gpu");
     }
-    ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                     Store::Open(globals, db_, Store::Use::kChange, out));
-    ASSIGN_OR_RETURN(const v1::ClearResponse done, Clear(globals, store.get()));
+    ASSIGN_OR_RETURN(
+        const std::unique_ptr<CacheAccess> cache_access,
+        CacheAccess::Open(globals, db_, CacheAccess::Use::kChange, out));
+    ASSIGN_OR_RETURN(const v1::ClearResponse done,
+                     Clear(globals, cache_access.get()));
     if (globals.format != Format::kTable) {
       const Record record = {
-          {"db", store ? store->path() : Cell()},
+          {"db", cache_access ? cache_access->path() : Cell()},
           {"entries", done.entries()},
           {"dry_run", dry_run_},
           {"shared_entries", shared_ ? done.shared_entries() : Cell()}};
       RecordWriter(globals.format, record, out).Write(record);
     } else {
-      if (store != nullptr) out.Write(Line(done.entries(), store->path()));
+      if (cache_access != nullptr)
+        out.Write(Line(done.entries(), cache_access->path()));
       if (shared_) out.Write(Line(done.shared_entries(), done.remote()));
     }
     if (!shared_ && !done.remote().empty()) {
@@ -93,12 +97,13 @@ class ClearCommand : public Command {
                         Printable(place), "\n");
   }
 
-  // `store` is null if there is no cache yet.
+  // `cache_access` is null if there is no cache yet.
   absl::StatusOr<v1::ClearResponse> Clear(const Globals& globals,
-                                          Store* store) const {
-    std::optional<Daemon> daemon;
-    if (store != nullptr) {
-      ASSIGN_OR_RETURN(daemon, DaemonOfCache(globals, db_, store->path()));
+                                          CacheAccess* cache_access) const {
+    std::optional<ConnectedDaemon> daemon;
+    if (cache_access != nullptr) {
+      ASSIGN_OR_RETURN(daemon,
+                       DaemonOfCache(globals, db_, cache_access->path()));
     }
     v1::ClearResponse total;
     for (const v1::Filter& filter : filters_.Filters()) {
@@ -112,7 +117,7 @@ class ClearCommand : public Command {
       ASSIGN_OR_RETURN(
           const v1::ClearResponse done,
           daemon ? daemon->connection->Clear(request, absl::Minutes(10))
-                 : ClearWithoutDaemon(request, store));
+                 : ClearWithoutDaemon(request, cache_access));
       total.set_entries(total.entries() + done.entries());
       total.set_shared_entries(total.shared_entries() + done.shared_entries());
       total.set_remote(done.remote());

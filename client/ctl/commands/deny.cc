@@ -1,10 +1,10 @@
 // tunerctl deny: bars a kernel, lists the denials, or lifts one.
 
 #include "base/text.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/access/daemons.h"
-#include "client/ctl/access/store.h"
 #include "client/ctl/command.h"
-#include "client/ctl/output/denial_text.h"
+#include "client/ctl/flags/denial_text.h"
 #include "client/ctl/output/records.h"
 #include "client/ctl/output/text_table.h"
 #include "conv/list/values.h"
@@ -45,23 +45,24 @@ void WriteDenials(absl::Span<const v1::Denial> denials, Format format,
 
 absl::Status ListDenials(const Globals& globals, const std::string& db,
                          Console& out) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                   Store::Open(globals, db, Store::Use::kRead, out));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<CacheAccess> cache_access,
+      CacheAccess::Open(globals, db, CacheAccess::Use::kRead, out));
   v1::ListRulesResponse rules;
-  if (store != nullptr) {
-    ASSIGN_OR_RETURN(rules, store->Rules());
+  if (cache_access != nullptr) {
+    ASSIGN_OR_RETURN(rules, cache_access->Rules());
   }
   std::vector<v1::Denial> denials(rules.denials().begin(),
                                   rules.denials().end());
-  // A daemon lists its built-in ones; a file has none.
+  // A daemon lists the built-in denials, but a cache file does not hold them.
   if (denials.empty() || !denials.front().built_in()) {
     denials.insert(denials.begin(), BuiltInDenials().begin(),
                    BuiltInDenials().end());
   }
   WriteDenials(denials, globals.format, out);
-  if (store != nullptr) {
+  if (cache_access != nullptr) {
     out.Summary(Counted(denials.size(), "denial", "denials") + " for " +
-                store->path());
+                cache_access->path());
   }
   return absl::OkStatus();
 }
@@ -71,15 +72,16 @@ absl::StatusOr<std::string> SendDenial(const Globals& globals,
                                        const std::string& db,
                                        const v1::SetDenialRequest& request,
                                        Console& out) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                   Store::Open(globals, db, Store::Use::kAdd, out));
-  if (store != nullptr) {
-    RETURN_IF_ERROR(store->SetDenial(request));
-    return store->path();
+  ASSIGN_OR_RETURN(const std::unique_ptr<CacheAccess> cache_access,
+                   CacheAccess::Open(globals, db, CacheAccess::Use::kAdd, out));
+  if (cache_access != nullptr) {
+    RETURN_IF_ERROR(cache_access->SetDenial(request));
+    return cache_access->path();
   }
   if (request.remove()) return absl::NotFoundError("there is no cache");
-  // A kernel may be barred before the first sweep. A daemon makes the cache.
-  ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, {}, out));
+  // A kernel may be denied before any cache exists. Starting a daemon creates
+  // it.
+  ASSIGN_OR_RETURN(const TunerClient tuner, ConnectTuner(globals, {}, out));
   RETURN_IF_ERROR(tuner.daemon.connection->SetDenial(request, kCallTimeout));
   return tuner.daemon.status.db_path();
 }

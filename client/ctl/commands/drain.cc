@@ -19,7 +19,8 @@
 namespace tunerd::ctl {
 namespace {
 
-// What a daemon does for itself, so that one which starts later obeys.
+// Writes or removes the drain marker as a daemon would, so that a daemon which
+// starts later obeys it.
 absl::Status SetDrainMarker(const std::string& socket, bool drained) {
   const std::string marker = DrainMarker(socket);
   if (!drained) {
@@ -95,7 +96,8 @@ class DrainCommand : public Command {
       RETURN_IF_ERROR(SetDrainMarker(endpoint.socket, !lift_));
       return "";
     }
-    ASSIGN_OR_RETURN(const Daemon daemon, ConnectDaemon(endpoint.socket));
+    ASSIGN_OR_RETURN(const ConnectedDaemon daemon,
+                     ConnectDaemon(endpoint.socket));
     NoteRecording(daemon, out);
     v1::DrainRequest request;
     request.set_lift(lift_);

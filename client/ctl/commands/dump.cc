@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/command.h"
 #include "client/ctl/flags/filter_flags.h"
 #include "client/ctl/output/results.h"
@@ -71,11 +71,12 @@ class DumpCommand : public Command {
   }
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                     Store::Open(globals, db_, Store::Use::kRead, out));
+    ASSIGN_OR_RETURN(
+        const std::unique_ptr<CacheAccess> cache_access,
+        CacheAccess::Open(globals, db_, CacheAccess::Use::kRead, out));
     const auto writer = ResultWriter::Create(globals.format, out);
-    if (store == nullptr) return Exit::kDone;
-    ASSIGN_OR_RETURN(const v1::ListRulesResponse rules, store->Rules());
+    if (cache_access == nullptr) return Exit::kDone;
+    ASSIGN_OR_RETURN(const v1::ListRulesResponse rules, cache_access->Rules());
     const EntryAnswerer answer(rules);
 
     // One listing for all passes keeps a layer's rows together.
@@ -83,7 +84,7 @@ class DumpCommand : public Command {
     v1::Filter widest = filters.front();
     if (filters.size() > 1) widest.clear_pass();
     uint64_t count = 0;
-    RETURN_IF_ERROR(store->ForEach(widest, [&](const v1::Entry& entry) {
+    RETURN_IF_ERROR(cache_access->ForEach(widest, [&](const v1::Entry& entry) {
       const v1::Problem& problem = entry.key().problem();
       if (filters.size() == 1 ||
           std::ranges::count(filters, problem.pass(), &v1::Filter::pass) > 0) {
@@ -94,7 +95,7 @@ class DumpCommand : public Command {
     }));
     out.Summary(absl::StrCat(Counted(count, "entry", "entries"),
                              filters_.empty() ? " in " : " selected in ",
-                             store->path()));
+                             cache_access->path()));
     return Exit::kDone;
   }
 

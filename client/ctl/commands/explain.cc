@@ -39,13 +39,14 @@ std::string DescribeSweep(const v1::Entry& entry) {
   return text;
 }
 
-void AddStanding(v1::Pass pass, const Standing& standing, TextTable& table) {
-  const v1::Candidate& c = standing.candidate;
+void AddKernelRow(v1::Pass pass, const ExplainedKernel& explained,
+                  TextTable& table) {
+  const v1::Candidate& c = explained.candidate;
   const v1::Timing& timing = c.timing();
   const bool known = c.has_timing() || c.has_check();
   table.AddRow(
-      {absl::StrCat(standing.verdict == Standing::kServed ? "* " : "",
-                    standing.place > 0 ? absl::StrCat(standing.place) : "-"),
+      {absl::StrCat(explained.verdict == ExplainedKernel::kServed ? "* " : "",
+                    explained.place > 0 ? absl::StrCat(explained.place) : "-"),
        TimeText(timing.time_us()),
        timing.samples() > 1
            ? absl::StrFormat("%.1f%%",
@@ -59,10 +60,10 @@ void AddStanding(v1::Pass pass, const Standing& standing, TextTable& table) {
        FormatChoice(pass, c.choice())});
   std::vector<std::string> marks = NoteNames(c.notes());
   if (c.has_timing() && timing.samples() == 0) marks.push_back("one cold run");
-  if (standing.baseline) marks.insert(marks.begin(), "the heuristic's pick");
-  if (standing.pinned) marks.insert(marks.begin(), "pinned");
-  std::string text = standing.VerdictName();
-  if (!standing.why.empty()) absl::StrAppend(&text, ": ", standing.why);
+  if (explained.baseline) marks.insert(marks.begin(), "the heuristic's pick");
+  if (explained.pinned) marks.insert(marks.begin(), "pinned");
+  std::string text = explained.VerdictName();
+  if (!explained.why.empty()) absl::StrAppend(&text, ": ", explained.why);
   if (!marks.empty())
     absl::StrAppend(&text, " [", absl::StrJoin(marks, ", "), "]");
   table.AddLines(Wrapped(std::string(7, ' '), text, " ", 9));
@@ -70,7 +71,7 @@ void AddStanding(v1::Pass pass, const Standing& standing, TextTable& table) {
 
 std::string ExplanationText(const Case& c, const v1::Entry& entry,
                             const v1::Decision& decision,
-                            absl::Span<const Standing> standings) {
+                            absl::Span<const ExplainedKernel> kernels) {
   std::string text = Wrapped("\n", DescribeLayer(c), ", ", 4);
   const std::string lead =
       absl::StrCat(Name(c.layer.pass), ", ", Name(c.problem.api()), " API: ");
@@ -84,19 +85,20 @@ std::string ExplanationText(const Case& c, const v1::Entry& entry,
   } else if (decision.prefer_heuristic()) {
     text += "The heuristic's pick went untimed, so a client runs that first.\n";
   }
-  if (standings.empty()) return text;
+  if (kernels.empty()) return text;
   TextTable table(">>>>>><", {"#", "TIME", "SPREAD", "HOST", "WORKSPACE",
                               "ERROR/TOLERANCE", "CHOICE"});
-  for (const Standing& standing : standings) {
-    AddStanding(c.problem.pass(), standing, table);
+  for (const ExplainedKernel& explained : kernels) {
+    AddKernelRow(c.problem.pass(), explained, table);
   }
   return text + table.Text();
 }
 
-// Without a `standing`, the row of a miss or an error.
-Record StandingRecord(const Case& c, const Answer& answer,
-                      const Standing* standing) {
-  const Standing s = standing != nullptr ? *standing : Standing();
+// If `explained` is null, returns the row of a miss or an error.
+Record KernelRecord(const Case& c, const Answer& answer,
+                    const ExplainedKernel* explained) {
+  const ExplainedKernel s =
+      explained != nullptr ? *explained : ExplainedKernel();
   const v1::Candidate& candidate = s.candidate;
   const v1::Timing& timing = candidate.timing();
   const auto only_if = [](bool known, const Cell& cell) {
@@ -106,8 +108,8 @@ Record StandingRecord(const Case& c, const Answer& answer,
       c,
       {{"gpu", TextCell(answer.device.name())},
        {"cudnn", FormatCudnn(answer.cudnn)},
-       {"verdict", standing != nullptr ? s.VerdictName()
-                                       : Name(answer.decision.outcome())},
+       {"verdict", explained != nullptr ? s.VerdictName()
+                                        : Name(answer.decision.outcome())},
        {"place", only_if(s.place > 0, int64_t{s.place})},
        {"choice", TextCell(FormatChoice(c.problem.pass(), candidate.choice()))},
        {"time_us", TimeCell(candidate)},
@@ -124,8 +126,8 @@ Record StandingRecord(const Case& c, const Answer& answer,
        {"pinned", s.pinned},
        {"cause", TextCell(Name(s.cause))},
        {"message",
-        TextCell(standing != nullptr ? s.why
-                                     : WhyUnanswered(answer.decision))}});
+        TextCell(explained != nullptr ? s.why
+                                      : WhyUnanswered(answer.decision))}});
 }
 
 class ExplainCommand : public Command {
@@ -143,7 +145,8 @@ class ExplainCommand : public Command {
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     const v1::DecideRequest request = constraints_.Request();
     ASSIGN_OR_RETURN(const std::vector<Answer> answers,
                      DecideAll(tuner, request, cases));
@@ -153,7 +156,7 @@ class ExplainCommand : public Command {
     if (globals.format == Format::kTable) {
       out.Write(DescribeSetup(answers[0].device, answers[0].cudnn) + "\n");
     } else {
-      records.emplace(globals.format, StandingRecord({}, {}, nullptr), out);
+      records.emplace(globals.format, KernelRecord({}, {}, nullptr), out);
     }
     Exit exit = Exit::kDone;
     for (size_t i = 0; i < cases.size() && out.ok(); ++i) {
@@ -162,16 +165,16 @@ class ExplainCommand : public Command {
       if (!decision.has_pick() && exit == Exit::kDone) exit = Exit::kMiss;
       ASSIGN_OR_RETURN(const v1::Entry entry,
                        FetchEntry(tuner, cases[i].problem));
-      const std::vector<Standing> standings =
+      const std::vector<ExplainedKernel> kernels =
           Explain(entry, rules, request.constraints(), decision);
       if (!records) {
-        out.Write(ExplanationText(cases[i], entry, decision, standings));
+        out.Write(ExplanationText(cases[i], entry, decision, kernels));
         continue;
       }
       if (!decision.has_pick())
-        records->Write(StandingRecord(cases[i], answers[i], nullptr));
-      for (const Standing& standing : standings) {
-        records->Write(StandingRecord(cases[i], answers[i], &standing));
+        records->Write(KernelRecord(cases[i], answers[i], nullptr));
+      for (const ExplainedKernel& explained : kernels) {
+        records->Write(KernelRecord(cases[i], answers[i], &explained));
       }
     }
     return exit;

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cache/cache.h"
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/command.h"
 #include "client/ctl/flags/filter_flags.h"
 #include "client/ctl/output/records.h"
@@ -13,7 +13,8 @@
 namespace tunerd::ctl {
 namespace {
 
-// A rename would put the export in place of a device, or of the cache.
+// The export is renamed into place, which must not replace a device or the
+// cache.
 absl::Status CheckExportTarget(const std::string& path, const std::string& db) {
   std::error_code error;
   if (PathExists(path) && !std::filesystem::is_regular_file(path, error)) {
@@ -44,13 +45,16 @@ class ExportCommand : public Command {
     if (file_.empty()) {
       return absl::InvalidArgumentError("name the FILE to write, or -");
     }
-    ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                     Store::Open(globals, db_, Store::Use::kRead, out));
-    if (store == nullptr) return absl::NotFoundError("nothing to export");
-    // The file, even beside a daemon: that gives one snapshot.
+    ASSIGN_OR_RETURN(
+        const std::unique_ptr<CacheAccess> cache_access,
+        CacheAccess::Open(globals, db_, CacheAccess::Use::kRead, out));
+    if (cache_access == nullptr)
+      return absl::NotFoundError("nothing to export");
+    // Read the file even if a daemon runs, because that gives one consistent
+    // snapshot.
     ASSIGN_OR_RETURN(
         const auto cache,
-        Cache::Open(store->path(), {.access = Cache::Access::kRead}));
+        Cache::Open(cache_access->path(), {.access = Cache::Access::kRead}));
     RETURN_IF_ERROR(Write(*cache, out));
     for (const std::string& warning : cache->Warnings()) {
       out.Note("warning: " + warning);

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "cache/cache.h"
-#include "client/ctl/access/import_target.h"
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
+#include "client/ctl/access/daemons.h"
 #include "client/ctl/command.h"
 #include "client/ctl/output/records.h"
 #include "host/environment.h"
@@ -25,7 +25,7 @@ absl::StatusOr<Spool> SpoolExport(const std::string& file) {
   return spool;
 }
 
-// Where Store::Open has found that no cache is yet.
+// The path for a new cache, for when CacheAccess::Open found none.
 absl::StatusOr<std::string> FirstCachePath(const Globals& globals) {
   if (globals.system) return SystemDb();
   if (std::string db = EnvironmentValue("TUNERD_DB"); !db.empty()) return db;
@@ -78,9 +78,10 @@ class ImportCommand : public Command {
   absl::StatusOr<std::string> CachePath(const Globals& globals,
                                         Console& out) const {
     if (!db_.empty() && !globals.names_daemon) return Absolute(db_);
-    ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                     Store::Open(globals, db_, Store::Use::kAdd, out));
-    if (store != nullptr) return store->path();
+    ASSIGN_OR_RETURN(
+        const std::unique_ptr<CacheAccess> cache_access,
+        CacheAccess::Open(globals, db_, CacheAccess::Use::kAdd, out));
+    if (cache_access != nullptr) return cache_access->path();
     ASSIGN_OR_RETURN(const std::string path, FirstCachePath(globals));
     return Absolute(path);
   }

@@ -4,8 +4,8 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "client/ctl/access/batches.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/access/entries.h"
-#include "client/ctl/access/store.h"
 #include "client/ctl/command.h"
 #include "client/ctl/flags/case_flags.h"
 #include "client/ctl/output/tables.h"
@@ -76,26 +76,27 @@ absl::StatusOr<v1::Choice> FindChoice(const v1::Entry& entry,
 }
 
 absl::Status ListPins(const Globals& globals, Console& out) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                   Store::Open(globals, "", Store::Use::kRead, out));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<CacheAccess> cache_access,
+      CacheAccess::Open(globals, "", CacheAccess::Use::kRead, out));
   PinWriter writer(globals.format, out);
-  if (store == nullptr) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const v1::ListRulesResponse rules, store->Rules());
+  if (cache_access == nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const v1::ListRulesResponse rules, cache_access->Rules());
   for (const v1::Pin& pin : rules.pins())
     writer.Write(ToCase(pin.key().problem()), pin);
   out.Summary(Counted(rules.pins_size(), "pin", "pins") + " in " +
-              store->path());
+              cache_access->path());
   return absl::OkStatus();
 }
 
-v1::SetPinRequest PinRequest(const Tuner& tuner, const Case& c) {
+v1::SetPinRequest PinRequest(const TunerClient& tuner, const Case& c) {
   v1::SetPinRequest request;
   *request.mutable_problem() = c.problem;
   *request.mutable_cudnn() = tuner.caller.cudnn().version();
   return request;
 }
 
-absl::Status RemovePins(const Tuner& tuner, absl::Span<const Case> cases,
+absl::Status RemovePins(const TunerClient& tuner, absl::Span<const Case> cases,
                         PinWriter& writer) {
   bool any = false;
   for (const Case& c : cases) {
@@ -152,7 +153,8 @@ class PinCommand : public Command {
           absl::StrCat("--choice is for one case, not ", cases.size(),
                        "; give one shape and --pass"));
     }
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     PinWriter writer(globals.format, out);
     RETURN_IF_ERROR(remove_ ? RemovePins(tuner, cases, writer)
                             : SetPins(tuner, cases, writer));
@@ -162,7 +164,7 @@ class PinCommand : public Command {
  private:
   // One for each case, or an error before anything is pinned.
   absl::StatusOr<std::vector<v1::Choice>> Choices(
-      const Tuner& tuner, absl::Span<const Case> cases) const {
+      const TunerClient& tuner, absl::Span<const Case> cases) const {
     std::vector<v1::Choice> choices;
     if (!choice_.empty()) {
       ASSIGN_OR_RETURN(const v1::Entry entry,
@@ -185,7 +187,7 @@ class PinCommand : public Command {
     return choices;
   }
 
-  absl::Status SetPins(const Tuner& tuner, absl::Span<const Case> cases,
+  absl::Status SetPins(const TunerClient& tuner, absl::Span<const Case> cases,
                        PinWriter& writer) const {
     ASSIGN_OR_RETURN(const std::vector<v1::Choice> choices,
                      Choices(tuner, cases));

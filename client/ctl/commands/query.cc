@@ -25,7 +25,8 @@ class QueryCommand : public Command {
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     ASSIGN_OR_RETURN(const std::vector<Answer> answers,
                      DecideAll(tuner, constraints_.Request(), cases));
     const auto writer = ResultWriter::Create(globals.format, out);

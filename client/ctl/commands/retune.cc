@@ -19,7 +19,7 @@
 namespace tunerd::ctl {
 namespace {
 
-// Each distinct problem once, with what it has been getting.
+// Lists each distinct problem once, with the kernel that it has had until now.
 struct KnownCases {
   std::vector<Case> cases;
   std::vector<Answer> before;
@@ -27,7 +27,7 @@ struct KnownCases {
 
 // `before` is this daemon's answer if it has one, else that of the newest entry
 // which the filters select.
-absl::StatusOr<KnownCases> FindKnownCases(const Tuner& tuner,
+absl::StatusOr<KnownCases> FindKnownCases(const TunerClient& tuner,
                                           const FilterFlags& filters,
                                           const v1::Constraints& constraints) {
   ASSIGN_OR_RETURN(const v1::ListRulesResponse rules,
@@ -168,7 +168,8 @@ class RetuneCommand : public Command {
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(v1::TuneRequest request, effort_.Request());
     request.set_again(true);
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     ASSIGN_OR_RETURN(const KnownCases known,
                      FindKnownCases(tuner, filters_, request.constraints()));
     const std::vector<Case>& cases = known.cases;

@@ -126,7 +126,7 @@ class StatusCommand : public Command {
         }
         continue;
       }
-      const absl::StatusOr<Daemon> daemon = ConnectDaemon(socket);
+      const absl::StatusOr<ConnectedDaemon> daemon = ConnectDaemon(socket);
       if (!daemon.ok()) {
         out.Fault(daemon.status());
         exit = Exit::kFailed;

@@ -66,7 +66,8 @@ class TuneCommand : public Command {
       WriteCases(cases, globals.format, out);
       return Exit::kDone;
     }
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     const absl::Time start = Clock::Steady().Now();
     const std::vector<Answer> answers =
         TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));

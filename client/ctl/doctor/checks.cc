@@ -35,12 +35,12 @@ std::string CudnnName(const v1::CudnnVersion& version) {
 }
 
 absl::StatusOr<worker::Hello> AskWorker(const std::string& program,
-                                        const Machine& machine) {
+                                        const NvidiaStack& stack) {
   ASSIGN_OR_RETURN(
       const ProcessOutput output,
       RunAndCapture(
-          {.argv = {program, "--identify", "--cudnn-dir", machine.cudnn->dir()},
-           .environment = {{"CUDA_VISIBLE_DEVICES", machine.gpu->uuid},
+          {.argv = {program, "--identify", "--cudnn-dir", stack.cudnn->dir()},
+           .environment = {{"CUDA_VISIBLE_DEVICES", stack.gpu->uuid},
                            {"LD_PRELOAD", std::nullopt}}},
           absl::Minutes(1)));
   google::protobuf::util::JsonParseOptions options;
@@ -56,7 +56,7 @@ absl::StatusOr<worker::Hello> AskWorker(const std::string& program,
       output.err.empty() ? "" : ": ", absl::StripAsciiWhitespace(output.err)));
 }
 
-std::string CureForSocket(const std::string& socket) {
+std::string FixForSocket(const std::string& socket) {
   switch (ConnectUnix(socket).status().code()) {
     case absl::StatusCode::kNotFound:
       return "start tunerd with that --socket, or correct --socket or "
@@ -103,25 +103,25 @@ Finding CheckRecording(const std::string& file) {
                ", which needs no driver, GPU or cuDNN");
 }
 
-Finding CheckDriver(const Machine& machine) {
-  const absl::StatusOr<Driver>& driver = machine.driver;
+Finding CheckDriver(const NvidiaStack& stack) {
+  const absl::StatusOr<Driver>& driver = stack.driver;
   if (!driver.ok()) {
     return Found("driver", Verdict::kFailed, driver.status().message());
   }
   return Found("driver", Verdict::kOk, "NVIDIA ", driver->version);
 }
 
-Finding CheckGpu(const Machine& machine) {
-  if (!machine.driver.ok()) {
+Finding CheckGpu(const NvidiaStack& stack) {
+  if (!stack.driver.ok()) {
     return Found("gpu", Verdict::kSkipped, "needs the driver");
   }
-  const absl::StatusOr<Gpu>& gpu = machine.gpu;
+  const absl::StatusOr<Gpu>& gpu = stack.gpu;
   if (!gpu.ok()) return Found("gpu", Verdict::kFailed, gpu.status().message());
   return Found("gpu", Verdict::kOk, gpu->name, ", ", gpu->uuid);
 }
 
-Finding CheckCudnn(const Machine& machine) {
-  const absl::StatusOr<v1::CudnnLibrary>& cudnn = machine.cudnn;
+Finding CheckCudnn(const NvidiaStack& stack) {
+  const absl::StatusOr<v1::CudnnLibrary>& cudnn = stack.cudnn;
   if (!cudnn.ok()) {
     return Found("cudnn", Verdict::kFailed, cudnn.status().message());
   }
@@ -129,17 +129,17 @@ Finding CheckCudnn(const Machine& machine) {
                cudnn->dir());
 }
 
-Finding CheckRuntime(const Machine& machine) {
-  if (!machine.driver.ok() || !machine.cudnn.ok()) {
+Finding CheckRuntime(const NvidiaStack& stack) {
+  if (!stack.driver.ok() || !stack.cudnn.ok()) {
     return Found("runtime", Verdict::kSkipped, "needs the driver and cuDNN");
   }
-  const int offered = machine.driver->cuda_version;
-  const int needed = machine.cudnn->version().cuda_major();
+  const int offered = stack.driver->cuda_version;
+  const int needed = stack.cudnn->version().cuda_major();
   if (offered == 0) {
     return Found("runtime", Verdict::kSkipped,
                  "the driver does not say which CUDA it runs");
   }
-  // Within one major release of CUDA, any driver will do.
+  // Any driver of the same major release of CUDA is new enough.
   if (offered / 1000 < needed) {
     return Found("runtime", Verdict::kFailed, "the driver is too old: it runs ",
                  CudaName(offered), ", and cuDNN was built for CUDA ", needed,
@@ -151,7 +151,7 @@ Finding CheckRuntime(const Machine& machine) {
                ", and cuDNN needs CUDA ", needed);
 }
 
-Finding CheckWorker(const Machine& machine, bool daemon_runs) {
+Finding CheckWorker(const NvidiaStack& stack, bool daemon_runs) {
   const absl::StatusOr<std::string> program = FindProgram("tunerd-worker");
   if (!program.ok()) {
     return Found("worker", daemon_runs ? Verdict::kWarning : Verdict::kFailed,
@@ -159,10 +159,10 @@ Finding CheckWorker(const Machine& machine, bool daemon_runs) {
                  " (./dev build makes it only where it finds the CUDA Toolkit "
                  "and cuDNN 9)");
   }
-  if (!machine.gpu.ok() || !machine.cudnn.ok()) {
+  if (!stack.gpu.ok() || !stack.cudnn.ok()) {
     return Found("worker", Verdict::kSkipped, "needs a GPU and cuDNN");
   }
-  const absl::StatusOr<worker::Hello> hello = AskWorker(*program, machine);
+  const absl::StatusOr<worker::Hello> hello = AskWorker(*program, stack);
   if (!hello.ok()) {
     return Found(
         "worker", Verdict::kFailed, hello.status().message(),
@@ -195,33 +195,33 @@ Finding CheckAbsentDaemon(bool system_only) {
                "none runs yet; tunerctl tune starts your own");
 }
 
-std::vector<Finding> CheckDaemon(const Visit& visit) {
-  const std::string& socket = visit.endpoint.socket;
-  if (!visit.status.ok()) {
-    return {Found("daemon", Verdict::kFailed, visit.status.status().message(),
-                  "; ", CureForSocket(socket))};
+std::vector<Finding> CheckDaemon(const DaemonReply& reply) {
+  const std::string& socket = reply.endpoint.socket;
+  if (!reply.status.ok()) {
+    return {Found("daemon", Verdict::kFailed, reply.status.status().message(),
+                  "; ", FixForSocket(socket))};
   }
   std::vector<Finding> findings = {Found("daemon", Verdict::kOk, "tunerd ",
-                                         visit.status->version(),
+                                         reply.status->version(),
                                          " answers on ", socket)};
-  for (const std::string& warning : visit.status->warnings()) {
+  for (const std::string& warning : reply.status->warnings()) {
     findings.push_back(Found("daemon", Verdict::kWarning, warning));
   }
   return findings;
 }
 
-Finding CheckMatch(const Visit& visit, const CudnnChoice& choice,
-                   const Machine& machine) {
-  const std::string& socket = visit.endpoint.socket;
+Finding CheckMatch(const DaemonReply& reply, const CudnnChoice& choice,
+                   const NvidiaStack& stack) {
+  const std::string& socket = reply.endpoint.socket;
   const absl::StatusOr<v1::CudnnLibrary> library =
-      choice.Match(machine.cudnn, *visit.status);
+      choice.Match(stack.cudnn, *reply.status);
   if (library.ok()) {
     return Found("match", Verdict::kOk, "the daemon on ", socket,
                  " serves cuDNN ", CudnnName(library->version()));
   }
   return Found("match", Verdict::kFailed, "the daemon on ", socket, " ",
                library.status().message(), "; restart it with --cudnn-dir ",
-               machine.cudnn.ok() ? machine.cudnn->dir() : "DIR",
+               stack.cudnn.ok() ? stack.cudnn->dir() : "DIR",
                ", or add --user to have your own daemon");
 }
 

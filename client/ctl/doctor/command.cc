@@ -2,7 +2,7 @@
 
 #include "client/ctl/command.h"
 
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/doctor/doctor.h"
 #include "host/environment.h"
 
@@ -12,29 +12,21 @@ namespace {
 class DoctorCommand : public Command {
  public:
   Help Declare(const Flags& flags) override {
-    flags.Text("--cudnn", "VERSION|DIR", options_.cudnn,
-               "Default: the one PyTorch would load");
-    DeclareDb(flags, options_.db);
+    cudnn_.Declare(flags);
+    DeclareDb(flags, db_);
     return {"doctor",
             "Check driver, GPU, cuDNN, daemon and cache",
             {"doctor", "doctor --device 1 --cudnn 9.19"}};
   }
 
-  absl::StatusOr<Exit> Run(const Globals& globals, Console& /*out*/) override {
-    options_.socket = globals.socket;
-    options_.device = globals.device;
-    options_.system = globals.system;
-    options_.user = globals.user;
-    if (options_.db.empty() && !globals.system) {
-      options_.db = EnvironmentValue("TUNERD_DB");
-    }
-    if (globals.format == Format::kJson) options_.format = "json";
-    if (globals.format == Format::kCsv) options_.format = "csv";
-    return static_cast<Exit>(RunDoctor(options_));
+  absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
+    if (db_.empty() && !globals.system) db_ = EnvironmentValue("TUNERD_DB");
+    return RunDoctor(globals, cudnn_, db_, out);
   }
 
  private:
-  DoctorOptions options_;
+  CudnnChoice cudnn_;
+  std::string db_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "client/ctl/doctor/doctor.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <map>
 
 #include "absl/strings/str_format.h"
@@ -17,37 +16,36 @@ namespace doctor {
 namespace {
 
 // Decides which checks apply, and runs them from the driver upwards.
-class Examination {
+class CheckRunner {
  public:
-  Examination(const DoctorOptions& options, const CudnnChoice& cudnn)
-      : options_(options),
+  CheckRunner(const Globals& globals, const CudnnChoice& cudnn,
+              const std::string& db)
+      : globals_(globals),
         cudnn_(cudnn),
-        recording_(ReplayFile(options.device)) {}
+        db_(db),
+        recording_(ReplayFile(globals.device)) {}
 
   std::vector<Finding> Run() && {
-    // First, since it forks and the daemons' connections start threads.
-    if (recording_.empty()) machine_.cudnn = cudnn_.FindInstalled();
+    // This forks, so it must run before any connection starts threads.
+    if (recording_.empty()) stack_.cudnn = cudnn_.FindInstalled();
     const absl::StatusOr<std::vector<Endpoint>> endpoints =
-        FindEndpoints({.socket = options_.socket,
-                       .device = options_.device,
-                       .system = options_.system,
-                       .user = options_.user});
-    if (endpoints.ok()) VisitDaemons(*endpoints);
+        FindEndpoints(globals_);
+    if (endpoints.ok()) AskDaemons(*endpoints);
 
     if (recording_.empty()) {
-      ExamineMachine();
+      RunStackChecks();
     } else {
       findings_.push_back(CheckRecording(recording_));
     }
     if (endpoints.ok()) {
-      ExamineDaemons(*endpoints);
-    } else if (!options_.device.empty() && recording_.empty() &&
-               !machine_.gpu.ok()) {
+      RunDaemonChecks(*endpoints);
+    } else if (!globals_.device.empty() && recording_.empty() &&
+               !stack_.gpu.ok()) {
       findings_.push_back({"daemon", Verdict::kSkipped, "needs the GPU"});
     } else {
       Fail("daemon", endpoints.status());
     }
-    ExamineCaches();
+    RunCacheChecks();
     return std::move(findings_);
   }
 
@@ -57,46 +55,47 @@ class Examination {
         {check, Verdict::kFailed, std::string(status.message())});
   }
 
-  void VisitDaemons(const std::vector<Endpoint>& endpoints) {
+  void AskDaemons(const std::vector<Endpoint>& endpoints) {
     for (const Endpoint& endpoint : endpoints) {
-      if (options_.socket.empty() &&
+      if (globals_.socket.empty() &&
           absl::IsNotFound(ConnectUnix(endpoint.socket).status())) {
         continue;
       }
-      const absl::StatusOr<Daemon> daemon = ConnectDaemon(endpoint.socket);
+      const absl::StatusOr<ConnectedDaemon> daemon =
+          ConnectDaemon(endpoint.socket);
       if (!daemon.ok()) {
-        visits_.push_back({endpoint, daemon.status()});
+        replies_.push_back({endpoint, daemon.status()});
         continue;
       }
-      visits_.push_back({endpoint, daemon->status});
-      if (!options_.socket.empty()) recording_ = daemon->status.replay_file();
+      replies_.push_back({endpoint, daemon->status});
+      if (!globals_.socket.empty()) recording_ = daemon->status.replay_file();
     }
   }
 
-  void ExamineMachine() {
-    const auto serving = std::ranges::find_if(visits_, [](const Visit& visit) {
-      return visit.status.ok() && visit.status->replay_file().empty();
-    });
-    const bool daemon_runs = serving != visits_.end();
-    std::string device = options_.device.empty() ? "0" : options_.device;
-    if (daemon_runs && !options_.socket.empty())
+  void RunStackChecks() {
+    const auto serving =
+        std::ranges::find_if(replies_, [](const DaemonReply& reply) {
+          return reply.status.ok() && reply.status->replay_file().empty();
+        });
+    const bool daemon_runs = serving != replies_.end();
+    std::string device = globals_.device.empty() ? "0" : globals_.device;
+    if (daemon_runs && !globals_.socket.empty())
       device = serving->status->uuid();
-    machine_.driver = FindDriver();
-    machine_.gpu = FindVisibleGpu(device);
-    findings_.insert(
-        findings_.end(),
-        {CheckDriver(machine_), CheckGpu(machine_), CheckCudnn(machine_),
-         CheckRuntime(machine_), CheckWorker(machine_, daemon_runs)});
+    stack_.driver = FindDriver();
+    stack_.gpu = FindVisibleGpu(device);
+    findings_.insert(findings_.end(),
+                     {CheckDriver(stack_), CheckGpu(stack_), CheckCudnn(stack_),
+                      CheckRuntime(stack_), CheckWorker(stack_, daemon_runs)});
   }
 
-  void ExamineDaemons(const std::vector<Endpoint>& endpoints) {
-    if (visits_.empty())
-      findings_.push_back(CheckAbsentDaemon(options_.system));
-    for (const Visit& visit : visits_) {
-      std::ranges::move(CheckDaemon(visit), std::back_inserter(findings_));
-      if (visit.status.ok() && visit.status->replay_file().empty() &&
-          (machine_.cudnn.ok() || cudnn_.given())) {
-        findings_.push_back(CheckMatch(visit, cudnn_, machine_));
+  void RunDaemonChecks(const std::vector<Endpoint>& endpoints) {
+    if (replies_.empty())
+      findings_.push_back(CheckAbsentDaemon(globals_.system));
+    for (const DaemonReply& reply : replies_) {
+      std::ranges::move(CheckDaemon(reply), std::back_inserter(findings_));
+      if (reply.status.ok() && reply.status->replay_file().empty() &&
+          (stack_.cudnn.ok() || cudnn_.given())) {
+        findings_.push_back(CheckMatch(reply, cudnn_, stack_));
       }
     }
     for (const Endpoint& endpoint : endpoints) {
@@ -109,13 +108,13 @@ class Examination {
     }
   }
 
-  void ExamineCaches() {
-    if (!options_.db.empty()) {
-      findings_.push_back(CheckCache(Absolute(options_.db), /*own=*/true));
+  void RunCacheChecks() {
+    if (!db_.empty()) {
+      findings_.push_back(CheckCache(Absolute(db_), /*own=*/true));
       return;
     }
     std::map<std::string, bool> is_own;
-    if (options_.socket.empty() && !options_.system) {
+    if (globals_.socket.empty() && !globals_.system) {
       if (const absl::StatusOr<UserDbChoice> db = UserDb(); !db.ok()) {
         Fail("cache", db.status());
       } else {
@@ -125,23 +124,24 @@ class Examination {
         }
       }
     }
-    if (options_.socket.empty() && !options_.user && PathExists(SystemDb())) {
+    if (globals_.socket.empty() && !globals_.user && PathExists(SystemDb())) {
       is_own.emplace(Canonical(SystemDb()), false);
     }
-    for (const Visit& visit : visits_) {
-      if (visit.status.ok())
-        is_own.emplace(Canonical(visit.status->db_path()), false);
+    for (const DaemonReply& reply : replies_) {
+      if (reply.status.ok())
+        is_own.emplace(Canonical(reply.status->db_path()), false);
     }
     for (const auto& [path, own] : is_own) {
       findings_.push_back(CheckCache(path, own));
     }
   }
 
-  const DoctorOptions& options_;
+  const Globals& globals_;
   const CudnnChoice& cudnn_;
+  const std::string& db_;
   std::string recording_;  // Empty for a real GPU.
-  Machine machine_;
-  std::vector<Visit> visits_;
+  NvidiaStack stack_;
+  std::vector<DaemonReply> replies_;
   std::vector<Finding> findings_;
 };
 
@@ -180,30 +180,19 @@ void WriteFindings(const std::vector<Finding>& findings, Format format,
   }
 }
 
-absl::StatusOr<Exit> Diagnose(const DoctorOptions& options, Console& out) {
-  ASSIGN_OR_RETURN(const Format format, ParseFormat(options.format));
-  CudnnChoice cudnn;
-  if (!options.cudnn.empty()) {
-    RETURN_IF_ERROR(Annotate(cudnn.Set(options.cudnn), "--cudnn"));
-  }
-  const std::vector<Finding> findings = Examination(options, cudnn).Run();
-  WriteFindings(findings, format, out);
-  const auto failed =
-      std::ranges::count(findings, Verdict::kFailed, &Finding::verdict);
-  if (failed == 0) return Exit::kDone;
-  out.Summary(Counted(failed, "check", "checks") + " failed");
-  return Exit::kFailed;
-}
-
 }  // namespace
 }  // namespace doctor
 
-int RunDoctor(const DoctorOptions& options) {
-  Console out(stdout, stderr);
-  const absl::StatusOr<Exit> exit = doctor::Diagnose(options, out);
-  if (!exit.ok()) out.Fault(exit.status());
-  return static_cast<int>(out.Finish() ? exit.value_or(Exit::kUsage)
-                                       : Exit::kFailed);
+Exit RunDoctor(const Globals& globals, const CudnnChoice& cudnn,
+               const std::string& db, Console& out) {
+  const std::vector<doctor::Finding> findings =
+      doctor::CheckRunner(globals, cudnn, db).Run();
+  doctor::WriteFindings(findings, globals.format, out);
+  const auto failed = std::ranges::count(findings, doctor::Verdict::kFailed,
+                                         &doctor::Finding::verdict);
+  if (failed == 0) return Exit::kDone;
+  out.Summary(Counted(failed, "check", "checks") + " failed");
+  return Exit::kFailed;
 }
 
 }  // namespace tunerd::ctl

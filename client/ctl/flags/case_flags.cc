@@ -19,14 +19,15 @@
 namespace tunerd::ctl {
 namespace {
 
-// Room for a dump of a million entries; /dev/zero or a checkpoint is refused.
+// Large enough for a dump of a million entries. It stops us from reading
+// /dev/zero or a checkpoint that was named by mistake.
 constexpr size_t kMaxListBytes = size_t{256} << 20;
 
 std::string FlagName(absl::string_view column) {
   return "--" + absl::StrReplaceAll(column, {{"_", "-"}});
 }
 
-// Pipes will do, and "-" is standard input.
+// The file may be a pipe, and "-" is standard input.
 absl::StatusOr<std::string> ReadListFile(const std::string& path) {
   const UniqueFd fd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                 : open(path.c_str(), O_RDONLY | O_CLOEXEC));

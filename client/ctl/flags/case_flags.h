@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "client/ctl/command.h"
+#include "client/ctl/flags/flags.h"
+#include "client/ctl/output/console.h"
 #include "conv/list/columns.h"
 
 namespace tunerd::ctl {

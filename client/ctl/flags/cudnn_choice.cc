@@ -130,7 +130,8 @@ absl::StatusOr<v1::CudnnLibrary> CudnnChoice::Match(
         installed->version().cuda_major() == version.cuda_major()) {
       return library;
     }
-    // With no wish and no library at hand, the daemon's first will do.
+    // If no version was asked for and none is installed, take the daemon's
+    // first.
     if (in_range == nullptr &&
         (versions_ ? versions_->Holds(version) : !installed.ok())) {
       in_range = &library;

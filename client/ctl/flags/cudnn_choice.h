@@ -4,12 +4,12 @@
 #include <optional>
 #include <string>
 
-#include "client/ctl/command.h"
+#include "client/ctl/flags/flags.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd::ctl {
 
-// Of CudnnVersion.version, both ends included.
+// A range of CudnnVersion.version, with both ends included.
 struct VersionRange {
   int min = 0;
   int max = 0;
@@ -19,7 +19,8 @@ struct VersionRange {
   }
 };
 
-// "9.19.0", or "9.19" or "9" for all that begin so.
+// Parses "9.19.0", or a prefix such as "9.19" or "9" for every version under
+// it.
 absl::StatusOr<VersionRange> ParseVersions(absl::string_view text);
 
 // The flag --cudnn: a version, a folder, or nothing.
@@ -30,13 +31,13 @@ class CudnnChoice {
 
   bool given() const { return versions_ || !dir_.empty(); }
 
-  // The library that is meant, among those that this user would load: the
-  // folder given, the Python environment's, the system's. It forks, so call it
-  // before any thread starts.
+  // Finds the chosen cuDNN. It looks in the folder that was given, or else in
+  // the Python environment and then the system. It forks, so call it before any
+  // thread starts.
   absl::StatusOr<v1::CudnnLibrary> FindInstalled() const;
 
-  // What to ask of `daemon`, given FindInstalled's result. NotFound, listing
-  // what the daemon has, if it cannot serve that.
+  // Picks the cuDNN to request from `daemon`, given FindInstalled's result. If
+  // the daemon cannot serve it, returns NotFound and lists what the daemon has.
   absl::StatusOr<v1::CudnnLibrary> Match(
       const absl::StatusOr<v1::CudnnLibrary>& installed,
       const v1::GetStatusResponse& daemon) const;

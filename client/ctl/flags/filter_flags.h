@@ -1,7 +1,7 @@
 // The flags that select entries of the cache.
 #pragma once
 
-#include "client/ctl/command.h"
+#include "client/ctl/flags/flags.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd::ctl {
@@ -12,7 +12,8 @@ class FilterFlags {
 
   bool empty() const;
 
-  // A filter holds one pass at most, so this is one for each that is named.
+  // Returns one filter for each pass that was named, since a filter holds only
+  // one.
   std::vector<v1::Filter> Filters() const;
 
  private:

@@ -18,7 +18,7 @@ absl::StatusOr<v1::Effort> ParseEffort(absl::string_view text) {
 absl::StatusOr<absl::Duration> ParseBudget(absl::string_view text) {
   const absl::StatusOr<absl::Duration> bare =
       ParseTime(absl::StrCat(text, "s"));
-  // With an s added, "5m" would be milliseconds.
+  // Appending "s" to "5m" would turn minutes into milliseconds.
   const absl::Duration budget =
       ParseTime(text).value_or(bare.value_or(absl::ZeroDuration()));
   if (budget > absl::ZeroDuration()) return budget;

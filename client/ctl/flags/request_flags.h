@@ -5,17 +5,17 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "client/ctl/command.h"
+#include "client/ctl/flags/flags.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd::ctl {
 
-// What a query can accept.
+// The flags that limit which kernels a query accepts.
 class ConstraintFlags {
  public:
   void Declare(const Flags& flags);
 
-  // One that never tunes.
+  // A request that never starts a sweep.
   v1::DecideRequest Request() const;
 
  private:
@@ -25,12 +25,13 @@ class ConstraintFlags {
   bool allow_f32_compute_ = false;
 };
 
-// How hard a sweep looks.
+// The flags that set how long a sweep searches.
 class EffortFlags {
  public:
   void Declare(const Flags& flags);
 
-  // One that is answered with the best that was found, as dump shows it.
+  // A request without constraints, so that its answer is the one that dump
+  // shows.
   absl::StatusOr<v1::TuneRequest> Request() const;
 
  private:

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "client/ctl/output/text_table.h"
 #include "host/environment.h"
 
 namespace tunerd::ctl {
@@ -20,15 +21,6 @@ size_t TerminalColumns(std::FILE* file) {
   winsize size = {};
   ioctl(fileno(file), TIOCGWINSZ, &size);
   return size.ws_col > 0 ? size.ws_col : 80;
-}
-
-// As much of `text` as surely fits: outside ASCII, a character may be two wide.
-absl::string_view FitColumns(absl::string_view text, size_t columns) {
-  absl::string_view rest = text;
-  for (size_t used = 0; !rest.empty() && used + 2 <= columns;) {
-    used += ConsumeCharacter(rest) < 0x80 ? 1 : 2;
-  }
-  return text.substr(0, text.size() - rest.size());
 }
 
 }  // namespace
@@ -88,8 +80,9 @@ void Console::ShowProgress(size_t done, size_t total, absl::string_view label) {
   const std::string line =
       absl::StrFormat("[%-*s] %d/%d  %s", kWidth, std::string(filled, '#'),
                       done, total, Printable(label));
+  // The last column stays free, because some terminals wrap once it is used.
   absl::FPrintF(messages_, "\r%s\x1b[K",
-                FitColumns(line, TerminalColumns(messages_)));
+                CutToWidth(line, TerminalColumns(messages_) - 1));
   std::fflush(messages_);
   progress_shown_ = true;
 }

@@ -31,18 +31,18 @@ class Console {
 
   bool on_terminal() const { return data_on_terminal_; }
 
-  // One message, made printable, after the data so far.
+  // Flushes the data, then prints a message with control characters escaped.
   void Note(absl::string_view message);
   void Fault(const absl::Status& status);
 
-  // A note about the data, left out if that was not written whole.
+  // Like Note, but prints nothing if writing the data failed.
   void Summary(absl::string_view message);
 
   // On a terminal only, draws a bar that the next output wipes out.
   void ShowProgress(size_t done, size_t total, absl::string_view label);
 
-  // Flushes the data. False if any was lost; says why, unless it is that the
-  // reader has gone.
+  // Flushes the data. Returns false if any was lost, and prints the cause
+  // unless the reader closed the pipe.
   bool Finish();
 
  private:

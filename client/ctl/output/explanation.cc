@@ -15,7 +15,7 @@
 namespace tunerd::ctl {
 namespace {
 
-// Puts each constraint to Fits by itself.
+// Tests each constraint separately, to name those that the kernel breaks.
 std::string BrokenConstraints(const v1::Problem& problem,
                               const v1::Candidate& candidate,
                               const v1::Constraints& given) {
@@ -41,11 +41,11 @@ std::string BrokenConstraints(const v1::Problem& problem,
   return absl::StrJoin(broken, "; ");
 }
 
-// An entry keeps the search's order and not its reasons. This reads them off
-// the figures, for a `loser` that is no slower than `winner`.
+// An entry stores the ranking but not the reasons for it, so this infers them
+// from the figures. `loser` is no slower than `winner`.
 std::string WhyRankedLower(const v1::Candidate& loser,
                            const v1::Candidate& winner) {
-  // The search's own bounds: the widest tie, and what is far more host time.
+  // These match the search's thresholds for a tie and for much more host time.
   constexpr double kWidestTie = 1.015;
   constexpr double kFarMoreHostUs = 100;
   const v1::Timing& its = loser.timing();
@@ -71,7 +71,8 @@ std::string WhyRankedLower(const v1::Candidate& loser,
              : "tie broken by workspace";
 }
 
-std::string WhyLost(const Standing& loser, const v1::Decision& decision) {
+std::string WhyLost(const ExplainedKernel& loser,
+                    const v1::Decision& decision) {
   if (loser.place == 0) return "not among the verified kernels";
   if (decision.outcome() == v1::OUTCOME_PINNED) return "the pin goes first";
   const double time_us = loser.candidate.timing().time_us();
@@ -83,81 +84,82 @@ std::string WhyLost(const Standing& loser, const v1::Decision& decision) {
   return absl::StrFormat("slower by %.*f%%", percent < 10 ? 1 : 0, percent);
 }
 
-// The standing of the candidate's kernel, added if there is none.
-Standing& StandingOf(const v1::Candidate& candidate,
-                     std::vector<Standing>& standings) {
+// Finds the candidate's kernel in `kernels`, and adds it if it is missing.
+ExplainedKernel& FindOrAddKernel(const v1::Candidate& candidate,
+                                 std::vector<ExplainedKernel>& kernels) {
   const std::string key = ChoiceKey(candidate.choice());
-  for (Standing& standing : standings) {
-    if (ChoiceKey(standing.candidate.choice()) == key) return standing;
+  for (ExplainedKernel& explained : kernels) {
+    if (ChoiceKey(explained.candidate.choice()) == key) return explained;
   }
-  return standings.emplace_back(Standing{candidate});
+  return kernels.emplace_back(ExplainedKernel{candidate});
 }
 
 }  // namespace
 
-const char* Standing::VerdictName() const {
+const char* ExplainedKernel::VerdictName() const {
   constexpr const char* kNames[] = {"served", "lost", "unfit", "denied",
                                     "rejected"};
   return kNames[verdict];
 }
 
-std::vector<Standing> Explain(const v1::Entry& entry,
-                              const v1::ListRulesResponse& rules,
-                              const v1::Constraints& constraints,
-                              const v1::Decision& decision) {
+std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
+                                     const v1::ListRulesResponse& rules,
+                                     const v1::Constraints& constraints,
+                                     const v1::Decision& decision) {
   const v1::Key& key = entry.key();
-  std::vector<Standing> standings;
+  std::vector<ExplainedKernel> kernels;
   for (int i = 0; i < entry.ranking_size(); ++i) {
-    standings.push_back({entry.ranking(i), i + 1});
+    kernels.push_back({entry.ranking(i), i + 1});
   }
   std::string pin_reason;
   for (const v1::Pin& pin : rules.pins()) {
     if (FullKey(pin.key()) != FullKey(key)) continue;
-    StandingOf(pin.candidate(), standings).pinned = true;
+    FindOrAddKernel(pin.candidate(), kernels).pinned = true;
     pin_reason = pin.reason();
   }
   if (entry.baseline().has_choice()) {
-    StandingOf(entry.baseline(), standings).baseline = true;
+    FindOrAddKernel(entry.baseline(), kernels).baseline = true;
   }
   for (const v1::Failure& failure : entry.failures()) {
     v1::Candidate failed;
     *failed.mutable_choice() = failure.choice();
-    Standing& standing = StandingOf(failed, standings);
-    standing.verdict = Standing::kRejected;
-    standing.cause = failure.cause();
-    standing.why =
+    ExplainedKernel& explained = FindOrAddKernel(failed, kernels);
+    explained.verdict = ExplainedKernel::kRejected;
+    explained.cause = failure.cause();
+    explained.why =
         absl::StrCat(Name(failure.cause()),
                      failure.detail().empty() ? "" : ": ", failure.detail());
   }
 
   const std::vector<v1::Denial> denials(rules.denials().begin(),
                                         rules.denials().end());
-  for (Standing& standing : standings) {
-    const v1::Candidate& candidate = standing.candidate;
+  for (ExplainedKernel& explained : kernels) {
+    const v1::Candidate& candidate = explained.candidate;
     if (decision.has_pick() &&
         ChoiceKey(candidate.choice()) == ChoiceKey(decision.pick().choice())) {
-      // A pin outlasts a later sweep's rejection, which should then be seen.
-      if (standing.verdict == Standing::kRejected) {
-        standing.why =
-            "only because it is pinned; the last sweep found " + standing.why;
-      } else if (standing.pinned) {
-        standing.why = pin_reason;
+      // A pinned kernel is served even if a later sweep rejected it, so say
+      // that.
+      if (explained.verdict == ExplainedKernel::kRejected) {
+        explained.why =
+            "only because it is pinned; the last sweep found " + explained.why;
+      } else if (explained.pinned) {
+        explained.why = pin_reason;
       }
-      standing.verdict = Standing::kServed;
-    } else if (standing.verdict == Standing::kRejected) {
+      explained.verdict = ExplainedKernel::kServed;
+    } else if (explained.verdict == ExplainedKernel::kRejected) {
       continue;
     } else if (const auto* denial =
                    FindDenial(key, candidate.choice(), denials)) {
-      standing.verdict = Standing::kDenied;
-      standing.why = denial->reason();
+      explained.verdict = ExplainedKernel::kDenied;
+      explained.why = denial->reason();
     } else if (!Fits(key.problem(), candidate, constraints)) {
-      standing.verdict = Standing::kUnfit;
-      standing.why = BrokenConstraints(key.problem(), candidate, constraints);
+      explained.verdict = ExplainedKernel::kUnfit;
+      explained.why = BrokenConstraints(key.problem(), candidate, constraints);
     } else {
-      standing.why = WhyLost(standing, decision);
+      explained.why = WhyLost(explained, decision);
     }
   }
-  return standings;
+  return kernels;
 }
 
 }  // namespace tunerd::ctl

@@ -8,8 +8,8 @@
 
 namespace tunerd::ctl {
 
-// What became of one kernel.
-struct Standing {
+// One kernel, and why it was or was not served.
+struct ExplainedKernel {
   enum Verdict { kServed, kLost, kUnfit, kDenied, kRejected };
 
   v1::Candidate candidate;  // Of a rejected kernel, perhaps the choice alone.
@@ -24,12 +24,12 @@ struct Standing {
   const char* VerdictName() const;
 };
 
-// The ranking in order; then the pin and the baseline, if it lacks them; then
-// the failures. `decision` is the daemon's for `constraints`, and says which is
-// served. An `entry` that is not stored has only its key.
-std::vector<Standing> Explain(const v1::Entry& entry,
-                              const v1::ListRulesResponse& rules,
-                              const v1::Constraints& constraints,
-                              const v1::Decision& decision);
+// Returns the ranking in order, then the pin and the baseline if the ranking
+// lacks them, then the failed kernels. `decision` is the daemon's answer for
+// `constraints`. An `entry` that is not stored has only its key.
+std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
+                                     const v1::ListRulesResponse& rules,
+                                     const v1::Constraints& constraints,
+                                     const v1::Decision& decision);
 
 }  // namespace tunerd::ctl

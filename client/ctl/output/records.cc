@@ -4,31 +4,19 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "conv/list/csv.h"
+#include "rapidjson/stringbuffer.h"
+#include "rapidjson/writer.h"
 
 namespace tunerd::ctl {
 namespace {
 
-// Protobuf's JSON will not do for records: it writes 64-bit integers as strings
+// Escapes everything outside ASCII, so that no text can steer a terminal.
+// Protobuf's JSON does not suit records: it writes 64-bit integers as strings
 // or as doubles, and the fields of a Struct in no fixed order.
-std::string JsonString(absl::string_view text) {
-  std::string json = "\"";
-  while (!text.empty()) {
-    const char* start = text.data();
-    const char32_t c = ConsumeCharacter(text);
-    const absl::string_view bytes(start, text.data() - start);
-    if (c == '"' || c == '\\') {
-      absl::StrAppend(&json, "\\", bytes);
-    } else if ((c >= ' ' && c <= '~') || Printable(bytes) == bytes) {
-      absl::StrAppend(&json, bytes);
-    } else {
-      absl::StrAppendFormat(&json, "\\u%04x", static_cast<uint32_t>(c));
-    }
-  }
-  return json + "\"";
-}
+using JsonWriter = rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>,
+                                     rapidjson::ASCII<>>;
 
 bool IsAbsent(const Cell& cell) {
   const double* number = std::get_if<double>(&cell);
@@ -36,10 +24,25 @@ bool IsAbsent(const Cell& cell) {
          (number != nullptr && !std::isfinite(*number));
 }
 
-std::string JsonValue(const Cell& cell) {
-  if (IsAbsent(cell)) return "null";
-  const std::string* text = std::get_if<std::string>(&cell);
-  return text != nullptr ? JsonString(*text) : CellText(cell);
+std::string JsonLine(const Record& record) {
+  rapidjson::StringBuffer buffer;
+  JsonWriter json(buffer);
+  json.StartObject();
+  for (const auto& [name, cell] : record) {
+    json.Key(name);
+    if (IsAbsent(cell)) {
+      json.Null();
+    } else if (const std::string* text = std::get_if<std::string>(&cell)) {
+      const std::string valid = ValidUtf8(*text);
+      json.String(valid.data(), static_cast<rapidjson::SizeType>(valid.size()));
+    } else {
+      // Numbers and booleans are spelled as in CSV.
+      const std::string value = CellText(cell);
+      json.RawValue(value.data(), value.size(), rapidjson::kNumberType);
+    }
+  }
+  json.EndObject();
+  return absl::StrCat(buffer.GetString(), "\n");
 }
 
 std::string CsvValue(const Cell& cell, bool on_terminal) {
@@ -60,15 +63,17 @@ RecordWriter::RecordWriter(Format format, const Record& sample, Console& out)
 }
 
 void RecordWriter::Write(const Record& record) {
-  const bool json = format_ == Format::kJson;
-  std::string line = json ? "{" : "";
+  if (format_ == Format::kJson) {
+    out_.Write(JsonLine(record));
+    return;
+  }
+  std::string line;
   const char* separator = "";
   for (const auto& [name, cell] : record) {
-    line += std::exchange(separator, ",");
-    line += json ? absl::StrCat("\"", name, "\":", JsonValue(cell))
-                 : CsvValue(cell, out_.on_terminal());
+    absl::StrAppend(&line, std::exchange(separator, ","),
+                    CsvValue(cell, out_.on_terminal()));
   }
-  out_.Write(line + (json ? "}\n" : "\n"));
+  out_.Write(line + "\n");
 }
 
 }  // namespace tunerd::ctl

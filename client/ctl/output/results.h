@@ -39,7 +39,7 @@ Record ResultRecord(const Case& c, const Answer& answer);
 // Cases without answers, for --dry-run.
 void WriteCases(absl::Span<const Case> cases, Format format, Console& out);
 
-// The names of the fields that follow those in a row with an answer.
+// The names of the fields that ResultRecord adds to the problem list's columns.
 std::vector<std::string> AnswerFields();
 
 // Writes each row as it comes, and keeps none.

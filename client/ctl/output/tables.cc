@@ -20,13 +20,13 @@ namespace {
 // Where the text of a row without figures begins.
 constexpr size_t kRemarkIndent = 18;
 
-// One number where it stands for every axis.
+// Prints one number if all axes are equal.
 std::string ShortSizes(const Layer::Sizes& sizes) {
   const bool alike = std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
   return alike ? absl::StrCat(sizes[0]) : absl::StrJoin(sizes, "x");
 }
 
-// Writes a layer's heading, unless it is the one that the last row is under.
+// Writes a layer's heading, unless the previous row has the same one.
 void WriteLayerHeading(const Case& c, std::string& last, Console& out) {
   std::string heading = DescribeLayer(c);
   if (heading != last) out.Write(Wrapped("", heading, ", ", 4));

@@ -8,6 +8,11 @@
 
 namespace tunerd::ctl {
 
+// Widths are in a terminal's columns: "µ" takes one, and "層" takes two.
+
+// The longest start of `text` that fits.
+absl::string_view CutToWidth(absl::string_view text, size_t width);
+
 std::string RightAligned(absl::string_view text, size_t width);
 
 // `lead`, then `text`, made printable and broken after `joint`s into lines that

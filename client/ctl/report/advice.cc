@@ -28,7 +28,8 @@ std::string Effect(double change) {
              : "would add " + WholePercent(change) + " to convolution time";
 }
 
-// Ends a sentence about `comparison`, owning up to what that leaves out.
+// Ends a sentence about `comparison`, and mentions any cases that it leaves
+// out.
 std::string Ending(const Comparison& comparison, size_t listed) {
   if (comparison.total.cases == listed) return ".";
   return absl::StrFormat(" (over %d of %d cases).", comparison.total.cases,
@@ -83,8 +84,8 @@ Advice AdviseOn(const Comparison& comparison, absl::Span<const Case> cases) {
               effect)};
 }
 
-// PyTorch takes the next kernel when a workspace does not fit, so what a user
-// can do is leave room.
+// PyTorch takes the next kernel when a workspace does not fit, so the advice is
+// to leave enough memory free.
 std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
   uint64_t enough = report.peak_workspace_bytes;
   const Comparison* last = nullptr;

@@ -29,19 +29,19 @@ absl::Status WritePage(const std::string& path, const std::string& html) {
   return absl::ErrnoToStatus(errno, "cannot write " + path);
 }
 
-// Sweeps what the probe needs, and fills in its decisions.
-absl::Status RunProbe(const Tuner& tuner, const v1::TuneRequest& tune,
-                      Probe& probe, Console& out) {
-  if (probe.scenario.changes_layout()) {
-    probe.decisions = DecisionsOf(TuneAll(
-        tuner, tune, probe.cases, ProgressBar(probe.cases.size(), out)));
+// Sweeps the scenario's new problems, and fills in `query.decisions`.
+absl::Status RunScenario(const TunerClient& tuner, const v1::TuneRequest& tune,
+                         ScenarioQuery& query, Console& out) {
+  if (query.scenario.changes_layout()) {
+    query.decisions = DecisionsOf(TuneAll(
+        tuner, tune, query.cases, ProgressBar(query.cases.size(), out)));
     return absl::OkStatus();
   }
   v1::DecideRequest request;
-  *request.mutable_constraints() = probe.constraints;
+  *request.mutable_constraints() = query.constraints;
   ASSIGN_OR_RETURN(const std::vector<Answer> answers,
-                   DecideAll(tuner, request, probe.cases));
-  probe.decisions = DecisionsOf(answers);
+                   DecideAll(tuner, request, query.cases));
+  query.decisions = DecisionsOf(answers);
   return absl::OkStatus();
 }
 
@@ -65,19 +65,20 @@ class ReportCommand : public Command {
     if (std::filesystem::equivalent(html_, cases_.file(), absent)) {
       return absl::InvalidArgumentError("--html would overwrite the list");
     }
-    ASSIGN_OR_RETURN(const Tuner tuner, ConnectTuner(globals, cudnn_, out));
+    ASSIGN_OR_RETURN(const TunerClient tuner,
+                     ConnectTuner(globals, cudnn_, out));
     const std::vector<Answer> answers =
         TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
     if (std::ranges::none_of(answers, HasPick)) {
       return absl::FailedPreconditionError(
           "no case has an answer: " + WhyUnanswered(answers.front().decision));
     }
-    std::vector<Probe> probes = PlanProbes(cases);
-    for (Probe& probe : probes) {
-      RETURN_IF_ERROR(RunProbe(tuner, request, probe, out));
+    std::vector<ScenarioQuery> queries = PlanScenarios(cases);
+    for (ScenarioQuery& query : queries) {
+      RETURN_IF_ERROR(RunScenario(tuner, request, query, out));
     }
 
-    const Report report = ComputeReport(cases, DecisionsOf(answers), probes);
+    const Report report = ComputeReport(cases, DecisionsOf(answers), queries);
     const std::string list = std::filesystem::path(cases_.file()).filename();
     const ReportSubject subject = {
         list == "-" ? "" : list, answers.front().device, answers.front().cudnn};

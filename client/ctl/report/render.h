@@ -24,7 +24,7 @@ void WriteReportRecords(const Report& report, const ReportSubject& subject,
 // One page that needs no other file and runs no script.
 std::string ReportHtml(const Report& report, const ReportSubject& subject);
 
-// The words that the renderings share. What has no cases is "-".
+// Texts that all three forms share. A figure based on no cases is "-".
 
 std::string ShareText(double share);           // "12.5%"
 std::string ChangeText(const TimePair& pair);  // "-38.0%"

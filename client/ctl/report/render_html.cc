@@ -64,7 +64,8 @@ rect { fill: currentColor; }
 </style>
 )";
 
-// A longer bar would flatten the others; its figure is beside it.
+// Bars are cut here, or one would dwarf the rest. The figure beside it is
+// exact.
 constexpr double kLongestChange = 1.5;
 
 std::string Escaped(absl::string_view text) {

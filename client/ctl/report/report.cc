@@ -26,7 +26,7 @@ double TimeUs(const v1::Candidate& candidate) {
 // PyTorch has no channels-last format for 1D.
 bool HasChannelsLast(const Case& c) { return c.layer.input.size() > 3; }
 
-// Moves what can move into `layout`. False if no problem changes by that.
+// Converts the layers to `layout` where possible. False if no problem changes.
 bool MoveToLayout(v1::Layout layout, std::vector<Case>& cases) {
   bool changed = false;
   for (Case& c : cases) {
@@ -96,21 +96,21 @@ class ReportBuilder {
     }
   }
 
-  void Compare(const Probe& probe) {
-    const Scenario& scenario = probe.scenario;
+  void Compare(const ScenarioQuery& query) {
+    const Scenario& scenario = query.scenario;
     if (scenario.kind == Scenario::kWorkspace &&
         scenario.max_workspace_bytes >= report_.peak_workspace_bytes) {
       return;
     }
     Comparison comparison = {scenario};
     for (const auto& [i, layer, tuned_us] : timed_) {
-      const double us = TimeUs(probe.decisions[i].pick());
+      const double us = TimeUs(query.decisions[i].pick());
       if (us <= 0) {
-        comparison.left_out.push_back(Omission(cases_[i], probe.decisions[i]));
+        comparison.left_out.push_back(Omission(cases_[i], query.decisions[i]));
         continue;
       }
       AddCase(tuned_us, us, comparison.total);
-      if (probe.cases[i].layer.layout != cases_[i].layer.layout) {
+      if (query.cases[i].layer.layout != cases_[i].layer.layout) {
         AddCase(tuned_us, us, report_.layers[layer].other_layout);
       }
     }
@@ -138,7 +138,7 @@ class ReportBuilder {
 
 std::vector<std::string> Caveats(absl::Span<const Case> cases,
                                  absl::Span<const v1::Decision> decisions,
-                                 absl::Span<const Probe> probes) {
+                                 absl::Span<const ScenarioQuery> queries) {
   std::vector<std::string> notes = {
       "Each row of the list counts once, however often the model runs it. Only "
       "the convolutions' GPU time is counted, so confirm a saving on a whole "
@@ -159,11 +159,12 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
       " pinned, and counted with the pinned kernel.");
   size_t provisional = 0;
   for (size_t i = 0; i < cases.size(); ++i) {
-    provisional += decisions[i].provisional() != v1::PROVISIONAL_UNSPECIFIED ||
-                   std::ranges::any_of(probes, [i](const Probe& probe) {
-                     return probe.decisions[i].provisional() !=
-                            v1::PROVISIONAL_UNSPECIFIED;
-                   });
+    provisional +=
+        decisions[i].provisional() != v1::PROVISIONAL_UNSPECIFIED ||
+        std::ranges::any_of(queries, [i](const ScenarioQuery& query) {
+          return query.decisions[i].provisional() !=
+                 v1::PROVISIONAL_UNSPECIFIED;
+        });
   }
   add(provisional,
       " provisional: measured on a busy or full GPU, or cut short. Repeat the "
@@ -188,20 +189,20 @@ std::string Scenario::Label() const {
   return "Workspace up to " + FormatBytes(max_workspace_bytes);
 }
 
-std::vector<Probe> PlanProbes(absl::Span<const Case> cases) {
-  Probe plain = {.cases = {cases.begin(), cases.end()}};
+std::vector<ScenarioQuery> PlanScenarios(absl::Span<const Case> cases) {
+  ScenarioQuery plain = {.cases = {cases.begin(), cases.end()}};
   plain.constraints.set_allow_f32_compute(true);
-  std::vector<Probe> probes;
-  const auto add = [&](Scenario scenario) -> Probe& {
-    probes.push_back(plain);
-    probes.back().scenario = scenario;
-    return probes.back();
+  std::vector<ScenarioQuery> queries;
+  const auto add = [&](Scenario scenario) -> ScenarioQuery& {
+    queries.push_back(plain);
+    queries.back().scenario = scenario;
+    return queries.back();
   };
   if (!MoveToLayout(v1::LAYOUT_NHWC, add({Scenario::kChannelsLast}).cases)) {
-    probes.pop_back();
+    queries.pop_back();
   }
   if (!MoveToLayout(v1::LAYOUT_NCHW, add({Scenario::kChannelsFirst}).cases)) {
-    probes.pop_back();
+    queries.pop_back();
   }
   add({Scenario::kDeterministic}).constraints.set_deterministic(true);
   if (std::ranges::any_of(cases, [](const Case& c) {
@@ -213,17 +214,17 @@ std::vector<Probe> PlanProbes(absl::Span<const Case> cases) {
     add({Scenario::kWorkspace, limit})
         .constraints.set_max_workspace_bytes(limit);
   }
-  return probes;
+  return queries;
 }
 
 Report ComputeReport(absl::Span<const Case> cases,
                      absl::Span<const v1::Decision> decisions,
-                     absl::Span<const Probe> probes) {
+                     absl::Span<const ScenarioQuery> queries) {
   ReportBuilder builder(cases, decisions);
   builder.CompareHeuristic();
-  for (const Probe& probe : probes) builder.Compare(probe);
+  for (const ScenarioQuery& query : queries) builder.Compare(query);
   Report report = std::move(builder).Finish();
-  report.notes = Caveats(cases, decisions, probes);
+  report.notes = Caveats(cases, decisions, queries);
   report.advice = Advise(report, cases);
   return report;
 }

@@ -37,7 +37,7 @@ struct Scenario {
 };
 
 // What to ask the daemon about a scenario, and what it answered.
-struct Probe {
+struct ScenarioQuery {
   Scenario scenario;
   std::vector<Case> cases;  // One for each of the list's.
   v1::Constraints constraints;
@@ -46,7 +46,7 @@ struct Probe {
 
 // The scenarios that could matter to `cases`. Those that change the layout hold
 // new problems, which need tuning.
-std::vector<Probe> PlanProbes(absl::Span<const Case> cases);
+std::vector<ScenarioQuery> PlanScenarios(absl::Span<const Case> cases);
 
 // The same cases' time as listed and tuned, and in a scenario.
 struct TimePair {
@@ -107,6 +107,6 @@ struct Report {
 // `decisions` are the unconstrained ones, one for each case.
 Report ComputeReport(absl::Span<const Case> cases,
                      absl::Span<const v1::Decision> decisions,
-                     absl::Span<const Probe> probes);
+                     absl::Span<const ScenarioQuery> queries);
 
 }  // namespace tunerd::ctl

@@ -45,12 +45,16 @@ TEST(TierTest, RefusesWhatIsNoUrlOfATier) {
        {"localhost", "rediss://localhost", "redis://", "redis://localhost:0",
         "redis://localhost:x", "redis://localhost/-1", "redis://[::1",
         "redis://localhost?password=x", "redis://me@localhost",
-        "redis+unix://here.sock", "file://folder"}) {
+        "redis+unix://here.sock", "file://folder",
+        "redis://localhost:", "redis://localhost/1/2", "redis://localhost#x",
+        "redis://local host", "redis://[nonsense]"}) {
     EXPECT_THAT(Tier::Open({url}),
                 Fails(absl::StatusCode::kInvalidArgument, "--remote"))
         << url;
   }
   EXPECT_OK(Tier::Open({"redis://[::1]:6380/2"}));
+  EXPECT_OK(Tier::Open({"redis://localhost/"}));
+  EXPECT_OK(Tier::Open({"file:///shared/my café #1/100%"}));
 }
 
 TEST(TierTest, LogsInOverTcpWithThePasswordOfAFile) {

@@ -1,4 +1,7 @@
-tunerd_test(ctl_output SOURCES output/explanation_test.cc output/output_test.cc report/report_test.cc DEPS tunerd_ctl tunerd_test_machine)
+tunerd_test(ctl_output
+  SOURCES flags/denial_text_test.cc output/explanation_test.cc output/output_test.cc
+          report/report_test.cc
+  DEPS tunerd_ctl tunerd_test_machine)
 
 tunerd_test(tunerctl
   SOURCES commands/cache_test.cc commands/daemons_test.cc fixture.cc run/run_test.cc commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc

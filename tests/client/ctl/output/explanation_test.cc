@@ -2,7 +2,6 @@
 
 #include "client/ctl/output/explanation.h"
 
-#include "client/ctl/output/denial_text.h"
 #include "tests/support/support.h"
 
 namespace tunerd::ctl {
@@ -24,9 +23,10 @@ std::vector<std::string> Reasons(const std::vector<std::string>& ranking,
   v1::Decision decision;
   *decision.mutable_pick() = entry.ranking(0);
   std::vector<std::string> reasons;
-  for (const Standing& standing :
+  for (const ExplainedKernel& explained :
        Explain(entry, {}, Parse<v1::Constraints>(constraints), decision)) {
-    if (standing.verdict != Standing::kServed) reasons.push_back(standing.why);
+    if (explained.verdict != ExplainedKernel::kServed)
+      reasons.push_back(explained.why);
   }
   return reasons;
 }
@@ -62,46 +62,10 @@ TEST(Explanation, ARejectedBaselineHasOneRowWithItsCause) {
   const auto entry = Parse<v1::Entry>(
       "baseline { choice { engine { index: 4 } } } failures { choice { engine "
       "{ index: 4 } } cause: CAUSE_WRONG_RESULT detail: 'off by 3' }");
-  const std::vector<Standing> standings = Explain(entry, {}, {}, {});
-  ASSERT_EQ(standings.size(), 1);
-  EXPECT_TRUE(standings[0].baseline);
-  EXPECT_EQ(standings[0].why, "wrong_result: off by 3");
-}
-
-TEST(DenialText, RangesReadBackAsTheyAreListed) {
-  v1::Denial denial;
-  for (const char* text :
-       {"all", "9.19", "9.19.0", "9.8..9.14", "9.8.1..", "..9.14.0"}) {
-    ASSERT_OK(ParseCudnnRange(text, denial));
-    EXPECT_EQ(FormatCudnnRange(denial), text);
-  }
-  ASSERT_OK(ParseCudnnRange("9.8..9.14", denial));
-  EXPECT_THAT(
-      denial,
-      EqualsProto(Parse<v1::Denial>("min_cudnn: 90800 max_cudnn: 91499")));
-  for (const char* text : {"9.14..9.8", "9.8-9.14", "9..9..9", "new"}) {
-    EXPECT_THAT(ParseCudnnRange(text, denial),
-                Fails(absl::StatusCode::kInvalidArgument, text));
-  }
-}
-
-TEST(DenialText, AnAlgorithmsNumberDependsOnThePass) {
-  const auto parse = [](const char* text, const char* given) {
-    auto denial = Parse<v1::Denial>(given);
-    const absl::Status status = ParseKernel(text, denial);
-    return status.ok()
-               ? absl::StrCat(denial.kernel(), " ", FormatKernel(denial))
-               : std::string(status.message());
-  };
-  EXPECT_EQ(parse("fft", "pass: PASS_FWD"), "4 FFT");
-  EXPECT_EQ(parse("FFT", "pass: PASS_WGRAD"), "2 FFT");
-  EXPECT_EQ(parse("6", "pass: PASS_FWD api: API_LEGACY"), "6 WINOGRAD");
-  EXPECT_EQ(parse("6", "pass: PASS_FWD"), "6 eng6");
-  EXPECT_THAT(parse("GEMM", "pass: PASS_DGRAD"), testing::HasSubstr("neither"));
-  EXPECT_THAT(parse("eng6_k2=1", "pass: PASS_FWD"),
-              testing::HasSubstr("all its settings"));
-  EXPECT_THAT(parse("eng6", "pass: PASS_FWD api: API_LEGACY"),
-              testing::HasSubstr("of the graph API"));
+  const std::vector<ExplainedKernel> kernels = Explain(entry, {}, {}, {});
+  ASSERT_EQ(kernels.size(), 1);
+  EXPECT_TRUE(kernels[0].baseline);
+  EXPECT_EQ(kernels[0].why, "wrong_result: off by 3");
 }
 
 }  // namespace

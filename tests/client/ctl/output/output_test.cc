@@ -8,6 +8,7 @@
 
 #include "base/unique_fd.h"
 #include "client/ctl/output/results.h"
+#include "client/ctl/output/text_table.h"
 #include "conv/list/problem_list.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
@@ -153,6 +154,13 @@ TEST(CtlOutput, NoFormatLetsANameSteerATerminal) {
     EXPECT_THAT(shown, testing::HasSubstr("[2J"));
     EXPECT_THAT(shown, testing::Not(testing::HasSubstr("\x1b")));
   }
+}
+
+TEST(CtlOutput, WideCharactersTakeTwoColumns) {
+  TextTable table("<>", {"NAME", "TIME"});
+  table.AddRow({"卷积层", "9 µs"});
+  EXPECT_EQ(table.Text(), "  NAME    TIME\n  卷积层  9 µs\n");
+  EXPECT_EQ(CutToWidth("a卷积", 4), "a卷");
 }
 
 TEST(CtlOutput, ProgressShowsOnlyOnATerminalWhereItFitsAndIsWiped) {

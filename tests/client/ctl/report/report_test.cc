@@ -44,19 +44,19 @@ v1::Decision Timed(double time_us, double baseline_us = 0,
 // `change` edits each probe's decisions, which begin as `decisions`.
 Report ReportOn(
     const std::string& rows, const std::vector<v1::Decision>& decisions,
-    const std::function<void(Probe&)>& change = [](Probe&) {}) {
+    const std::function<void(ScenarioQuery&)>& change = [](ScenarioQuery&) {}) {
   const std::vector<Case> cases = CasesOf(rows);
-  std::vector<Probe> probes = PlanProbes(cases);
-  for (Probe& probe : probes) {
-    probe.decisions = decisions;
-    change(probe);
+  std::vector<ScenarioQuery> queries = PlanScenarios(cases);
+  for (ScenarioQuery& query : queries) {
+    query.decisions = decisions;
+    change(query);
   }
-  return ComputeReport(cases, decisions, probes);
+  return ComputeReport(cases, decisions, queries);
 }
 
 auto InOtherLayout(const std::vector<v1::Decision>& decisions) {
-  return [decisions](Probe& probe) {
-    if (probe.scenario.changes_layout()) probe.decisions = decisions;
+  return [decisions](ScenarioQuery& query) {
+    if (query.scenario.changes_layout()) query.decisions = decisions;
   };
 }
 
@@ -68,9 +68,9 @@ std::vector<std::string> Findings(const Report& report) {
 
 std::vector<std::string> ProbedBesideWorkspace(const std::string& rows) {
   std::vector<std::string> ids;
-  for (const Probe& probe : PlanProbes(CasesOf(rows))) {
-    if (probe.scenario.kind != Scenario::kWorkspace)
-      ids.push_back(probe.scenario.Id());
+  for (const ScenarioQuery& query : PlanScenarios(CasesOf(rows))) {
+    if (query.scenario.kind != Scenario::kWorkspace)
+      ids.push_back(query.scenario.Id());
   }
   return ids;
 }
@@ -90,12 +90,12 @@ TEST(ReportPlan, ProbesOnlyWhatCanMatterAndAUserCanDo) {
 }
 
 TEST(ReportPlan, TheOtherLayoutHasTheKeysOfAListWrittenSo) {
-  const Probe probe = PlanProbes(
+  const ScenarioQuery query = PlanScenarios(
       CasesOf("a,f16,nchw,2x8x9x9,8,3,wgrad\nb,f16,nchw,2x8x99,8,3,fwd"))[0];
   const std::vector<Case> wanted =
       CasesOf("a,f16,nhwc,2x8x9x9,8,3,wgrad\nb,f16,nchw,2x8x99,8,3,fwd");
   for (const int i : {0, 1}) {
-    EXPECT_EQ(ProblemKey(probe.cases[i].problem),
+    EXPECT_EQ(ProblemKey(query.cases[i].problem),
               ProblemKey(wanted[i].problem));
   }
 }
@@ -166,10 +166,10 @@ TEST(ReportAdvice, ASavingIsAShareOfAllLayersThoughSomeAre1D) {
 TEST(ReportAdvice, WorkspaceIsTheLeastThatCostsLittle) {
   const Report report = ReportOn(
       kTwoLayers, {Timed(50, 0, 2 << 20), Timed(50, 0, 500 << 20)},
-      [](Probe& probe) {
-        if (probe.scenario.kind != Scenario::kWorkspace) return;
-        probe.decisions[1] =
-            Timed(probe.scenario.max_workspace_bytes >= 64 << 20 ? 51 : 75);
+      [](ScenarioQuery& query) {
+        if (query.scenario.kind != Scenario::kWorkspace) return;
+        query.decisions[1] =
+            Timed(query.scenario.max_workspace_bytes >= 64 << 20 ? 51 : 75);
       });
   EXPECT_EQ(report.comparisons[3].scenario.max_workspace_bytes, 256 << 20);
   EXPECT_EQ(report.advice.back().finding,

@@ -1,4 +1,4 @@
-#include "client/ctl/access/store.h"
+#include "client/ctl/access/cache_access.h"
 
 #include <unistd.h>
 
@@ -19,9 +19,9 @@ namespace {
 
 using Visitor = std::function<bool(const v1::Entry&)>;
 
-class FileStore : public Store {
+class FileAccess : public CacheAccess {
  public:
-  FileStore(std::unique_ptr<Cache> cache, Console& out)
+  FileAccess(std::unique_ptr<Cache> cache, Console& out)
       : cache_(std::move(cache)), out_(out) {}
 
   const std::string& path() const override { return cache_->path(); }
@@ -61,9 +61,9 @@ class FileStore : public Store {
   Console& out_;
 };
 
-class DaemonStore : public Store {
+class DaemonAccess : public CacheAccess {
  public:
-  explicit DaemonStore(Daemon daemon) : daemon_(std::move(daemon)) {}
+  explicit DaemonAccess(ConnectedDaemon daemon) : daemon_(std::move(daemon)) {}
 
   const std::string& path() const override { return daemon_.status.db_path(); }
 
@@ -88,59 +88,61 @@ class DaemonStore : public Store {
   }
 
  private:
-  const Daemon daemon_;
+  const ConnectedDaemon daemon_;
 };
 
 // The system's cache or the user's, and a daemon that serves it, if one runs.
-struct CachePlace {
+struct CacheLocation {
   std::string path;
-  std::optional<Daemon> daemon;
+  std::optional<ConnectedDaemon> daemon;
 
   bool exists() const { return daemon || PathExists(path); }
 };
 
-absl::StatusOr<CachePlace> FindCachePlace(Globals globals, bool system) {
+absl::StatusOr<CacheLocation> FindCacheLocation(Globals globals, bool system) {
   globals.system = system;
   globals.user = !system;
-  CachePlace place = {system ? SystemDb() : EnvironmentValue("TUNERD_DB")};
-  if (place.path.empty()) {
+  CacheLocation location = {system ? SystemDb()
+                                   : EnvironmentValue("TUNERD_DB")};
+  if (location.path.empty()) {
     ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
-    place.path = choice.path;
+    location.path = choice.path;
   }
   ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
                    FindEndpoints(globals));
   for (const Endpoint& endpoint : endpoints) {
     if (!IsListening(endpoint.socket)) continue;
-    absl::StatusOr<Daemon> daemon = ConnectDaemon(endpoint.socket);
-    // The system's daemons may be configured with any file. One of the user's
-    // with another file was started under another TUNERD_DB.
+    absl::StatusOr<ConnectedDaemon> daemon = ConnectDaemon(endpoint.socket);
+    // A system daemon may be configured with any file. A user's daemon with a
+    // different file was started under another TUNERD_DB, and is skipped.
     if (daemon.ok() && (system || Canonical(daemon->status.db_path()) ==
-                                      Canonical(place.path))) {
-      place.path = daemon->status.db_path();
-      place.daemon = *std::move(daemon);
+                                      Canonical(location.path))) {
+      location.path = daemon->status.db_path();
+      location.daemon = *std::move(daemon);
       break;
     }
   }
-  return place;
+  return location;
 }
 
-absl::StatusOr<CachePlace> ChooseCachePlace(const Globals& globals,
-                                            Store::Use use, Console& out) {
+absl::StatusOr<CacheLocation> ChooseCacheLocation(const Globals& globals,
+                                                  CacheAccess::Use use,
+                                                  Console& out) {
   if (globals.system || globals.user ||
       !EnvironmentValue("TUNERD_DB").empty()) {
-    return FindCachePlace(globals, globals.system);
+    return FindCacheLocation(globals, globals.system);
   }
-  ASSIGN_OR_RETURN(CachePlace system, FindCachePlace(globals, true));
-  ASSIGN_OR_RETURN(CachePlace own, FindCachePlace(globals, false));
+  ASSIGN_OR_RETURN(CacheLocation system, FindCacheLocation(globals, true));
+  ASSIGN_OR_RETURN(CacheLocation own, FindCacheLocation(globals, false));
   bool use_system = geteuid() == 0;
-  if (use == Store::Use::kRead) {
+  if (use == CacheAccess::Use::kRead) {
     use_system = system.daemon || (system.exists() && !own.exists());
-  } else if (use == Store::Use::kAdd) {
+  } else if (use == CacheAccess::Use::kAdd) {
     // Without a service, as in a container, root's jobs read root's own cache.
     use_system &= system.exists();
   }
-  CachePlace& chosen = use_system ? system : own;
-  const CachePlace& other = use_system ? own : system;
+  CacheLocation& chosen = use_system ? system : own;
+  const CacheLocation& other = use_system ? own : system;
   if (other.exists()) {
     const std::string hint = absl::StrCat(
         use_system ? "your own cache, " : "the system's cache, ", other.path,
@@ -156,10 +158,9 @@ absl::StatusOr<CachePlace> ChooseCachePlace(const Globals& globals,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Store>> Store::Open(const Globals& globals,
-                                                   const std::string& db,
-                                                   Use use, Console& out) {
-  CachePlace place;
+absl::StatusOr<std::unique_ptr<CacheAccess>> CacheAccess::Open(
+    const Globals& globals, const std::string& db, Use use, Console& out) {
+  CacheLocation location;
   if (!db.empty()) {
     if (globals.names_daemon) {
       return absl::InvalidArgumentError(
@@ -169,28 +170,28 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const Globals& globals,
     if (!PathExists(db)) {
       return absl::InvalidArgumentError("--db: there is no file " + db);
     }
-    place.path = db;
+    location.path = db;
   } else if (!globals.socket.empty()) {
-    ASSIGN_OR_RETURN(place.daemon, ConnectDaemon(globals.socket));
+    ASSIGN_OR_RETURN(location.daemon, ConnectDaemon(globals.socket));
   } else {
-    ASSIGN_OR_RETURN(place, ChooseCachePlace(globals, use, out));
+    ASSIGN_OR_RETURN(location, ChooseCacheLocation(globals, use, out));
   }
-  if (!place.exists()) {
-    out.Note("There is no cache yet at " + place.path);
-    return std::unique_ptr<Store>();
+  if (!location.exists()) {
+    out.Note("There is no cache yet at " + location.path);
+    return std::unique_ptr<CacheAccess>();
   }
-  if (place.daemon) {
+  if (location.daemon) {
     if (!globals.socket.empty() || !globals.device.empty()) {
-      NoteRecording(*place.daemon, out);
+      NoteRecording(*location.daemon, out);
     }
-    return std::make_unique<DaemonStore>(*std::move(place.daemon));
+    return std::make_unique<DaemonAccess>(*std::move(location.daemon));
   }
   ASSIGN_OR_RETURN(
       std::unique_ptr<Cache> cache,
-      Cache::Open(Absolute(place.path),
+      Cache::Open(Absolute(location.path),
                   {.access = use == Use::kRead ? Cache::Access::kRead
                                                : Cache::Access::kWrite}));
-  return std::make_unique<FileStore>(std::move(cache), out);
+  return std::make_unique<FileAccess>(std::move(cache), out);
 }
 
 void DeclareDb(const Flags& flags, std::string& db) {

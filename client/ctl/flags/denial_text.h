@@ -1,5 +1,5 @@
-// The parts of a denial as people write them. What is formatted here parses
-// back to the same. Errors are InvalidArgument.
+// Parses and formats the arguments of `tunerctl deny`. Formatted text parses
+// back to the same value. Errors are InvalidArgument.
 #pragma once
 
 #include <string>
@@ -13,8 +13,8 @@ namespace tunerd::ctl {
 // "eng23", "WINOGRAD".
 std::string FormatKernel(const v1::Denial& denial);
 
-// Sets the kernel and the API of `denial`, which has its pass. A bare number is
-// of the API that `denial` has, by default an engine.
+// Sets the kernel and the API of `denial`, whose pass must be set. A bare
+// number is an engine, or an algorithm if `denial` already has the legacy API.
 absl::Status ParseKernel(absl::string_view text, v1::Denial& denial);
 
 // "9.19", "9.19.0", "9.8..9.14", "9.8..", "..9.14" or "all".

@@ -1,4 +1,4 @@
-#include "client/ctl/output/denial_text.h"
+#include "client/ctl/flags/denial_text.h"
 
 #include <vector>
 
@@ -22,7 +22,7 @@ std::string AlgorithmName(v1::Pass pass, int id) {
   return name.substr(0, name.find('/'));
 }
 
-// Without the patch, if that is the one which the shorter form implies.
+// Omits the patch number if the shorter form implies it.
 std::string BoundText(int version, absl::string_view implied_patch) {
   if (version == 0) return "";
   v1::CudnnVersion cudnn;
@@ -67,7 +67,7 @@ absl::Status ParseKernel(absl::string_view text, v1::Denial& denial) {
       return SetKernel(api, number, text, denial);
     }
   }
-  // No pass has more.
+  // The largest number of algorithms that any pass has.
   constexpr int kAlgorithms = 8;
   for (int id = 0; id < kAlgorithms; ++id) {
     if (name == AlgorithmName(denial.pass(), id)) {
