@@ -121,7 +121,7 @@ absl::Status TimeCalls(Connection& connection, const Recording& recording,
 
 // The same while one client has recorded problems swept again and again, and
 // another sends misses back to back.
-absl::Status TimeCallsUnderLoad(const Daemon& daemon,
+absl::Status TimeCallsUnderLoad(const DaemonProcess& daemon,
                                 const Recording& recording, int entries,
                                 int calls, Round& round) {
   const auto sweeps = [&] { return daemon.status().counters().sweeps(); };
@@ -160,7 +160,7 @@ absl::StatusOr<double> PeakResidentMib(int pid) {
 }
 
 // The peak memory of `tunerctl dump`, read while it writes its rows.
-absl::StatusOr<double> DumpMib(const Daemon& daemon, int entries) {
+absl::StatusOr<double> DumpMib(const DaemonProcess& daemon, int entries) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "pipe");
   const UniqueFd from_dump(ends[0]);
@@ -194,7 +194,7 @@ struct Figures {
 absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
                                 const Recording& recording, int entries) {
   constexpr int kStarts = 9;
-  Daemon daemon;
+  DaemonProcess daemon;
   RETURN_IF_ERROR(FillCache(daemon.db(), recording, entries));
   // Warms the page cache.
   std::ifstream(daemon.db())

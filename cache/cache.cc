@@ -66,14 +66,15 @@ std::vector<std::string> Cache::Warnings() const {
   return impl_->database().Warnings();
 }
 
-absl::StatusOr<Cache::Found> Cache::Find(const v1::Key& key) {
-  return impl_->database().Read([&](Connection& db) -> absl::StatusOr<Found> {
-    Found found;
-    ASSIGN_OR_RETURN(found.entry, entries::Find(db, key));
-    ASSIGN_OR_RETURN(found.pin, rules::FindPin(db, key));
-    ASSIGN_OR_RETURN(found.denials, rules::FindDenials(db, key.problem()));
-    return found;
-  });
+absl::StatusOr<KeyState> Cache::Find(const v1::Key& key) {
+  return impl_->database().Read(
+      [&](Connection& db) -> absl::StatusOr<KeyState> {
+        KeyState state;
+        ASSIGN_OR_RETURN(state.entry, entries::Find(db, key));
+        ASSIGN_OR_RETURN(state.pin, rules::FindPin(db, key));
+        ASSIGN_OR_RETURN(state.denials, rules::FindDenials(db, key.problem()));
+        return state;
+      });
 }
 
 absl::StatusOr<std::vector<v1::Key>> Cache::Relatives(const v1::Key& key) {

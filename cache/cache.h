@@ -10,8 +10,9 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
-#include "cache/sqlite/spool.h"
-#include "conv/decision.h"
+#include "cache/tables/rows.h"
+#include "cache/tables/spool.h"
+#include "conv/key_state.h"
 #include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/entry.pb.h"
 
@@ -27,37 +28,32 @@ namespace tunerd {
 class Cache {
  public:
   enum class Access {
-    // A daemon's: creates, migrates, and sets a corrupt file aside.
+    // For a daemon: creates the file, migrates it, and sets it aside if
+    // corrupt.
     kOwn,
-    // A tool's: the file must exist; corruption is DataLoss.
+    // For a tool: the file must exist, and corruption is DataLoss.
     kWrite,
-    // The same, and changes nothing on the disk.
+    // Like kWrite, but changes nothing on the disk.
     kRead,
   };
 
   struct Options {
     Access access = Access::kOwn;
-    // Above this size, Put evicts: quick entries that were seldom used first,
-    // and never one that is pinned.
+    // Above this size Put evicts entries, starting with quick ones that were
+    // seldom used. It never evicts a pinned entry.
     uint64_t max_bytes = uint64_t{4} << 30;
-    // How long a write waits for the lock. Once one has waited in vain, the
-    // next ones wait only briefly.
+    // How long a write waits for the lock. After a timeout, writes wait only
+    // briefly until one succeeds.
     absl::Duration lock_timeout = absl::Seconds(5);
     const Clock* clock = &Clock::Wall();
   };
 
-  struct Page {
-    std::vector<v1::Entry> entries;
-    int64_t next = 0;  // The cursor of the next page; 0 after the last.
-  };
+  using Page = EntryPage;
+  using Usage = EntryUsage;
 
-  struct Usage {
-    v1::Key key;
-    uint64_t hits = 0;
-  };
-
-  // FailedPrecondition, with the cure and the file untouched, if it is of a
-  // newer schema, is not tunerd's, or is on a network file system.
+  // FailedPrecondition if the file has a newer schema, is not tunerd's, or is
+  // on a network file system. The file is then untouched, and the message says
+  // what to do.
   static absl::StatusOr<std::unique_ptr<Cache>> Open(const std::string& path,
                                                      const Options& options);
 
@@ -68,13 +64,12 @@ class Cache {
   // What the owner should know now, such as that a file was set aside.
   std::vector<std::string> Warnings() const;
 
-  // All that answering one query needs, from one snapshot. DataLoss if the
-  // key's entry cannot be parsed, which a Put mends.
-  using Found = Knowledge;
-  absl::StatusOr<Found> Find(const v1::Key& key);
+  // Reads the key's entry, pin and denials from one snapshot. DataLoss if the
+  // entry cannot be parsed; a Put replaces it.
+  absl::StatusOr<KeyState> Find(const v1::Key& key);
 
-  // The keys stored for this device and problem under any cuDNN and either
-  // API: what a miss can point to.
+  // The keys stored for this device and problem under any cuDNN and either API.
+  // A miss mentions them.
   absl::StatusOr<std::vector<v1::Key>> Relatives(const v1::Key& key);
 
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
@@ -86,8 +81,8 @@ class Cache {
   // Puts each entry, with no plans, in one commit: all of them or none.
   absl::Status PutAll(absl::Span<const v1::Entry> entries);
 
-  // Put, unless the key has come to hold another entry than `replaced`. Says
-  // whether it did.
+  // Like Put, but does nothing and returns false if the key now holds an entry
+  // other than `replaced`.
   absl::StatusOr<bool> Adopt(const v1::Entry& entry,
                              absl::Span<const v1::Plan> plans,
                              const std::optional<v1::Entry>& replaced);
@@ -99,7 +94,8 @@ class Cache {
                       ExportVisitor visit);
 
   // Stores a whole export in one commit, or nothing. An entry replaces only one
-  // that was measured less well; pins and denials replace their like.
+  // that was measured less well; a pin or a denial replaces the one for the
+  // same key or kernel.
   absl::StatusOr<v1::ImportResponse> Import(const Spool& spool);
 
   // Up to `limit` matching entries after `cursor`, which starts at 0, in the
@@ -140,9 +136,8 @@ class Cache {
   absl::Status PutDenial(const v1::Denial& denial);
   absl::Status RemoveDenial(const v1::Denial& denial);  // NotFound if absent.
 
-  // What a worker once found out about this machine, such as a GPU's model, so
-  // that a restarted daemon needs none, and a daemon's other notes. Clear
-  // leaves these.
+  // Named values that a daemon keeps across restarts. One is the GPU's model,
+  // so that a restarted daemon needs no worker to learn it. Clear keeps them.
   absl::StatusOr<std::optional<std::string>> Fact(const std::string& name);
   absl::Status PutFact(const std::string& name, const std::string& bytes);
 

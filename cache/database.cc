@@ -8,7 +8,7 @@
 namespace tunerd {
 namespace {
 
-// How long the lock is awaited for what can as well be done another time.
+// How long to wait for the lock when the work can also be done later.
 constexpr absl::Duration kShortLockWait = absl::Milliseconds(200);
 
 constexpr size_t kMaxWarnings = 8;
@@ -18,7 +18,7 @@ constexpr char kWriterSettings[] =
     "PRAGMA secure_delete = OFF;"
     "PRAGMA journal_size_limit = 8388608";
 
-// Whether the disk or another process is to blame, so that it may pass.
+// Whether the disk or another process caused the error, which may then go away.
 bool IsOutsideFault(const absl::Status& status) {
   return absl::IsResourceExhausted(status) ||
          absl::IsPermissionDenied(status) || absl::IsDeadlineExceeded(status) ||
@@ -50,7 +50,7 @@ Database::Database(std::string path, std::string file,
       readers_({file_, steps, options.lock_timeout, owner()}) {}
 
 // Folds the log into the database, so that the one file holds everything.
-// Failing that, the log stays and nothing is lost.
+// If this fails, the log stays and nothing is lost.
 Database::~Database() {
   readers_.CloseIdle();
   if (!writer_ || FileId::Of(file_) != writer_file_) return;
@@ -70,14 +70,14 @@ absl::Status Database::Start() {
         "memory do not work; name a file on a local disk with --db or "
         "TUNERD_DB, and share results between machines with TUNERD_REMOTE");
   }
-  // Reading comes first, since it leaves no trace beside a file that it
-  // refuses.
+  // Read before writing, so that nothing is created beside a file that is then
+  // refused.
   const Readers::Result read = ReadWithin(
       options_.lock_timeout, [](sql::Connection&) { return absl::OkStatus(); });
   if (!read.status.ok() || !owner()) return read.status;
 
-  // A write that changes nothing creates or migrates the file, or else shows
-  // now that results will not be stored.
+  // An empty write creates or migrates the file. If it fails, the owner learns
+  // at once that results will not be stored.
   const bool usable = read.file != FileId();
   absl::Status written = WriteWithin(
       usable ? std::min(kShortLockWait, options_.lock_timeout)
@@ -221,7 +221,7 @@ absl::StatusOr<sql::Connection> Database::OpenWriter() {
 }
 
 absl::Status Database::SetAside(FileId file, const absl::Status& cause) {
-  if (FileId::Of(file_) != file) return absl::OkStatus();  // Another was first.
+  if (FileId::Of(file_) != file) return absl::OkStatus();  // Already set aside.
   ASSIGN_OR_RETURN(const FileLock lock,
                    FileLock::ForReplacing(file_, options_.lock_timeout));
   ASSIGN_OR_RETURN(const std::string aside,

@@ -18,8 +18,9 @@
 
 namespace tunerd {
 
-// Transactions on the cache's file, through whatever befalls the file. It knows
-// nothing of the tables. Thread-safe; errors begin with the path.
+// Runs transactions on the cache's file, also when the file is corrupted,
+// deleted or replaced meanwhile. It knows nothing of the tables. Thread-safe;
+// errors begin with the path.
 class Database {
  public:
   // `steps` must outlive the result.
@@ -31,7 +32,8 @@ class Database {
   const std::string& path() const { return path_; }
 
   // `body` takes a sql::Connection& and returns a Status or a StatusOr, which
-  // these return. It runs again if the file is set aside under it.
+  // these return. It runs again if the file was set aside during the
+  // transaction.
   template <typename Body>
   auto Read(const Body& body) {
     return Call(&Database::RunRead, body);
@@ -41,7 +43,7 @@ class Database {
     return Call(&Database::RunWrite, body);
   }
 
-  // Only the last few different ones are kept.
+  // Only the last few distinct warnings are kept.
   void Warn(absl::string_view warning);
   std::vector<std::string> Warnings() const;
 
@@ -69,7 +71,8 @@ class Database {
   absl::Status Start();
   absl::Status RunRead(SqlBody body);
   Readers::Result ReadWithin(absl::Duration timeout, SqlBody body);
-  // Short from when a write has timed out until one succeeds.
+  // How long to wait for the write lock: only briefly after a timeout, until a
+  // write succeeds.
   absl::Duration LockWait() const;
   absl::Status RunWrite(SqlBody body);
   absl::Status WriteWithin(absl::Duration timeout, SqlBody body);

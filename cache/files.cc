@@ -22,7 +22,8 @@ constexpr char kSqliteMagic[] = "SQLite format 3";
 constexpr int kUserVersionOffset = 60;
 constexpr int kApplicationIdOffset = 68;
 
-// The database goes first. After a crash halfway, ClearLeftovers sees the rest.
+// The database is renamed first. After a crash halfway, ClearLeftovers deals
+// with the other files.
 constexpr std::array kFileSuffixes = {"", "-wal", "-shm", "-journal"};
 
 int32_t HeaderField(const std::string& header, int offset) {
@@ -56,8 +57,8 @@ absl::Status CheckFileHeader(sql::Connection& db, const std::string& path,
   const bool marked =
       HeaderField(header, kApplicationIdOffset) == kApplicationId;
   if (std::memcmp(header.data(), kSqliteMagic, sizeof(kSqliteMagic)) != 0) {
-    // The lock file is only ever created beside a cache or in place of none,
-    // so it tells a ruined cache from a file that was named by mistake.
+    // The lock file is never created beside a foreign file. So if it exists,
+    // this is a corrupt cache and not a file that was named by mistake.
     return marked || FileExists(LockPath(path))
                ? sql::Corruption("the file's header is destroyed")
                : NotACache("some other kind of file");

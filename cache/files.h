@@ -1,4 +1,4 @@
-// The cache's files as files: what is at a path, and moving it out of the way.
+// Inspects and renames the cache's files, without opening a transaction.
 #pragma once
 
 #include <sys/types.h>

@@ -33,7 +33,7 @@ Readers::Result Readers::Read(SqlBody body) {
       return body(db);
     });
     if (reader->mode == OpenMode::kReadImmutable && !IsCurrent(*reader)) {
-      continue;  // A writer came, and no lock kept the pages still.
+      continue;  // A writer may have changed pages during the read.
     }
     if (result.status.ok() && reader->mode != OpenMode::kMemory) {
       KeepIdle(*std::move(reader));

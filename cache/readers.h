@@ -25,7 +25,8 @@ class Readers {
     Migrations steps;
     absl::Duration timeout;
     // A file that is missing or yet to be migrated reads as empty, and the -wal
-    // and -shm may be created. For a daemon, whose next write mends the file.
+    // and -shm may be created. For a daemon, whose next write creates or
+    // migrates the file.
     bool owner = false;
   };
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/units.h"
@@ -14,6 +15,8 @@
 
 namespace tunerd {
 namespace {
+
+constexpr absl::string_view kDueForSweep = "the entry is due for a new sweep";
 
 std::string ListFailures(const v1::Entry& entry) {
   constexpr int kMaxNamed = 4;
@@ -33,9 +36,9 @@ std::string ListFailures(const v1::Entry& entry) {
   return text;
 }
 
-std::string WhyNothingFits(const Lookup& lookup,
+std::string WhyNothingFits(const KeyState& state,
                            const v1::Constraints& constraints) {
-  const v1::Entry& entry = *lookup.entry;
+  const v1::Entry& entry = *state.entry;
   if (entry.ranking().empty()) {
     std::string why = "no kernel passed the sweep" + ListFailures(entry);
     if (entry.provisional() == v1::PROVISIONAL_DEADLINE) {
@@ -45,7 +48,7 @@ std::string WhyNothingFits(const Lookup& lookup,
   }
   for (const v1::Candidate* fitting : Select(entry, constraints)) {
     if (const v1::Denial* denial =
-            FindDenial(entry.key(), fitting->choice(), lookup.denials)) {
+            FindDenial(entry.key(), fitting->choice(), state.denials)) {
       return absl::StrCat(
           "every kernel that fits is denied: ", denial->reason(),
           "; tunerctl tune looks for another, and tunerctl "
@@ -55,7 +58,7 @@ std::string WhyNothingFits(const Lookup& lookup,
   std::string why = "no verified kernel meets the constraints";
   v1::Constraints any_size = constraints;
   any_size.clear_max_workspace_bytes();
-  if (const auto larger = Select(entry, any_size, lookup.denials);
+  if (const auto larger = Select(entry, any_size, state.denials);
       !larger.empty()) {
     const v1::Candidate* least =
         std::ranges::min(larger, {}, &v1::Candidate::workspace_bytes);
@@ -64,7 +67,7 @@ std::string WhyNothingFits(const Lookup& lookup,
   }
   v1::Constraints any_arithmetic = constraints;
   any_arithmetic.set_allow_f32_compute(true);
-  if (!Select(entry, any_arithmetic, lookup.denials).empty()) {
+  if (!Select(entry, any_arithmetic, state.denials).empty()) {
     why +=
         "; f32 arithmetic would do: see --allow-f32-compute "
         "(allow_f32_compute)";
@@ -95,17 +98,20 @@ v1::Decision ErrorDecision(const absl::Status& status) {
   return decision;
 }
 
-std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
-                                       const Question& question,
+std::optional<v1::Decision> DecideFrom(const v1::Key& key,
+                                       const KeyState& state,
+                                       const DecideOptions& options,
                                        v1::Outcome outcome) {
-  const auto& [entry, pin, denials] = static_cast<const Knowledge&>(lookup);
+  const auto& entry = state.entry;
+  const auto& pin = state.pin;
+  const auto& denials = state.denials;
   const bool pinned =
-      pin && Fits(key.problem(), pin->candidate(), question.constraints) &&
+      pin && Fits(key.problem(), pin->candidate(), options.constraints) &&
       FindDenial(key, pin->candidate().choice(), denials) == nullptr;
   if (!pinned && !entry) return std::nullopt;
 
   std::vector<const v1::Candidate*> fitting;
-  if (entry) fitting = Select(*entry, question.constraints, denials);
+  if (entry) fitting = Select(*entry, options.constraints, denials);
   if (pinned) {
     const std::string choice = ChoiceKey(pin->candidate().choice());
     std::erase_if(fitting, [&](const v1::Candidate* candidate) {
@@ -117,11 +123,11 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
   v1::Decision decision;
   if (fitting.empty()) {
     decision = MissDecision(v1::MISS_REASON_NO_FIT,
-                            WhyNothingFits(lookup, question.constraints));
+                            WhyNothingFits(state, options.constraints));
   } else {
     decision.set_outcome(pinned ? v1::OUTCOME_PINNED : outcome);
     *decision.mutable_pick() = *fitting.front();
-    for (size_t i = 1; question.want_alternatives && i < fitting.size(); ++i) {
+    for (size_t i = 1; options.want_alternatives && i < fitting.size(); ++i) {
       *decision.add_alternatives() = *fitting[i];
     }
     if (pinned) decision.set_message(pin->reason());
@@ -139,8 +145,8 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
   decision.set_prefer_heuristic(
       !pinned && entry->provisional() != v1::PROVISIONAL_UNSPECIFIED &&
       !entry->baseline().has_timing());
-  if (lookup.from_tier && !pinned) AddRemark(decision, "from the shared tier");
-  if (lookup.not_stored) {
+  if (state.from_tier && !pinned) AddRemark(decision, "from the shared tier");
+  if (state.not_stored) {
     decision.set_not_stored(true);
     AddRemark(decision, "not stored: the cache could not be written");
   }
@@ -149,8 +155,8 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
 
 void AttachPlans(
     absl::FunctionRef<absl::StatusOr<std::vector<v1::Plan>>()> plans,
-    const Question& question, v1::Decision& decision) {
-  if (!question.plan_uids) return;
+    const DecideOptions& options, v1::Decision& decision) {
+  if (!options.plan_uids) return;
   std::set<std::string> compiled;
   const auto note = [&](const v1::Candidate& candidate) {
     if (candidate.notes().runtime_compiled()) {
@@ -166,7 +172,7 @@ void AttachPlans(
     decision = ErrorDecision(stored.status());
     return;
   }
-  const v1::TensorUids& uids = *question.plan_uids;
+  const v1::TensorUids& uids = *options.plan_uids;
   for (v1::Plan& plan : *stored) {
     if (plan.uids().x() == uids.x() && plan.uids().w() == uids.w() &&
         plan.uids().y() == uids.y() &&
@@ -208,6 +214,23 @@ v1::Decision ExplainMiss(const v1::Key& key,
                      Name(key.problem().api())));
   }
   return MissDecision(v1::MISS_REASON_UNKNOWN, "not swept yet");
+}
+
+bool SweepMayHelp(const v1::Decision& decision) {
+  if (decision.outcome() == v1::OUTCOME_PINNED) return false;
+  const v1::MissReason reason = decision.miss_reason();
+  const bool missing = reason == v1::MISS_REASON_UNKNOWN ||
+                       reason == v1::MISS_REASON_OTHER_CUDNN ||
+                       reason == v1::MISS_REASON_OTHER_API;
+  const bool damaged =
+      decision.error_code() == static_cast<int>(absl::StatusCode::kDataLoss);
+  return missing || damaged ||
+         decision.provisional() != v1::PROVISIONAL_UNSPECIFIED ||
+         absl::EndsWith(decision.message(), kDueForSweep);
+}
+
+void MarkDueForSweep(v1::Decision& decision) {
+  AddRemark(decision, kDueForSweep);
 }
 
 }  // namespace tunerd

@@ -1,4 +1,4 @@
-// From what is known of a key to what a client is told.
+// Turns what is stored for a key into the Decision that a client gets.
 #pragma once
 
 #include <optional>
@@ -8,24 +8,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "conv/key_state.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd {
 
-// All that answering for one key needs.
-struct Knowledge {
-  std::optional<v1::Entry> entry;
-  std::optional<v1::Pin> pin;
-  std::vector<v1::Denial> denials;  // The owner's.
-};
-
-struct Lookup : Knowledge {
-  bool not_stored = false;  // The entry is in a daemon's memory alone.
-  bool from_tier = false;   // It has just been taken from the shared tier.
-};
-
-// What shapes the decisions of one call.
-struct Question {
+// The fields of a request that apply to each of its decisions.
+struct DecideOptions {
   v1::Constraints constraints;
   bool want_alternatives = false;
   std::optional<v1::TensorUids> plan_uids;
@@ -34,22 +23,34 @@ struct Question {
 v1::Decision MissDecision(v1::MissReason reason, std::string message);
 v1::Decision ErrorDecision(const absl::Status& status);
 
-// The pin if it fits and is not denied; else the entry's best fit, as
-// `outcome`; else a miss that says why nothing fits. Empty if only a sweep can
-// tell. Leaves out the plans.
-std::optional<v1::Decision> DecideFrom(const v1::Key& key, const Lookup& lookup,
-                                       const Question& question,
+// Returns the first of these that exists, without plans:
+//   - the pin, if it meets the constraints and is not denied;
+//   - the entry's best kernel that meets them, with `outcome`;
+//   - a miss that says why no kernel of the entry does.
+// Empty if the key has neither an entry nor a usable pin.
+std::optional<v1::Decision> DecideFrom(const v1::Key& key,
+                                       const KeyState& state,
+                                       const DecideOptions& options,
                                        v1::Outcome outcome);
 
-// Adds those of the key's `plans` that `question` asks for. They are read only
-// if needed, and a read error turns the decision into that error.
+// Adds the key's compiled plans that `options` asks for. `plans` is called only
+// if some are needed. If it fails, the decision becomes that error.
 void AttachPlans(
     absl::FunctionRef<absl::StatusOr<std::vector<v1::Plan>>()> plans,
-    const Question& question, v1::Decision& decision);
+    const DecideOptions& options, v1::Decision& decision);
 
-// The miss for a key without an entry, given the keys that differ from it in
-// cuDNN or API alone.
+// The miss for a key that has no entry. `relatives` are the stored keys that
+// differ from it only in cuDNN or API.
 v1::Decision ExplainMiss(const v1::Key& key,
                          absl::Span<const v1::Key> relatives);
+
+// A job first asks without waiting. This says whether `decision`, the answer to
+// that call, makes it worth asking again with a wait. The daemon then decides
+// whether to sweep, by the rule in server/sweeps/needs_sweep.h.
+bool SweepMayHelp(const v1::Decision& decision);
+
+// Remarks in `decision` that its entry is due for a sweep, which makes
+// SweepMayHelp true. For causes that no other field shows, such as a denial.
+void MarkDueForSweep(v1::Decision& decision);
 
 }  // namespace tunerd

@@ -8,8 +8,8 @@
 
 namespace tunerd {
 
-// Whether `a` was measured better than `b`: it has a kernel and `b` has none;
-// else only `b` is provisional; else its effort is greater; else its budget.
+// Whether `a` was measured better than `b`. The first of these that differs
+// decides: having a kernel, not being provisional, the effort, the budget.
 //
 // Times are not compared. They come from different GPUs or days, so the lower
 // one may only show a cooler machine.

@@ -1,11 +1,15 @@
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 
-# All of the daemon but its sockets and its process, and so free of gRPC.
+# The daemon without its sockets and its process. It does not depend on gRPC.
 tunerd_library(server
-  SOURCES sweeps/backoff.cc daemon.cc sweeps/deepener.cc storage/denials.cc gpu/device.cc rpc/tuner_handler.cc gpu/gpu_inventory.cc
-          common/log.cc sweeps/queue.cc rpc/requests.cc sweeps/remeasure_throttle.cc storage/remote_sync.cc common/stats.cc storage/store.cc
-          sweeps/sweeper.cc sweeps/wait.cc gpu/worker_process.cc
+  SOURCES daemon.cc
+          common/log.cc common/stats.cc
+          gpu/device.cc gpu/gpu_inventory.cc gpu/worker_process.cc
+          rpc/admin_handler.cc rpc/requests.cc rpc/status_handler.cc rpc/tuner_handler.cc
+          storage/denials.cc storage/local_storage.cc storage/remote_sync.cc storage/storage.cc
+          sweeps/backoff.cc sweeps/deepener.cc sweeps/drain_controller.cc sweeps/needs_sweep.cc
+          sweeps/pending_call.cc sweeps/queue.cc sweeps/remeasure_throttle.cc sweeps/sweeper.cc
   DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_search)
 target_link_libraries(tunerd_server PRIVATE spdlog::spdlog)
 

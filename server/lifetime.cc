@@ -61,7 +61,8 @@ void AwaitStop(absl::Duration idle_exit,
     sd_notify(0, "WATCHDOG=1");
   }
 
-  // What was acknowledged is committed, and the worker dies with the daemon.
+  // A forced exit is safe: acknowledged results are already committed, and the
+  // worker dies with the daemon.
   HandleSignal(SIGALRM, [](int) { _exit(0); });
   const itimerval limit = {.it_value = absl::ToTimeval(absl::Seconds(1.5))};
   setitimer(ITIMER_REAL, &limit, nullptr);

@@ -1,4 +1,4 @@
-// When the daemon's process ends, and what systemd hears until then.
+// Decides when the daemon's process ends, and keeps systemd informed.
 #pragma once
 
 #include <functional>
@@ -12,8 +12,8 @@ namespace tunerd {
 absl::Status CatchStopSignals();
 
 // Tells systemd that the daemon is ready, and feeds its watchdog, until one of
-// those signals comes or `was_busy` has been false for `idle_exit`. That says
-// whether there has been work since it was last asked.
+// those signals comes or `was_busy` has been false for `idle_exit`. `was_busy`
+// says whether there has been work since its last call.
 //
 // Once this returns, the process has 1.5 s to exit, and is then ended: no
 // thread that waits for another process's lock can hold it up.

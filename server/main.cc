@@ -62,27 +62,30 @@ absl::Status Serve(DaemonOptions options) {
   ASSIGN_OR_RETURN(const ServedDevice device, FindServedDevice(options));
   RETURN_IF_ERROR(PlaceFiles(device, options));
   ASSIGN_OR_RETURN(const UniqueFd lock, LockSocket(options.socket));
-  ASSIGN_OR_RETURN(const auto core, Core::Create(options, device));
+  ASSIGN_OR_RETURN(const auto daemon, Daemon::Create(options, device));
 
   std::unique_ptr<MetricsServer> metrics;
   if (!options.metrics.empty()) {
-    ASSIGN_OR_RETURN(metrics, MetricsServer::Start(*core, options.metrics));
+    ASSIGN_OR_RETURN(metrics, MetricsServer::Start(*daemon, options.metrics));
     LogInfo(absl::StrCat("metrics on port ", metrics->port()));
   }
   RETURN_IF_ERROR(CatchStopSignals());
-  ASSIGN_OR_RETURN(const auto server,
-                   RpcServer::Start(*core, options.socket, options.system));
-  core->Start();
-  LogStart(core->GetStatus(), options.socket);
+  ASSIGN_OR_RETURN(
+      const auto server,
+      RpcServer::Start({daemon->tuner_handler(), daemon->status_handler(),
+                        daemon->admin_handler()},
+                       options.socket, options.system));
+  daemon->Start();
+  LogStart(daemon->status_handler().GetStatus(), options.socket);
 
   uint64_t calls = 0;
   AwaitStop(options.idle_exit, [&] {
     // Asking the queue first lets the watchdog notice if its lock is stuck.
-    const bool sweeping = core->queue_depth() > 0;
+    const bool sweeping = daemon->queue_depth() > 0;
     const uint64_t now = server->calls();
     return std::exchange(calls, now) != now || sweeping;
   });
-  core->Stop();
+  daemon->Stop();
   return absl::OkStatus();
 }
 

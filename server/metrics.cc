@@ -14,13 +14,13 @@ namespace tunerd {
 namespace {
 
 // Reads the counters when asked, so that a hit pays nothing for metrics.
-class CoreCollector : public prometheus::Collectable {
+class DaemonCollector : public prometheus::Collectable {
  public:
-  explicit CoreCollector(const Core& core) : core_(core) {}
+  explicit DaemonCollector(const Daemon& daemon) : daemon_(daemon) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
     using prometheus::MetricType;
-    const v1::Counters counters = core_.stats().Snapshot();
+    const v1::Counters counters = daemon_.stats().Snapshot();
     std::vector<prometheus::MetricFamily> families;
     const auto add = [&](const char* name, const char* help, auto value,
                          MetricType type = MetricType::Counter) {
@@ -40,24 +40,24 @@ class CoreCollector : public prometheus::Collectable {
     add("tunerd_worker_failures_total",
         "Workers that crashed or had to be killed.",
         counters.worker_failures());
-    add("tunerd_queue_depth", "Sweeps waiting or running.", core_.queue_depth(),
-        MetricType::Gauge);
-    if (const remote::Tier* tier = core_.remote_sync().tier()) {
+    add("tunerd_queue_depth", "Sweeps waiting or running.",
+        daemon_.queue_depth(), MetricType::Gauge);
+    if (const RemoteSync* remote = daemon_.storage().remote()) {
       add("tunerd_remote_hits_total", "Entries taken from the shared tier.",
-          core_.remote_sync().adopted());
+          remote->adoptions());
       add("tunerd_remote_failures_total",
           "Calls to the shared tier that failed or timed out.",
-          tier->failures());
+          remote->tier().failures());
       add("tunerd_remote_rejected_total",
           "Entries of the shared tier that failed their checks.",
-          tier->rejections());
+          remote->tier().rejections());
     }
 
     families.push_back({"tunerd_misses_total", "Problems answered with a miss.",
                         MetricType::Counter});
     for (int reason = 1; reason <= v1::MissReason_MAX; ++reason) {
       prometheus::ClientMetric sample =
-          Sample(core_.stats().misses[reason].load());
+          Sample(daemon_.stats().misses[reason].load());
       sample.label.push_back(
           {"reason", Name(static_cast<v1::MissReason>(reason))});
       families.back().metric.push_back(std::move(sample));
@@ -70,13 +70,13 @@ class CoreCollector : public prometheus::Collectable {
   template <typename Number>
   prometheus::ClientMetric Sample(Number value) const {
     prometheus::ClientMetric sample;
-    sample.label = {{"gpu", absl::StrCat(core_.device().index)},
-                    {"UUID", core_.device().uuid}};
+    sample.label = {{"gpu", absl::StrCat(daemon_.device().index)},
+                    {"UUID", daemon_.device().uuid}};
     sample.counter.value = sample.gauge.value = static_cast<double>(value);
     return sample;
   }
 
-  const Core& core_;
+  const Daemon& daemon_;
 };
 
 }  // namespace
@@ -85,7 +85,7 @@ MetricsServer::MetricsServer() = default;
 MetricsServer::~MetricsServer() = default;
 
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
-    const Core& core, const std::string& address) {
+    const Daemon& daemon, const std::string& address) {
   std::unique_ptr<MetricsServer> server(new MetricsServer);
   try {
     // Each connection holds a thread, even one that never asks.
@@ -97,7 +97,7 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
         "--metrics: cannot listen on ", address,
         "; it must be an address of this machine, with a free port"));
   }
-  server->collector_ = std::make_shared<CoreCollector>(core);
+  server->collector_ = std::make_shared<DaemonCollector>(daemon);
   server->exposer_->RegisterCollectable(server->collector_);
   return server;
 }

@@ -12,14 +12,14 @@ class Exposer;
 
 namespace tunerd {
 
-class Core;
+class Daemon;
 
 // Serves a daemon's counters to Prometheus, at http://<address>/metrics.
 class MetricsServer {
  public:
   // `address` is HOST:PORT; with port 0 the system chooses one.
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(
-      const Core& core, const std::string& address);
+      const Daemon& daemon, const std::string& address);
 
   ~MetricsServer();
 

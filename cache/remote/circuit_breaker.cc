@@ -6,7 +6,8 @@
 
 namespace tunerd::remote {
 
-// Shared with the thread of the call in progress, which may outlive the guard.
+// Shared with the thread of the call in progress, which may outlive the
+// CircuitBreaker.
 struct CircuitBreaker::Lane {
   explicit Lane(std::unique_ptr<Backend> owned) : backend(std::move(owned)) {}
 

@@ -18,7 +18,7 @@
 namespace tunerd::remote {
 namespace {
 
-// What is longer is cut, and so fails its checks.
+// A longer file is truncated when read, and so fails its checks.
 constexpr off_t kMaxFileBytes = 16 << 20;
 
 using FileBytes = std::optional<std::string>;
@@ -96,7 +96,7 @@ class FolderBackend : public Backend {
     ASSIGN_OR_RETURN(const FileBytes bytes, ReadIfPresent(LeasePath(name)));
     const LeaseFile held = ParseLease(bytes);
     const absl::Time now = Clock::Wall().Now();
-    // One that lasts too long comes from a clock that is wrong.
+    // A lease that lasts too long was written by a machine with a wrong clock.
     if (held.owner != owner && held.expiry > now &&
         held.expiry <= now + 2 * ttl) {
       return false;
@@ -120,12 +120,13 @@ class FolderBackend : public Backend {
     return absl::StrCat(folder_, "/", name, ".lease");
   }
 
-  // Atomic where nothing is expected. Of two machines that replace one file at
-  // the same instant, both may succeed.
+  // Creating a file is atomic. Replacing one is not: two machines that do so at
+  // the same instant may both succeed.
   absl::StatusOr<bool> SwapFile(const std::string& path,
                                 const FileBytes& expected,
                                 const std::string& value) const {
-    // Not its parents, which are missing if the disk is not mounted.
+    // The folder's parents are not created: if they are missing, the disk is
+    // probably not mounted.
     mkdir(folder_.c_str(), 0777);
     ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
     RETURN_IF_ERROR(file->Write(value));

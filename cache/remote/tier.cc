@@ -141,7 +141,8 @@ absl::StatusOr<uint64_t> Tier::Clear(const v1::ClearRequest& request) {
                    ToCondition(request, Clock::Wall().Now()));
   absl::StatusOr<uint64_t> count = Remove(condition, request.dry_run());
   if (count.ok()) return count;
-  // Not Unavailable, which a client takes for the daemon's own end.
+  // Avoids Unavailable, from which a client would conclude that the daemon is
+  // gone.
   return absl::AbortedError(absl::StrCat("cannot clear the shared tier ", url_,
                                          ": ",
                                          Printable(count.status().message())));

@@ -11,8 +11,9 @@
 
 namespace tunerd::remote {
 
-// The entries that machines share. Each is kept as an export of its own, and is
-// checked like one when it is read. Thread-safe, and no call waits for long.
+// The shared tier: entries that machines share through Redis or a folder. Each
+// entry is stored in the export format, and is checked when it is read.
+// Thread-safe, and no call waits for long.
 class Tier {
  public:
   struct Options {
@@ -27,14 +28,14 @@ class Tier {
     std::vector<v1::Plan> plans;
   };
 
-  // Who stays if two entries were measured equally well.
+  // Which entry wins if two were measured equally well.
   enum class Tie { kFirstPublished, kNewcomer };
 
   // Whether the published entry wins against a newcomer.
   static bool Stays(const v1::Entry& published, const v1::Entry& newcomer,
                     Tie tie);
 
-  // Checks the options, and reaches for nothing yet.
+  // Checks the options. Does not connect yet.
   static absl::StatusOr<std::unique_ptr<Tier>> Open(const Options& options);
 
   const std::string& url() const { return url_; }
@@ -43,8 +44,8 @@ class Tier {
   absl::StatusOr<std::optional<Shared>> Fetch(const v1::Key& key);
 
   // Publishes `ours`, unless the tier holds a better entry, and returns the one
-  // of the two to serve. An entry that is provisional or has no kernel tells of
-  // its machine, and is never published.
+  // of the two to serve. An entry that is provisional or has no kernel is never
+  // published, because it reflects the state of one machine.
   absl::StatusOr<Shared> Offer(const Shared& ours, Tie tie);
 
   // Takes or renews this object's right to sweep `key`. False while another's

@@ -69,8 +69,8 @@ absl::StatusOr<FileLock> FileLock::ForWriting(const std::string& database,
   const absl::Time deadline = Clock::Steady().Now() + timeout;
   ASSIGN_OR_RETURN(UniqueFd fd, OpenOrCreateLockFile(database));
   FileLock lock(std::move(fd));
-  // The next in line holds the turnstile. Otherwise one that writes back to
-  // back would have the lock again before any that polls.
+  // The next writer in line holds the turnstile lock. Without it, a process
+  // that writes continuously would always retake the lock before a polling one.
   for (const LockByte byte : {kTurnstileByte, kWriteByte}) {
     RETURN_IF_ERROR(AwaitLock(lock.fd_, F_WRLCK, byte, deadline, database));
   }

@@ -92,7 +92,7 @@ absl::StatusOr<Condition> ToCondition(const v1::Filter& filter,
                                       absl::Time now) {
   Condition condition = {"TRUE"};
   if (!filter.gpu().empty()) {
-    // Not LIKE, to which % and _ are no mere text.
+    // Avoids LIKE, which would read % and _ in the text as wildcards.
     Require(condition, "instr(lower(gpu), lower(?))", filter.gpu());
   }
   RETURN_IF_ERROR(

@@ -1,4 +1,4 @@
-// Between messages and the columns that several tables share.
+// Converts between messages and the columns that several tables share.
 #pragma once
 
 #include <string>

@@ -7,7 +7,7 @@
 #include "conv/key.h"
 #include "conv/names.h"
 
-// What ReadEntry takes.
+// The columns that ReadEntry expects.
 #define TUNERD_ENTRY_COLUMNS "id, " TUNERD_KEY_COLUMNS ", entry"
 
 namespace tunerd::entries {
@@ -116,15 +116,14 @@ absl::StatusOr<std::vector<v1::Plan>> Plans(sql::Connection& db,
       KeyValues(key));
 }
 
-absl::StatusOr<Cache::Page> List(sql::Connection& db, Condition condition,
-                                 int64_t cursor, int limit,
-                                 OnDamage on_damage) {
+absl::StatusOr<EntryPage> List(sql::Connection& db, Condition condition,
+                               int64_t cursor, int limit, OnDamage on_damage) {
   condition.values.emplace_back(cursor);
   sql::Rows rows = db.Query(
       absl::StrCat("SELECT " TUNERD_ENTRY_COLUMNS " FROM entries WHERE ",
                    condition.sql, " AND id > ? ORDER BY id"),
       std::move(condition.values));
-  Cache::Page page;
+  EntryPage page;
   while (rows.Next()) {
     if (std::ssize(page.entries) == limit) {
       page.next = cursor;
@@ -151,7 +150,7 @@ absl::StatusOr<std::vector<v1::Key>> Improvable(
     usable.values.emplace_back(cudnn.version());
     usable.values.emplace_back(cudnn.cuda_major());
   }
-  // CROSS JOIN holds SQLite to walking usage_by_worth, with nothing to sort.
+  // CROSS JOIN makes SQLite walk the index usage_by_worth, so it need not sort.
   sql::Rows rows = db.Query(
       "SELECT " TUNERD_ENTRY_COLUMNS
       " FROM usage CROSS JOIN entries ON id = entry_id WHERE settled = 0"
@@ -209,7 +208,7 @@ absl::StatusOr<int64_t> Put(sql::Connection& db, const v1::Entry& entry,
   return id;
 }
 
-absl::Status AddUsage(sql::Connection& db, const Cache::Usage& usage,
+absl::Status AddUsage(sql::Connection& db, const EntryUsage& usage,
                       absl::Time now) {
   return db.Run(
       "UPDATE usage SET hits = hits + min(?7, 0x7fffffffffffffff - hits),"

@@ -1,5 +1,5 @@
 // The tables entries, plans and usage. Each function runs in its caller's
-// transaction, and does what Cache's method of a like name says.
+// transaction, and does what Cache's method of the same name says.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
-#include "cache/cache.h"
 #include "cache/sqlite/connection.h"
 #include "cache/tables/columns.h"
+#include "cache/tables/rows.h"
 
 namespace tunerd::entries {
 
@@ -26,8 +26,8 @@ absl::StatusOr<std::vector<v1::Key>> Relatives(sql::Connection& db,
 absl::StatusOr<std::vector<v1::Plan>> Plans(sql::Connection& db,
                                             const v1::Key& key);
 
-absl::StatusOr<Cache::Page> List(sql::Connection& db, Condition condition,
-                                 int64_t cursor, int limit, OnDamage on_damage);
+absl::StatusOr<EntryPage> List(sql::Connection& db, Condition condition,
+                               int64_t cursor, int limit, OnDamage on_damage);
 
 absl::StatusOr<std::vector<v1::Key>> Improvable(
     sql::Connection& db, const v1::DeviceModel& device,
@@ -39,7 +39,7 @@ absl::StatusOr<uint64_t> Count(sql::Connection& db);
 absl::StatusOr<int64_t> Put(sql::Connection& db, const v1::Entry& entry,
                             absl::Span<const v1::Plan> plans, absl::Time now);
 
-absl::Status AddUsage(sql::Connection& db, const Cache::Usage& usage,
+absl::Status AddUsage(sql::Connection& db, const EntryUsage& usage,
                       absl::Time now);
 
 absl::StatusOr<uint64_t> Clear(sql::Connection& db, const Condition& condition,

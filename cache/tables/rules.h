@@ -1,5 +1,5 @@
 // The tables pins and denials. Each function runs in its caller's transaction,
-// and does what Cache's method of a like name says.
+// and does what Cache's method of the same name says.
 #pragma once
 
 #include <optional>

@@ -148,9 +148,9 @@ absl::Status CheckSchemaVersion(int64_t version, Migrations steps) {
 }
 
 absl::Status InitializeFile(sql::Connection& db) {
-  // The mark comes with the first byte and before the log does, so that the
-  // header alone always tells a cache from other files. auto_vacuum gives the
-  // space of deleted entries back, and cannot be set later.
+  // application_id is written first, before the log exists, so that the header
+  // alone always tells a cache from other files. auto_vacuum gives the space of
+  // deleted entries back, and cannot be set later.
   return db.Script(
       absl::StrCat("BEGIN; PRAGMA auto_vacuum = FULL; PRAGMA application_id = ",
                    kApplicationId, "; COMMIT; PRAGMA journal_mode = WAL"));

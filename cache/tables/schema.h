@@ -17,12 +17,13 @@ inline constexpr int32_t kApplicationId = 0x746e7264;
 // PRAGMA user_version counts the steps that it has taken.
 using Migrations = absl::Span<const char* const>;
 
-// This release's. A released step never changes.
+// This release's steps. A released step never changes.
 Migrations CacheMigrations();
 
 absl::StatusOr<int64_t> SchemaVersion(sql::Connection& db);
 
-// FailedPrecondition, with the cure, unless `steps` lead to just `version`.
+// FailedPrecondition, saying what to do, unless `version` is the last of
+// `steps`.
 absl::Status CheckSchemaVersion(int64_t version, Migrations steps);
 
 // Marks an empty file as a cache and switches it to the write-ahead log.

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kExportPageSize = 256;
 
-// Leaves out what would make every import refuse the whole file.
+// Skips an invalid line, which would make every import refuse the whole file.
 absl::Status VisitIfSound(const v1::Key& key, const v1::ExportLine& line,
                           ExportVisitor visit, entries::OnDamage on_damage) {
   const absl::Status sound = CheckExportLine(line);
@@ -42,7 +42,7 @@ absl::Status ImportEntry(sql::Connection& db, const v1::ExportLine& line,
 absl::Status Export(sql::Connection& db, const Condition& condition,
                     ExportVisitor visit, entries::OnDamage on_damage) {
   RETURN_IF_ERROR(visit(ExportHeader()));
-  Cache::Page page;
+  EntryPage page;
   do {
     ASSIGN_OR_RETURN(page, entries::List(db, condition, page.next,
                                          kExportPageSize, on_damage));

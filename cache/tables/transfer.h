@@ -1,9 +1,9 @@
-// Between the tables and the lines of an export. Each function runs in its
-// caller's transaction, and does what Cache's method of a like name says.
+// Converts between the tables and the lines of an export. Each function runs in
+// its caller's transaction, and does what Cache's method of the same name says.
 #pragma once
 
-#include "cache/sqlite/spool.h"
 #include "cache/tables/entries.h"
+#include "cache/tables/spool.h"
 
 namespace tunerd::transfer {
 
@@ -15,7 +15,8 @@ absl::StatusOr<v1::ImportResponse> Import(sql::Connection& db,
                                           const Spool& spool, absl::Time now,
                                           absl::flat_hash_set<int64_t>& fresh);
 
-// The entry that a newcomer must be compared with. A damaged one is absent.
+// The stored entry that a new one would replace. A damaged entry counts as
+// absent.
 absl::StatusOr<std::optional<v1::Entry>> FindRival(sql::Connection& db,
                                                    const v1::Key& key);
 

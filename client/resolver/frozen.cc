@@ -28,8 +28,8 @@ absl::StatusOr<FrozenExport> FrozenExport::Read(const std::string& path) {
 
 std::vector<v1::Decision> FrozenExport::Decide(
     const v1::DeviceModel& device, const v1::DecideRequest& request) const {
-  Question question = {request.constraints(), request.want_alternatives()};
-  if (request.has_plan_uids()) question.plan_uids = request.plan_uids();
+  DecideOptions options = {request.constraints(), request.want_alternatives()};
+  if (request.has_plan_uids()) options.plan_uids = request.plan_uids();
   v1::Key key;
   *key.mutable_device() = device;
   *key.mutable_cudnn() = request.caller().cudnn().version();
@@ -42,20 +42,20 @@ std::vector<v1::Decision> FrozenExport::Decide(
     const v1::ExportLine& line = stored != entries_.end()
                                      ? stored->second
                                      : v1::ExportLine::default_instance();
-    Lookup lookup = {{.denials = denials_}};
-    if (line.has_entry()) lookup.entry = line.entry();
+    KeyState state = {.denials = denials_};
+    if (line.has_entry()) state.entry = line.entry();
     if (const auto pin = pins_.find(name); pin != pins_.end()) {
-      lookup.pin = pin->second;
+      state.pin = pin->second;
     }
     std::optional<v1::Decision> known =
-        DecideFrom(key, lookup, question, v1::OUTCOME_HIT);
+        DecideFrom(key, state, options, v1::OUTCOME_HIT);
     decisions.push_back(known ? *std::move(known) : Miss(key));
     AttachPlans(
         [&] {
           return std::vector<v1::Plan>(line.plans().begin(),
                                        line.plans().end());
         },
-        question, decisions.back());
+        options, decisions.back());
   }
   return decisions;
 }

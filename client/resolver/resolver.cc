@@ -64,15 +64,6 @@ std::string QuestionKey(const Platform& platform, const Query& query,
       query.plan_uids ? query.plan_uids->SerializeAsString() : "-");
 }
 
-bool SweepWouldHelp(const v1::Decision& decision) {
-  const v1::MissReason reason = decision.miss_reason();
-  return reason == v1::MISS_REASON_UNKNOWN ||
-         reason == v1::MISS_REASON_OTHER_CUDNN ||
-         reason == v1::MISS_REASON_OTHER_API ||
-         (decision.provisional() != v1::PROVISIONAL_UNSPECIFIED &&
-          decision.outcome() != v1::OUTCOME_PINNED);
-}
-
 // Whether the daemon or its GPU is at fault, and not the problem. A lack of
 // memory is the job's own doing.
 bool DaemonCannotServe(const v1::Decision& decision) {
@@ -211,7 +202,9 @@ void Resolver::Decide(const CallerDevice& workplace, DaemonLink& link,
   batch.socket = link.socket();
   if (!response.ok()) return GiveUp(response.status(), batch);
   for (v1::Decision& decision : *response->mutable_decisions()) {
-    if (DaemonCannotServe(decision)) WarnOnce(decision.message());
+    const bool will_wait =
+        settings_.on_miss == v1::ON_MISS_WAIT && SweepMayHelp(decision);
+    if (DaemonCannotServe(decision) && !will_wait) WarnOnce(decision.message());
     batch.decisions.push_back(std::move(decision));
   }
   const std::vector<int> misses = AdmitMisses(batch);
@@ -236,7 +229,7 @@ std::vector<int> Resolver::AdmitMisses(Batch& batch) {
   std::vector<int> misses;
   for (int i = 0; i < batch.request.problems_size(); ++i) {
     v1::Decision& decision = batch.decisions[i];
-    if (SweepWouldHelp(decision)) {
+    if (SweepMayHelp(decision)) {
       if (!batch.sizing || size_limit_.Admit(*batch.sizing)) {
         misses.push_back(i);
       } else {

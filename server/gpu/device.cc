@@ -14,7 +14,7 @@ absl::StatusOr<ServedDevice> FindServedDevice(const DaemonOptions& options) {
   }
 
   const absl::StatusOr<Gpu> gpu = FindGpu(options.device);
-  // Another worker than tunerd's may have a GPU that NVML does not know.
+  // A worker given with --worker may have a GPU that NVML does not know.
   if (!gpu.ok() && !options.worker.empty() &&
       absl::StartsWith(options.device, "GPU-")) {
     device.uuid = options.device;

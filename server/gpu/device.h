@@ -16,7 +16,8 @@ struct ServedDevice {
   std::string driver_version;  // Likewise.
   std::string replay_file;     // Absolute. Empty for a GPU.
 
-  // Who is on it now. Thread-safe, and too slow for a call's own thread.
+  // Which processes use it now. Thread-safe, but too slow to call while
+  // handling an RPC.
   std::function<absl::StatusOr<GpuActivity>()> activity = [] {
     return GpuActivity();
   };

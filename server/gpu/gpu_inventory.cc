@@ -37,7 +37,7 @@ std::string LibraryStamp(const std::string& dir) {
                       file.st_mtim.tv_nsec, " ", path);
 }
 
-// Facts only save a worker's start, so neither of these can fail.
+// Stored facts only save starting a worker, so these two ignore errors.
 template <typename Message>
 std::optional<Message> RecallFact(Cache& cache, const std::string& name) {
   const absl::StatusOr<std::optional<std::string>> bytes = cache.Fact(name);
@@ -170,7 +170,8 @@ absl::StatusOr<std::string> GpuInventory::FolderFor(
     absl::ReaderMutexLock lock(&mutex_);
     known = known_;
   }
-  // These guesses are safe because Confirm has the last word.
+  // A wrong guess is harmless, because Confirm checks what the worker really
+  // loads.
   const bool may_guess = version.version() != 0 && version.cuda_major() != 0;
   std::optional<std::string> replaced;
   std::vector<std::string> names;

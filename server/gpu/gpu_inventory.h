@@ -29,7 +29,8 @@ class GpuInventory {
 
   std::vector<std::string> Warnings() const;
 
-  // Fills in what a caller left out, as far as the known cuDNNs allow.
+  // Fills in the fields that a caller left out, from the first known cuDNN that
+  // matches.
   v1::CudnnVersion Complete(const v1::CudnnVersion& named) const;
 
   // The folder from which a worker may load `version`, which Complete gave.

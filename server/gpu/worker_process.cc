@@ -21,8 +21,8 @@ namespace {
 // Loading the libraries takes many seconds from a cold disk.
 constexpr absl::Duration kStartTimeout = absl::Seconds(30);
 
-// What would put a client's hooks into the worker, change cuDNN's arithmetic,
-// timing or lists, or let the worker speak to systemd.
+// Variables that would put a client's hooks into the worker, change cuDNN's
+// arithmetic, timing or lists, or let the worker speak to systemd.
 constexpr const char* kWithheldVariables[] = {
     "LD_PRELOAD=", "NVIDIA_TF32_OVERRIDE=", "CUDNN_LOG", "CUDNN_ERRATA",
     "NOTIFY_SOCKET="};
@@ -170,7 +170,8 @@ ProcessExit WorkerProcess::Reap() {
     absl::MutexLock lock(&mutex_);
     process = process_;
   }
-  // It has nothing to save, and one that is already dying keeps its status.
+  // Killing is safe: the worker has nothing to save, and one that is already
+  // dying keeps its exit status.
   process->Kill();
   const ProcessExit exit = process->Wait();
   socket_.Reset();

@@ -18,7 +18,7 @@ namespace tunerd {
 // the const methods.
 class WorkerProcess : public Runner {
  public:
-  // Says why a worker that has introduced itself must not be used.
+  // Checks a new worker's Hello. An error means that it must not be used.
   using HelloCheck = std::function<absl::Status(const worker::Hello&)>;
 
   // An empty `program` means the one installed with the daemon.

@@ -1,5 +1,5 @@
-// Checks of what holds for a whole request. Errors are InvalidArgument, and
-// begin with the field's name. A bad problem fails only its own decision.
+// Checks the fields that apply to a whole request. Errors are InvalidArgument,
+// and begin with the field's name. A bad problem fails only its own decision.
 #pragma once
 
 #include "absl/status/status.h"

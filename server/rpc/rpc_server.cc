@@ -15,7 +15,9 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "host/paths.h"
-#include "server/daemon.h"
+#include "server/rpc/admin_handler.h"
+#include "server/rpc/status_handler.h"
+#include "server/rpc/tuner_handler.h"
 #include "tunerd/v1/admin.grpc.pb.h"
 #include "tunerd/v1/tuner.grpc.pb.h"
 
@@ -60,13 +62,13 @@ absl::Duration AllowedWait(const grpc::CallbackServerContext& context,
 }
 
 // A Decide call that waits. It deletes itself.
-class DecideReactor : public grpc::ServerUnaryReactor, Wait::Listener {
+class DecideReactor : public grpc::ServerUnaryReactor, PendingCall::Listener {
  public:
-  DecideReactor(std::shared_ptr<Wait> wait, absl::Duration timeout,
+  DecideReactor(std::shared_ptr<PendingCall> call, absl::Duration timeout,
                 v1::DecideResponse& response)
-      : wait_(std::move(wait)), response_(response) {
-    wait_->Start(*this);
-    alarm_.Set(FromNow(timeout), [weak = std::weak_ptr(wait_)](bool rang) {
+      : call_(std::move(call)), response_(response) {
+    call_->Start(*this);
+    alarm_.Set(FromNow(timeout), [weak = std::weak_ptr(call_)](bool rang) {
       if (const auto alive = weak.lock(); alive && rang) alive->GiveUp();
     });
   }
@@ -78,26 +80,27 @@ class DecideReactor : public grpc::ServerUnaryReactor, Wait::Listener {
   }
   void Finished() override { Finish(grpc::Status::OK); }
 
-  void OnCancel() override { wait_->GiveUp(); }
+  void OnCancel() override { call_->GiveUp(); }
   void OnDone() override { delete this; }
 
-  const std::shared_ptr<Wait> wait_;
+  const std::shared_ptr<PendingCall> call_;
   v1::DecideResponse& response_;
   grpc::Alarm alarm_;
 };
 
 // A Tune call. It deletes itself.
 class TuneReactor : public grpc::ServerWriteReactor<v1::TuneResponse>,
-                    Wait::Listener {
+                    PendingCall::Listener {
  public:
-  TuneReactor(TunerHandler& desk, const v1::TuneRequest& request) {
+  TuneReactor(TunerHandler& handler, const v1::TuneRequest& request) {
     v1::DecideResponse known;
-    absl::StatusOr<std::shared_ptr<Wait>> wait = desk.Tune(request, known);
-    if (!wait.ok()) {
-      Finish(ToGrpc(wait.status()));
+    absl::StatusOr<std::shared_ptr<PendingCall>> call =
+        handler.Tune(request, known);
+    if (!call.ok()) {
+      Finish(ToGrpc(call.status()));
       return;
     }
-    wait_ = *std::move(wait);
+    call_ = *std::move(call);
     *blank_.mutable_device() = known.device();
     *blank_.mutable_cudnn() = known.cudnn();
     for (int index = 0; index < known.decisions_size(); ++index) {
@@ -105,8 +108,8 @@ class TuneReactor : public grpc::ServerWriteReactor<v1::TuneResponse>,
         Send(index, known.mutable_decisions(index));
       }
     }
-    if (wait_ != nullptr) {
-      wait_->Start(*this);
+    if (call_ != nullptr) {
+      call_->Start(*this);
     } else {
       EndStream();
     }
@@ -127,7 +130,7 @@ class TuneReactor : public grpc::ServerWriteReactor<v1::TuneResponse>,
     });
   }
   void OnCancel() override {
-    if (wait_ != nullptr) wait_->GiveUp();
+    if (call_ != nullptr) call_->GiveUp();
   }
   void OnDone() override { delete this; }
 
@@ -163,7 +166,7 @@ class TuneReactor : public grpc::ServerWriteReactor<v1::TuneResponse>,
     }
   }
 
-  std::shared_ptr<Wait> wait_;
+  std::shared_ptr<PendingCall> call_;
   v1::TuneResponse blank_;
 
   absl::Mutex mutex_;
@@ -173,18 +176,19 @@ class TuneReactor : public grpc::ServerWriteReactor<v1::TuneResponse>,
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// Counts the calls that reach the core.
-class CountedCore {
+// A pointer to the handlers that counts each use as one call.
+class CountedHandlers {
  public:
-  CountedCore(Core& core, CallCount& calls) : core_(core), calls_(calls) {}
+  CountedHandlers(const RpcServer::Handlers& handlers, CallCount& calls)
+      : handlers_(handlers), calls_(calls) {}
 
-  Core* operator->() const {
+  const RpcServer::Handlers* operator->() const {
     ++calls_;
-    return &core_;
+    return &handlers_;
   }
 
  private:
-  Core& core_;
+  const RpcServer::Handlers handlers_;
   CallCount& calls_;
 };
 
@@ -194,83 +198,85 @@ class TunerService final
     : public v1::Tuner::WithCallbackMethod_Decide<
           v1::Tuner::WithCallbackMethod_Tune<v1::Tuner::Service>> {
  public:
-  explicit TunerService(CountedCore core) : core_(core) {}
+  explicit TunerService(const CountedHandlers& handlers)
+      : handlers_(handlers) {}
 
   grpc::ServerUnaryReactor* Decide(grpc::CallbackServerContext* context,
                                    const v1::DecideRequest* request,
                                    v1::DecideResponse* response) override {
-    absl::StatusOr<std::shared_ptr<Wait>> wait =
-        core_->tuner_handler().Decide(*request, *response);
-    if (wait.ok() && *wait != nullptr) {
-      return new DecideReactor(*std::move(wait),
+    absl::StatusOr<std::shared_ptr<PendingCall>> call =
+        handlers_->tuner.Decide(*request, *response);
+    if (call.ok() && *call != nullptr) {
+      return new DecideReactor(*std::move(call),
                                AllowedWait(*context, *request), *response);
     }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(ToGrpc(wait.status()));
+    reactor->Finish(ToGrpc(call.status()));
     return reactor;
   }
 
   grpc::ServerWriteReactor<v1::TuneResponse>* Tune(
       grpc::CallbackServerContext*, const v1::TuneRequest* request) override {
-    return new TuneReactor(core_->tuner_handler(), *request);
+    return new TuneReactor(handlers_->tuner, *request);
   }
 
   grpc::Status ListEntries(grpc::ServerContext*,
                            const v1::ListEntriesRequest* request,
                            v1::ListEntriesResponse* response) override {
-    return Reply(core_->ListEntries(*request), response);
+    return Reply(handlers_->status.ListEntries(*request), response);
   }
 
   grpc::Status ListRules(grpc::ServerContext*, const v1::ListRulesRequest*,
                          v1::ListRulesResponse* response) override {
-    return Reply(core_->ListRules(), response);
+    return Reply(handlers_->status.ListRules(), response);
   }
 
   grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
                          v1::GetStatusResponse* response) override {
-    *response = core_->GetStatus();
+    *response = handlers_->status.GetStatus();
     return grpc::Status::OK;
   }
 
  private:
-  const CountedCore core_;
+  const CountedHandlers handlers_;
 };
 
 class AdminService final : public v1::Admin::Service {
  public:
-  explicit AdminService(CountedCore core) : core_(core) {}
+  explicit AdminService(const CountedHandlers& handlers)
+      : handlers_(handlers) {}
 
   grpc::Status Clear(grpc::ServerContext*, const v1::ClearRequest* request,
                      v1::ClearResponse* response) override {
-    return Reply(core_->Clear(*request), response);
+    return Reply(handlers_->admin.Clear(*request), response);
   }
 
   grpc::Status Drain(grpc::ServerContext*, const v1::DrainRequest* request,
                      v1::DrainResponse*) override {
-    return ToGrpc(core_->Drain(*request));
+    return ToGrpc(handlers_->admin.Drain(*request));
   }
 
   grpc::Status SetPin(grpc::ServerContext*, const v1::SetPinRequest* request,
                       v1::SetPinResponse* response) override {
-    return Reply(core_->SetPin(*request), response);
+    return Reply(handlers_->admin.SetPin(*request), response);
   }
 
   grpc::Status SetDenial(grpc::ServerContext*,
                          const v1::SetDenialRequest* request,
                          v1::SetDenialResponse*) override {
-    return ToGrpc(core_->SetDenial(*request));
+    return ToGrpc(handlers_->admin.SetDenial(*request));
   }
 
   grpc::Status Import(grpc::ServerContext*,
                       grpc::ServerReader<v1::ExportLine>* lines,
                       v1::ImportResponse* response) override {
-    return Reply(
-        core_->Import([&](v1::ExportLine& line) { return lines->Read(&line); }),
-        response);
+    return Reply(handlers_->admin.Import(
+                     [&](v1::ExportLine& line) { return lines->Read(&line); }),
+                 response);
   }
 
  private:
-  const CountedCore core_;
+  const CountedHandlers handlers_;
 };
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(grpc::Service& service,
@@ -296,7 +302,8 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(grpc::Service& service,
 }  // namespace
 
 struct RpcServer::Impl {
-  explicit Impl(Core& core) : tuner({core, calls}), admin({core, calls}) {}
+  explicit Impl(const Handlers& handlers)
+      : tuner({handlers, calls}), admin({handlers, calls}) {}
 
   CallCount calls;
   TunerService tuner;
@@ -305,11 +312,11 @@ struct RpcServer::Impl {
 };
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    Core& core, const std::string& socket, bool shared) {
+    const Handlers& handlers, const std::string& socket, bool shared) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  auto impl = std::make_unique<Impl>(core);
-  // Admin first: whoever finds the clients' socket may count on both.
+  auto impl = std::make_unique<Impl>(handlers);
+  // Admin starts first, so that both sockets exist once the clients' one does.
   ASSIGN_OR_RETURN(impl->servers.emplace_back(),
                    Listen(impl->admin, AdminSocket(socket), 0600));
   ASSIGN_OR_RETURN(impl->servers.emplace_back(),

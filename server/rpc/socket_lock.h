@@ -8,9 +8,9 @@
 namespace tunerd {
 
 // Takes the right to listen on `socket` and its admin socket, for as long as
-// the descriptor is open: gRPC would take over a live socket without a word.
-// AlreadyExists if another daemon has it; InvalidArgument if the path is too
-// long, or something else is there.
+// the descriptor is open. Without it, gRPC would silently take over a running
+// daemon's socket. AlreadyExists if another daemon has it; InvalidArgument if
+// the path is too long, or something else is there.
 absl::StatusOr<UniqueFd> LockSocket(const std::string& socket);
 
 }  // namespace tunerd

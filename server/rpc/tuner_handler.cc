@@ -7,33 +7,33 @@
 #include "base/status.h"
 #include "conv/problem.h"
 #include "server/rpc/requests.h"
-#include "server/storage/denials.h"
+#include "tuner/search/sweep.h"
 
 namespace tunerd {
 
 // What Decide and Tune have in common, and the state of answering one.
 struct TunerHandler::Call {
   const v1::Caller& caller;
-  Question question;
-  // Of the sweeps that it asks for, if it does.
+  DecideOptions options;
+  // The priority of its sweeps. Empty if it asks for none.
   std::optional<SweepQueue::Priority> priority;
-  Demand demand;
+  SweepRequest sweep;
 
   v1::Key key;  // Of the problem at hand.
   std::optional<absl::StatusOr<std::string>> cudnn_dir;  // See CudnnDir.
-  std::vector<Wait::Item> items;
+  std::vector<PendingCall::Item> items;
 
   uint64_t caller_hash() const { return std::hash<std::string>()(caller.id()); }
   bool tunes() const { return priority == SweepQueue::kTune; }
   bool waits() const { return tunes() || priority == SweepQueue::kWaiting; }
 };
 
-absl::StatusOr<std::shared_ptr<Wait>> TunerHandler::Decide(
+absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
     const v1::DecideRequest& request, v1::DecideResponse& response) {
   RETURN_IF_ERROR(CheckRequest(request));
   Call call{.caller = request.caller(),
-            .question = {request.constraints(), request.want_alternatives()}};
-  if (request.has_plan_uids()) call.question.plan_uids = request.plan_uids();
+            .options = {request.constraints(), request.want_alternatives()}};
+  if (request.has_plan_uids()) call.options.plan_uids = request.plan_uids();
   if (request.on_miss() == v1::ON_MISS_WAIT) {
     call.priority = SweepQueue::kWaiting;
   } else if (request.on_miss() == v1::ON_MISS_BACKGROUND) {
@@ -42,24 +42,24 @@ absl::StatusOr<std::shared_ptr<Wait>> TunerHandler::Decide(
   return AnswerAll(call, request.problems(), response);
 }
 
-absl::StatusOr<std::shared_ptr<Wait>> TunerHandler::Tune(
+absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Tune(
     const v1::TuneRequest& request, v1::DecideResponse& response) {
   RETURN_IF_ERROR(CheckRequest(request));
   Call call{.caller = request.caller(),
-            .question = {request.constraints()},
-            .priority = SweepQueue::kTune};
-  if (request.again()) call.demand.since = Clock::Wall().Now();
+            .options = {request.constraints()},
+            .priority = SweepQueue::kTune,
+            .sweep = {.from_tune = true}};
+  if (request.again()) call.sweep.again_since = Clock::Wall().Now();
   if (request.effort() == v1::EFFORT_DEEP) {
-    call.demand.effort = v1::EFFORT_DEEP;
-    call.demand.budget = request.has_budget() ? FromProto(request.budget())
-                                              : SweepOptions().budget;
+    call.sweep.effort = v1::EFFORT_DEEP;
+    call.sweep.budget = request.has_budget() ? FromProto(request.budget())
+                                             : SweepOptions().budget;
   }
   return AnswerAll(call, request.problems(), response);
 }
 
-std::shared_ptr<Wait> TunerHandler::AnswerAll(Call& call,
-                                              const Problems& problems,
-                                              v1::DecideResponse& response) {
+std::shared_ptr<PendingCall> TunerHandler::AnswerAll(
+    Call& call, const Problems& problems, v1::DecideResponse& response) {
   *call.key.mutable_device() = inventory_.model();
   *call.key.mutable_cudnn() =
       inventory_.Complete(call.caller.cudnn().version());
@@ -69,75 +69,81 @@ std::shared_ptr<Wait> TunerHandler::AnswerAll(Call& call,
       decision = ErrorDecision(canonical.status());
     } else {
       *call.key.mutable_problem() = *std::move(canonical);
-      if (auto answer = Answer(call, index)) decision = *std::move(answer);
+      if (!call.waits()) {
+        decision = AnswerWithoutWaiting(call);
+      } else if (auto answer = AnswerOrQueue(call, index)) {
+        decision = *std::move(answer);
+      }
     }
     parts_.stats.Count(decision);
   }
   response.set_allocated_device(call.key.release_device());
   response.set_allocated_cudnn(call.key.release_cudnn());
   if (call.items.empty()) return nullptr;
-  return std::make_shared<Wait>(parts_, std::move(call.question),
-                                *call.priority, call.caller_hash(),
-                                std::move(call.items));
+  return std::make_shared<PendingCall>(parts_, std::move(call.options),
+                                       *call.priority, call.caller_hash(),
+                                       std::move(call.items));
 }
 
-// Looks at files, so it is found once, and only for a call that has a miss.
+// Finding the folder reads files, so it is done at most once for a call, and
+// never for a hit.
 const absl::StatusOr<std::string>& TunerHandler::CudnnDir(Call& call) {
   if (!call.cudnn_dir) {
     call.cudnn_dir =
         inventory_.FolderFor(call.key.cudnn(), call.caller.cudnn().dir());
-    call.demand.cudnn_dir = call.cudnn_dir->value_or("");
+    call.sweep.cudnn_dir = call.cudnn_dir->value_or("");
   }
   return *call.cudnn_dir;
 }
 
-std::optional<v1::Decision> TunerHandler::Answer(Call& call, int index) {
-  const v1::Key& key = call.key;
-  const absl::StatusOr<Lookup> lookup =
-      call.waits() ? parts_.store.FindToSweep(key) : parts_.store.Find(key);
-  if (!lookup.ok()) return ErrorDecision(lookup.status());
-  const std::optional<v1::Entry>& entry = lookup->entry;
-  std::optional<v1::Decision> known =
-      DecideFrom(key, *lookup, call.question, v1::OUTCOME_HIT);
-  if (call.tunes()) {
-    if (call.demand.since || !entry || !call.demand.MetBy(*entry)) {
-      known.reset();
-    }
-  } else if (known) {
-    AttachPlans([&] { return parts_.store.Plans(key); }, call.question, *known);
-    parts_.store.CountHit(key);
+v1::Decision TunerHandler::AnswerWithoutWaiting(Call& call) {
+  const absl::StatusOr<KeyState> state = parts_.storage.Find(call.key);
+  if (!state.ok()) return ErrorDecision(state.status());
+  std::optional<v1::Decision> answer =
+      DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);
+  if (!answer) return AnswerMiss(call);
+  if (answer->outcome() != v1::OUTCOME_PINNED &&
+      NeedsSweep(*state, call.sweep)) {
+    MarkDueForSweep(*answer);
   }
+  return Serve(call, *std::move(answer));
+}
 
-  const bool denied =
-      call.waits() && entry && DeniesAWinner(*entry, lookup->denials);
-  if (known) {
-    const bool measures_again =
-        call.waits() && entry && known->outcome() != v1::OUTCOME_PINNED &&
-        (denied || remeasure_throttle_.Grant(*entry, !call.tunes())) &&
-        CudnnDir(call).ok();
-    if (!measures_again) {
-      if (call.tunes()) remote_sync_.ReconcileLater(key);
-      return known;
-    }
-  } else if (!CudnnDir(call).ok() || !call.waits()) {
-    return AnswerMiss(call);
+std::optional<v1::Decision> TunerHandler::AnswerOrQueue(Call& call, int index) {
+  const absl::StatusOr<KeyState> state = parts_.storage.FindForSweep(call.key);
+  if (!state.ok()) return ErrorDecision(state.status());
+  std::optional<v1::Decision> answer =
+      DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);
+  if (answer && !call.tunes()) answer = Serve(call, *std::move(answer));
+
+  std::optional<PlannedSweep> sweep =
+      PlanSweep(*state, answer, call.sweep, remeasure_throttle_);
+  if (sweep && CudnnDir(call).ok()) {
+    sweep->request.cudnn_dir = *CudnnDir(call);
+    call.items.push_back({index, call.key, *std::move(sweep)});
+    return std::nullopt;
   }
-  Demand demand = call.demand;
-  if (entry) demand.stale = FromProto(entry->measured_at());
-  demand.if_more_memory =
-      known && !denied && entry->provisional() == v1::PROVISIONAL_MEMORY;
-  call.items.push_back({index, key, std::move(demand), std::move(known)});
-  return std::nullopt;
+  if (sweep && !sweep->fallback) return AnswerMiss(call);
+  // This is how tune seeds a new tier, and picks up other machines' results.
+  if (call.tunes()) parts_.storage.SyncLater(call.key);
+  return answer;
+}
+
+v1::Decision TunerHandler::Serve(const Call& call, v1::Decision answer) {
+  AttachPlans([&] { return parts_.storage.Plans(call.key); }, call.options,
+              answer);
+  parts_.storage.CountHit(call.key);
+  return answer;
 }
 
 v1::Decision TunerHandler::AnswerMiss(Call& call) {
   const absl::StatusOr<std::vector<v1::Key>> relatives =
-      parts_.store.cache().Relatives(call.key);
+      parts_.storage.cache().Relatives(call.key);
   if (!relatives.ok()) return ErrorDecision(relatives.status());
   v1::Decision miss = ExplainMiss(call.key, *relatives);
   // This caller must not wait, but the next may find the entry.
-  if (remote_sync_.tier() != nullptr) {
-    remote_sync_.ReconcileLater(call.key);
+  if (parts_.storage.remote() != nullptr) {
+    parts_.storage.SyncLater(call.key);
     absl::StrAppend(miss.mutable_message(), "; now asking the shared tier");
   }
 
@@ -150,7 +156,7 @@ v1::Decision TunerHandler::AnswerMiss(Call& call) {
   }
   if (call.priority == SweepQueue::kBackground) {
     const auto submitted = parts_.queue.Submit(
-        call.key, {.demand = call.demand, .caller = call.caller_hash()});
+        call.key, {.request = call.sweep, .caller = call.caller_hash()});
     if (const auto* refusal = std::get_if<v1::Decision>(&submitted)) {
       return *refusal;
     }

@@ -9,8 +9,8 @@ namespace tunerd {
 // Whether one of `denials` keeps some kernel out of a sweep of `key`.
 bool DenialsCover(const v1::Key& key, absl::Span<const v1::Denial> denials);
 
-// Whether a kernel that is the best of `entry` under some constraints is
-// denied. The next best may never have been ranked, so only a sweep can tell.
+// Whether a winner of `entry` is denied. A winner is a kernel that is the best
+// under some constraints, such as the fastest deterministic one.
 bool DeniesAWinner(const v1::Entry& entry,
                    absl::Span<const v1::Denial> denials);
 

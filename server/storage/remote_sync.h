@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,22 +10,26 @@
 
 #include "absl/synchronization/mutex.h"
 #include "cache/remote/tier.h"
+#include "conv/key_state.h"
 #include "server/common/periodic.h"
-#include "server/storage/store.h"
-#include "tuner/search/sweep.h"
+#include "server/storage/local_storage.h"
 
 namespace tunerd {
 
-// The daemon's dealings with its shared tier. Without one, or while that fails,
-// the daemon is simply on its own. What it knows of its own machine goes before
-// merit: it takes no entry that ranks a kernel that has failed here, and gives
-// none that a denial may have shaped. Thread-safe.
+// The remote half of Storage: exchanges entries with the shared tier.
+//
+// The better measured entry wins (conv/merit.h), with two exceptions. A remote
+// entry does not replace ours if it ranks a kernel that failed on this machine,
+// or if one of its winners is denied here. An entry swept while a denial was
+// active is not published, because it may lack the fastest kernel.
+//
+// Thread-safe.
 class RemoteSync {
  public:
-  // The right to sweep a key, renewed while this lives.
+  // This machine's right to sweep a key. It is renewed until destroyed.
   class Lease {
    public:
-    Lease() = default;  // Where there is nobody to ask.
+    Lease() = default;  // Holds nothing: there is no tier, or it has failed.
     Lease(remote::Tier& tier, v1::Key key);
     ~Lease();
 
@@ -34,58 +39,55 @@ class RemoteSync {
     std::optional<Periodic> renewal_;
   };
 
-  // `tier` may be null. `store` must outlive this.
-  RemoteSync(std::unique_ptr<remote::Tier> tier, Store& store);
+  // `local` must outlive this.
+  RemoteSync(std::unique_ptr<remote::Tier> tier, LocalStorage& local);
   ~RemoteSync();
 
-  remote::Tier* tier() const { return tier_.get(); }
+  remote::Tier& tier() const { return *tier_; }
 
-  // Entries taken from the tier.
-  uint64_t adopted() const { return adopted_; }
+  // The number of entries taken from the tier.
+  uint64_t adoptions() const { return adoptions_; }
+  void CountAdoption() { ++adoptions_; }
 
-  // Returns at once. Soon after, the better of the stored and the shared entry
-  // is in both places, and the shared one if neither is better.
-  void ReconcileLater(
-      const v1::Key& key,
-      remote::Tier::Tie tie = remote::Tier::Tie::kFirstPublished);
+  // Queues an Exchange of the key's stored entry, or a fetch if it has none,
+  // and returns at once. A failed Exchange is retried until the tier is back.
+  void SyncLater(const v1::Key& key, remote::Tier::Tie tie);
 
-  // The rest wait for the tier, and are for the thread that sweeps.
+  // The rest wait for the tier.
 
-  // Stores the shared entry, also in `lookup`, if that holds none as good.
-  void Pull(const v1::Key& key, Lookup& lookup);
+  // The shared entry, if it should replace the one in `state`.
+  std::optional<remote::Tier::Shared> FetchBetter(const v1::Key& key,
+                                                  const KeyState& state);
+
+  // Publishes `ours`, unless it is `withheld` or the tier's entry wins. Returns
+  // the tier's entry if that should replace `ours` locally.
+  absl::StatusOr<std::optional<remote::Tier::Shared>> Exchange(
+      const remote::Tier::Shared& ours, absl::Span<const v1::Denial> denials,
+      bool withheld, remote::Tier::Tie tie);
+
+  // Whether Exchange failed because of the tier, and not because of the entry.
+  static bool IsRetryable(const absl::Status& status);
 
   // Null while another machine sweeps `key`.
   std::unique_ptr<Lease> TryLease(const v1::Key& key);
 
-  // Publishes a sweep that began with `before`, and stores the entry that
-  // wins, also in `lookup`.
-  void Commit(SweepResult result, const Knowledge& before, Lookup& lookup);
-
  private:
-  struct Errand {
+  struct SyncTask {
     v1::Key key;
     remote::Tier::Tie tie;
   };
 
-  enum class Origin { kSweep, kSweepUnderDenial, kTier };
-
-  void Keep(remote::Tier::Shared shared, Origin origin, Lookup& lookup);
-  // The shared entry, if it is to replace `ours`. Otherwise `ours` is
-  // published, unless it is `withheld`.
-  absl::StatusOr<std::optional<remote::Tier::Shared>> Exchange(
-      const remote::Tier::Shared& ours, absl::Span<const v1::Denial> denials,
-      bool withheld, remote::Tier::Tie tie);
-  void RunErrands();
-  // False if the errand should be tried again.
-  bool Reconcile(const Errand& errand);
+  void RunTasks();
+  // False if the task should be tried again.
+  bool Sync(const SyncTask& task);
   bool HasWork() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
 
   const std::unique_ptr<remote::Tier> tier_;
-  Store& store_;
-  std::atomic<uint64_t> adopted_ = 0;
+  LocalStorage& local_;
+  std::atomic<uint64_t> adoptions_ = 0;
 
   absl::Mutex mutex_;
-  std::map<std::string, Errand> errands_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, SyncTask> tasks_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };

@@ -21,7 +21,7 @@ constexpr size_t kMaxStreaks = 1024;
 
 std::optional<v1::Decision> Backoff::Check(const SweepQueue::Job& job) const {
   for (const auto& [streaks, name] :
-       {std::pair(&by_cudnn_, job.demand.cudnn_dir),
+       {std::pair(&by_cudnn_, job.request.cudnn_dir),
         std::pair(&by_key_, FullKey(job.key))}) {
     const auto found = streaks->find(name);
     if (found == streaks->end()) continue;
@@ -56,13 +56,13 @@ void Backoff::Failed(const SweepQueue::Job& job, const absl::Status& why) {
   // a bad problem must not pause the others.
   if (absl::IsFailedPrecondition(why) ||
       Extend(by_key_, FullKey(job.key), kToleratedOfKey, why) == 1) {
-    Extend(by_cudnn_, job.demand.cudnn_dir, kToleratedOfCudnn, why);
+    Extend(by_cudnn_, job.request.cudnn_dir, kToleratedOfCudnn, why);
   }
 }
 
 void Backoff::Succeeded(const SweepQueue::Job& job) {
   by_key_.erase(FullKey(job.key));
-  by_cudnn_.erase(job.demand.cudnn_dir);
+  by_cudnn_.erase(job.request.cudnn_dir);
 }
 
 }  // namespace tunerd

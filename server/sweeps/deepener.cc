@@ -25,9 +25,9 @@ bool Deepener::Refill() {
   for (const v1::CudnnLibrary& library : inventory_.Libraries()) {
     cudnns.push_back(library.version());
   }
-  const absl::StatusOr<std::vector<v1::Key>> keys =
-      store_.cache().Improvable(inventory_.model(), cudnns,
-                                static_cast<int>(tried_.size()) + kRefillSize);
+  const absl::StatusOr<std::vector<v1::Key>> keys = storage_.cache().Improvable(
+      inventory_.model(), cudnns,
+      static_cast<int>(tried_.size()) + kRefillSize);
   if (!keys.ok()) {
     LogWarning(absl::StrCat("cannot deepen: ", keys.status().message()));
     return false;
@@ -46,14 +46,15 @@ bool Deepener::Refill() {
 // False if the queue has no room. A key that cannot be swept counts as offered.
 bool Deepener::Offer(const v1::Key& key) {
   const absl::StatusOr<std::string> dir = inventory_.FolderFor(key.cudnn(), "");
-  const absl::StatusOr<Lookup> lookup = store_.Find(key);
-  if (!dir.ok() || !lookup.ok() || !lookup->entry) return true;
-  const Demand demand{.cudnn_dir = *dir,
-                      .effort = v1::EFFORT_DEEP,
-                      .budget = SweepOptions().budget,
-                      .stale = FromProto(lookup->entry->measured_at())};
+  const absl::StatusOr<KeyState> state = storage_.Find(key);
+  if (!dir.ok() || !state.ok() || !state->entry) return true;
+  const SweepRequest request{
+      .cudnn_dir = *dir,
+      .effort = v1::EFFORT_DEEP,
+      .budget = SweepOptions().budget,
+      .replaces = FromProto(state->entry->measured_at())};
   return std::holds_alternative<SweepQueue::TicketId>(
-      queue_.Submit(key, {.demand = demand}));
+      queue_.Submit(key, {.request = request}));
 }
 
 }  // namespace tunerd

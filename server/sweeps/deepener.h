@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "server/gpu/gpu_inventory.h"
-#include "server/storage/store.h"
+#include "server/storage/storage.h"
 #include "server/sweeps/queue.h"
 
 namespace tunerd {
@@ -13,8 +13,8 @@ namespace tunerd {
 // used first. For one thread.
 class Deepener {
  public:
-  Deepener(const GpuInventory& inventory, Store& store, SweepQueue& queue)
-      : inventory_(inventory), store_(store), queue_(queue) {}
+  Deepener(const GpuInventory& inventory, Storage& storage, SweepQueue& queue)
+      : inventory_(inventory), storage_(storage), queue_(queue) {}
 
   // Queues a few. False if nothing is left to try for now.
   bool Refill();
@@ -23,10 +23,11 @@ class Deepener {
   bool Offer(const v1::Key& key);
 
   const GpuInventory& inventory_;
-  Store& store_;
+  Storage& storage_;
   SweepQueue& queue_;
 
-  // An entry that a sweep does not improve must not hold up the others.
+  // Keys already queued once. Without this, an entry that sweeps cannot improve
+  // would hold up the others.
   absl::flat_hash_set<std::string> tried_;
   absl::Time forget_at_ = absl::InfinitePast();
 };

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/proto_time.h"
 #include "conv/decision.h"
 #include "conv/key.h"
 
@@ -14,26 +13,17 @@ namespace {
 constexpr int kWaitingSweepsPerTune = 4;
 // A tune with more budget than this is too long for a client to wait out.
 constexpr absl::Duration kLongBudget = absl::Seconds(10);
-// It gives way for as long as its budget, and at least for a client's usual
-// wait. Then it runs to its end, since each interruption makes it start over.
-constexpr absl::Duration kLeastPatience = absl::Minutes(1);
+// A long tune gives way to waiting clients for as long as its budget, and at
+// least for this, a client's usual wait. Then it runs to its end, because each
+// interruption makes it start over.
+constexpr absl::Duration kMinGiveWayTime = absl::Minutes(1);
 
 bool IsLongTune(const SweepQueue::Ticket& ticket) {
   return ticket.priority == SweepQueue::kTune &&
-         ticket.demand.budget > kLongBudget;
+         ticket.request.budget > kLongBudget;
 }
 
 }  // namespace
-
-bool Demand::Outdates(const v1::Entry& entry) const {
-  const absl::Time measured = FromProto(entry.measured_at());
-  return measured == stale || (since && measured < *since);
-}
-
-bool Demand::MetBy(const v1::Entry& entry) const {
-  return entry.effort() >= effort && FromProto(entry.budget()) >= budget &&
-         !Outdates(entry);
-}
 
 SweepQueue::SweepQueue(int capacity, std::function<void()> interrupt,
                        const Clock& clock)
@@ -118,7 +108,7 @@ void SweepQueue::Demote(TicketId id) {
   absl::MutexLock lock(&mutex_);
   if (!tickets_.contains(id)) return;
   const auto& [ticket, slot] = tickets_.at(id);
-  Ticket left{.demand = ticket.demand, .caller = ticket.caller};
+  Ticket left{.request = ticket.request, .caller = ticket.caller};
   if ((running_ && running_->slot == slot) || HasRoom(left)) {
     Insert(slot, std::move(left));
   }
@@ -136,7 +126,7 @@ void SweepQueue::Refuse(const v1::Decision& miss) {
     InterruptIfUnwanted(/*gpu_shared=*/false);
     changed_.Signal();
   }
-  const SweepEnd end = miss;
+  const SweepOutcome end = miss;
   for (const Ticket& ticket : ended) {
     if (ticket.on_end) ticket.on_end(v1::Key(), end);
   }
@@ -167,7 +157,7 @@ bool SweepQueue::GivesWay(const Ticket& ticket) {
   if (!IsLongTune(ticket) || lanes_[kWaiting].empty()) return false;
   const absl::Time now = clock_.Now();
   if (!put_off_at_) put_off_at_ = now;
-  return now < *put_off_at_ + std::max(kLeastPatience, ticket.demand.budget);
+  return now < *put_off_at_ + std::max(kMinGiveWayTime, ticket.request.budget);
 }
 
 std::optional<SweepQueue::TicketId> SweepQueue::Choose(absl::Time now,
@@ -210,7 +200,7 @@ std::optional<SweepQueue::Job> SweepQueue::Next(absl::Duration timeout) {
     if (const std::optional<TicketId> id = Choose(now, wake)) {
       const auto& [ticket, slot] = tickets_.at(*id);
       running_ = Running{*id, ticket, slot};
-      return Job{slot->second.key, ticket.demand,
+      return Job{slot->second.key, ticket.request,
                  ticket.priority == kBackground};
     }
     if (now >= deadline || timeout <= absl::ZeroDuration()) break;
@@ -220,9 +210,7 @@ std::optional<SweepQueue::Job> SweepQueue::Next(absl::Duration timeout) {
 }
 
 bool SweepQueue::Serves(TicketId id) const {
-  const Demand& asked = tickets_.at(id).ticket.demand;
-  const Demand& done = running_->ticket.demand;
-  return done.effort >= asked.effort && done.budget >= asked.budget;
+  return running_->ticket.request.Covers(tickets_.at(id).ticket.request);
 }
 
 void SweepQueue::InterruptIfUnwanted(bool gpu_shared) {
@@ -280,8 +268,8 @@ void SweepQueue::EndTurn() {
   running_.reset();
 }
 
-void SweepQueue::Finish(const SweepEnd& end) {
-  const auto* lookup = std::get_if<Lookup>(&end);
+void SweepQueue::Finish(const SweepOutcome& end) {
+  const auto* state = std::get_if<KeyState>(&end);
   std::vector<Ticket> ended;
   v1::Key key;
   {
@@ -295,8 +283,8 @@ void SweepQueue::Finish(const SweepEnd& end) {
     if (IsLongTune(running_->ticket)) put_off_at_.reset();
     for (const TicketId id : std::set(running_->slot->second.tickets)) {
       // The entry may be the very one that a later ticket wants replaced.
-      const bool stale = id != running_->id && lookup != nullptr &&
-                         tickets_.at(id).ticket.demand.Outdates(*lookup->entry);
+      const bool stale = id != running_->id && state != nullptr &&
+                         tickets_.at(id).ticket.request.Replaces(*state->entry);
       if (Serves(id) && !stale) ended.push_back(Remove(id));
     }
     EndTurn();

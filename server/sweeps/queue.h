@@ -12,59 +12,42 @@
 
 #include "absl/synchronization/mutex.h"
 #include "base/clock.h"
-#include "server/storage/store.h"
+#include "conv/key_state.h"
+#include "server/sweeps/needs_sweep.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd {
 
-// The sweep that somebody wants of a key.
-struct Demand {
-  std::string cudnn_dir;
-  v1::Effort effort = v1::EFFORT_QUICK;
-  absl::Duration budget;  // Zero unless deep.
-  // When the entry that is to be replaced was measured.
-  std::optional<absl::Time> stale;
-  // That entry was short of memory, and will do unless more is free now.
-  bool if_more_memory = false;
-  // For `tune --again`: no entry measured before this will do, wherever it is.
-  std::optional<absl::Time> since;
+// How a sweep ended: with an entry, or with the miss or error to answer.
+using SweepOutcome = std::variant<KeyState, v1::Decision>;
 
-  // Whether `entry` is one that is to be replaced.
-  bool Outdates(const v1::Entry& entry) const;
-  // Whether `entry` makes the sweep needless.
-  bool MetBy(const v1::Entry& entry) const;
-};
-
-// What a sweep came to: an entry, or the miss or error to answer with.
-using SweepEnd = std::variant<Lookup, v1::Decision>;
-
-// Whether a caller that holds `held` of a resource, of which `free` is left,
-// may take one more. Alone it gets half, and the next to come gets half of the
-// rest.
+// Whether a caller that has `held` places may take another, when `free` places
+// are left. So the first caller can get half of all places, and the next one
+// half of the rest.
 inline bool WithinFairShare(int64_t held, int64_t free) { return held < free; }
 
-// The sweeps to be done, one at a time. Each request holds a ticket, and one
-// sweep settles all the tickets of its key that ask for no more. Within a
-// priority, callers take turns, and tune gets one after every few waiting
-// sweeps. Thread-safe.
+// The sweeps to be done, one at a time. Each request holds a ticket. A sweep
+// ends every ticket of its key whose request it covers. Waiting jobs go first,
+// but tune gets a turn after every few of their sweeps. Within a priority,
+// callers take turns. Thread-safe.
 class SweepQueue {
  public:
   enum Priority { kWaiting, kTune, kBackground };
   using TicketId = uint64_t;
 
   struct Ticket {
-    Demand demand;
+    SweepRequest request;
     Priority priority = kBackground;
     uint64_t caller = 0;
     // Either may be empty. They run without the queue's lock, so one may still
     // come just after the ticket was withdrawn.
     std::function<void()> on_begin;
-    std::function<void(const v1::Key&, const SweepEnd&)> on_end;
+    std::function<void(const v1::Key&, const SweepOutcome&)> on_end;
   };
 
   struct Job {
     v1::Key key;
-    Demand demand;
+    SweepRequest request;
     bool background = false;
   };
 
@@ -108,10 +91,10 @@ class SweepQueue {
   bool OthersWait() const;
 
   // Each of these ends the running job's turn.
-  void Finish(const SweepEnd& end);
-  // Leaves its tickets queued, and its key alone for `delay`.
+  void Finish(const SweepOutcome& end);
+  // Keeps its tickets queued, and skips its key for `delay`.
   void Defer(absl::Duration delay);
-  // Leaves its tickets queued, and all background work alone for `delay`.
+  // Keeps its tickets queued, and skips all background work for `delay`.
   void DeferBackground(absl::Duration delay);
 
  private:
@@ -150,9 +133,11 @@ class SweepQueue {
   std::optional<TicketId> Choose(absl::Time now, absl::Time& wake)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Whether `ticket` is a long tune that has to leave the GPU to waiting
-  // clients now. Its patience runs from the first yes.
+  // clients now. The time limit on giving way starts when this first returns
+  // true.
   bool GivesWay(const Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Whether the running sweep is all that ticket `id` of its key asks for.
+  // Whether the running sweep covers the request of ticket `id`, which has the
+  // same key.
   bool Serves(TicketId id) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   void InterruptIfUnwanted(bool gpu_shared)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -9,7 +9,7 @@ namespace tunerd {
 namespace {
 
 constexpr absl::Duration kLeastRest = absl::Minutes(1);
-// A slow sweep rests so long that it takes a twentieth of the time at most.
+// So repeating a slow sweep takes at most a twentieth of the time.
 constexpr int kRestPerSweepTime = 20;
 // More than a worker's context, which NVML counts as free before it exists.
 constexpr double kContextBytes = 1 << 30;

@@ -11,14 +11,14 @@
 
 namespace tunerd {
 
-// Rations the attempts on each key. Thread-safe.
+// Limits how often each key is measured again. Thread-safe.
 class RemeasureThrottle {
  public:
   explicit RemeasureThrottle(const Clock& clock = Clock::Wall())
       : clock_(clock) {}
 
-  // Whether to try now; a yes counts as an attempt. A job that is `waiting` is
-  // also spared an entry that has only just been measured.
+  // Whether to try now; true counts as an attempt. If the caller is a `waiting`
+  // job, the same interval must also have passed since the entry was measured.
   bool Grant(const v1::Entry& entry, bool waiting);
 
  private:

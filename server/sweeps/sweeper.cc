@@ -15,23 +15,24 @@
 #include "server/common/log.h"
 #include "server/common/periodic.h"
 #include "server/storage/denials.h"
+#include "server/sweeps/needs_sweep.h"
 #include "server/sweeps/remeasure_throttle.h"
 #include "tuner/replay/recorder.h"
 
 namespace tunerd {
 namespace {
 
-// How long a daemon that was killed keeps the others from its key.
+// If a daemon is killed, the others wait this long before they sweep its key.
 constexpr absl::Duration kClaimTtl = absl::Seconds(6);
-// Another daemon cannot tell this one when it has stored its result.
+// Nothing announces that another daemon has stored its result, so poll.
 constexpr absl::Duration kClaimedKeyPoll = absl::Milliseconds(25);
-// Nor can another machine, which is asked less often since many may wait.
+// The shared tier is polled less often, because many machines may be waiting.
 constexpr absl::Duration kLeasedKeyPoll = absl::Milliseconds(100);
-// Nor does NVML announce a new process.
+// How often NVML is asked whether another process has come to the GPU.
 constexpr absl::Duration kNeighbourPoll = absl::Milliseconds(200);
 constexpr absl::Duration kBusyGpuPoll = absl::Seconds(1);
 constexpr absl::Duration kNothingToDeepenPoll = absl::Minutes(1);
-constexpr size_t kMaxKeysWithLessons = 1024;
+constexpr size_t kMaxFailedSweeps = 1024;
 
 absl::Time SteadyNow() { return Clock::Steady().Now(); }
 
@@ -41,20 +42,20 @@ bool MemoryIsLow(const worker::Memory& memory) {
          std::max(memory.total_bytes() / 10, uint64_t{2} << 30);
 }
 
-bool HasDeniedWinner(const Lookup& lookup) {
-  return lookup.entry && DeniesAWinner(*lookup.entry, lookup.denials);
+bool HasDeniedWinner(const KeyState& state) {
+  return state.entry && DeniesAWinner(*state.entry, state.denials);
 }
 
-// Whether `lookup` ends a job, with an entry or with an error.
-bool Settles(const absl::StatusOr<Lookup>& lookup, const Demand& demand) {
-  return !lookup.ok() || (lookup->entry && demand.MetBy(*lookup->entry) &&
-                          !HasDeniedWinner(*lookup));
+// A read error ends the job too, with that error.
+bool StillNeedsSweep(const absl::StatusOr<KeyState>& state,
+                     const SweepRequest& request) {
+  return state.ok() && NeedsSweep(*state, request);
 }
 
 // What decides which kernels a sweep tries.
-std::string ScopeText(const Demand& demand, const Lookup& lookup) {
-  std::string text = Name(demand.effort);
-  for (const v1::Denial& denial : lookup.denials) {
+std::string ScopeText(const SweepRequest& request, const KeyState& state) {
+  std::string text = Name(request.effort);
+  for (const v1::Denial& denial : state.denials) {
     absl::StrAppend(&text, denial.ShortDebugString(), "\n");
   }
   return text;
@@ -93,9 +94,10 @@ std::string SweepLogLine(const v1::Entry& entry) {
 
 Sweeper::Sweeper(const Parts& parts)
     : parts_(parts),
-      // Unique while it lives, and a successor inherits its claims at once.
+      // Unique among running daemons. A restarted daemon gets the same name,
+      // and so need not wait for its old claims to expire.
       claimant_(absl::StrCat(parts.device.uuid, " ", parts.options.socket)),
-      deepener_(parts.inventory, parts.store, parts.queue) {}
+      deepener_(parts.inventory, parts.storage, parts.queue) {}
 
 absl::StatusOr<std::unique_ptr<Sweeper>> Sweeper::Create(const Parts& parts) {
   std::unique_ptr<Sweeper> sweeper(new Sweeper(parts));
@@ -133,11 +135,11 @@ void Sweeper::Loop() {
     if (SteadyNow() >= deepen_at_) Deepen();
     parts_.worker.Resume();
     if (const std::optional<Job> job = parts_.queue.Next(
-            std::min(dismiss_worker_at_, deepen_at_) - SteadyNow())) {
+            std::min(stop_worker_at_, deepen_at_) - SteadyNow())) {
       Handle(*job);
-    } else if (SteadyNow() >= dismiss_worker_at_ || parts_.queue.refusing()) {
+    } else if (SteadyNow() >= stop_worker_at_ || parts_.queue.refusing()) {
       parts_.worker.Stop();
-      dismiss_worker_at_ = absl::InfiniteFuture();
+      stop_worker_at_ = absl::InfiniteFuture();
     }
   }
   parts_.worker.Stop();
@@ -151,7 +153,7 @@ void Sweeper::Deepen() {
 }
 
 std::vector<std::string> Sweeper::Warnings() const {
-  if (!blind_) return {};
+  if (!processes_hidden_) return {};
   return {
       "NVML does not show which processes are on the GPU, so nothing is swept "
       "in the background"};
@@ -159,12 +161,13 @@ std::vector<std::string> Sweeper::Warnings() const {
 
 absl::StatusOr<GpuActivity> Sweeper::LookAtGpu() {
   absl::StatusOr<GpuActivity> activity = parts_.device.activity();
-  blind_ = !activity.ok() || !activity->pids;
+  processes_hidden_ = !activity.ok() || !activity->pids;
   return activity;
 }
 
 bool Sweeper::OthersOnGpu(const GpuActivity& activity) const {
-  // By count, since in a container NVML knows the worker by another number.
+  // Counts processes, because in a container NVML reports another pid for the
+  // worker.
   return !activity.pids ||
          std::ssize(*activity.pids) > (parts_.worker.pid() != 0 ? 1 : 0);
 }
@@ -175,7 +178,7 @@ bool Sweeper::GpuIsFree() {
 }
 
 bool Sweeper::MayStart(const Job& job) {
-  parts_.follow_drain();
+  parts_.drain.Refresh();
   if (parts_.queue.refusing()) {
     parts_.queue.Defer(absl::ZeroDuration());  // Its tickets have been ended.
     return false;
@@ -195,12 +198,12 @@ bool Sweeper::MayStart(const Job& job) {
 
 void Sweeper::Handle(const Job& job) {
   if (!MayStart(job)) return;
-  const std::optional<SweepEnd> end = ClaimAndSweep(job);
-  // Nobody watches for other processes between sweeps, so only a worker that
-  // a client needed may linger.
-  dismiss_worker_at_ = SteadyNow();
+  const std::optional<SweepOutcome> end = ClaimAndSweep(job);
+  // Nothing watches for other processes between sweeps, so the worker stays on
+  // the GPU only after a sweep that a client waited for.
+  stop_worker_at_ = SteadyNow();
   if (!job.background && !exclusive_) {
-    dismiss_worker_at_ += parts_.options.worker_idle;
+    stop_worker_at_ += parts_.options.worker_idle;
   }
   if (end) parts_.queue.Finish(*end);
   if (parts_.options.deepen) {
@@ -209,34 +212,36 @@ void Sweeper::Handle(const Job& job) {
   }
 }
 
-absl::StatusOr<Lookup> Sweeper::FindAnywhere(const Job& job) {
-  absl::StatusOr<Lookup> lookup = parts_.store.FindToSweep(job.key);
-  if (!Settles(lookup, job.demand)) parts_.remote_sync.Pull(job.key, *lookup);
-  return lookup;
+absl::StatusOr<KeyState> Sweeper::FindAnywhere(const Job& job) {
+  absl::StatusOr<KeyState> state = parts_.storage.FindForSweep(job.key);
+  if (StillNeedsSweep(state, job.request))
+    parts_.storage.FetchShared(job.key, *state);
+  return state;
 }
 
-bool Sweeper::IsFutile(const Job& job, const Lookup& lookup) const {
-  if (!HasDeniedWinner(lookup)) return false;
-  const auto lessons = lessons_.find(FullKey(job.key));
-  return lessons != lessons_.end() &&
-         lessons->second.futile_scope == ScopeText(job.demand, lookup);
+bool Sweeper::IsFutile(const Job& job, const KeyState& state) const {
+  if (!HasDeniedWinner(state)) return false;
+  const auto failed = failed_sweeps_.find(FullKey(job.key));
+  return failed != failed_sweeps_.end() &&
+         failed->second.futile_scope == ScopeText(job.request, state);
 }
 
-std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
-  Cache& cache = parts_.store.cache();
-  absl::StatusOr<Lookup> lookup = FindAnywhere(job);
-  if (!Settles(lookup, job.demand) &&
-      (job.demand.since || !IsFutile(job, *lookup))) {
-    if (job.demand.if_more_memory && lookup->entry &&
-        !HasMoreMemory(*lookup->entry,
+std::optional<SweepOutcome> Sweeper::ClaimAndSweep(const Job& job) {
+  Cache& cache = parts_.storage.cache();
+  absl::StatusOr<KeyState> state = FindAnywhere(job);
+  if (StillNeedsSweep(state, job.request) &&
+      (job.request.again_since || !IsFutile(job, *state))) {
+    if (job.request.only_with_more_memory && state->entry &&
+        !HasMoreMemory(*state->entry,
                        parts_.device.activity().value_or(GpuActivity()),
                        parts_.options.sweep)) {
       return MissDecision(v1::MISS_REASON_NO_MEMORY,
                           "no more GPU memory is free than at the last sweep");
     }
     if (std::optional<v1::Decision> pause = backoff_.Check(job)) return *pause;
-    // The lease first: a claim is a write, too costly for each poll.
-    const auto lease = parts_.remote_sync.TryLease(job.key);
+    // Take the lease before the claim. A claim is a write to the cache, which
+    // costs too much to repeat at each poll.
+    const auto lease = parts_.storage.TryLease(job.key);
     if (lease == nullptr) {
       parts_.queue.Defer(job.background ? kBusyGpuPoll : kLeasedKeyPoll);
       return std::nullopt;
@@ -249,58 +254,58 @@ std::optional<SweepEnd> Sweeper::ClaimAndSweep(const Job& job) {
       return std::nullopt;
     }
     // The last holder may have stored its result just before the claim.
-    lookup = FindAnywhere(job);
-    std::optional<SweepEnd> end;
-    const bool sweeps = !Settles(lookup, job.demand);
-    if (sweeps) end = SweepAndStore(job, *lookup);
+    state = FindAnywhere(job);
+    std::optional<SweepOutcome> end;
+    const bool sweeps = StillNeedsSweep(state, job.request);
+    if (sweeps) end = SweepAndStore(job, *state);
     const bool committed =
-        end && std::holds_alternative<Lookup>(*end) && !IsFutile(job, *lookup);
+        end && std::holds_alternative<KeyState>(*end) && !IsFutile(job, *state);
     if (claim.ok() && !committed) {
       cache.Release(job.key, claimant_).IgnoreError();  // Else it expires.
     }
     if (sweeps) return end;
   }
-  if (!lookup.ok()) return ErrorDecision(lookup.status());
-  return *std::move(lookup);
+  if (!state.ok()) return ErrorDecision(state.status());
+  return *std::move(state);
 }
 
-SweepOptions Sweeper::OptionsFor(const Job& job, const Lookup& lookup) const {
+SweepOptions Sweeper::OptionsFor(const Job& job, const KeyState& state) const {
   SweepOptions options = parts_.options.sweep;
-  options.effort = job.demand.effort;
-  options.budget = job.demand.budget;
-  options.denials = lookup.denials;
-  options.incumbent = lookup.entry;
-  // An entry that was searched for under other denials is no better than a
-  // provisional one: any result replaces it, and takes no credit for its
-  // effort.
-  if (lookup.entry && (HasDeniedWinner(lookup) ||
-                       (!DenialsCover(job.key, lookup.denials) &&
-                        parts_.store.SweptUnderDenial(*lookup.entry)))) {
+  options.effort = job.request.effort;
+  options.budget = job.request.budget;
+  options.denials = state.denials;
+  options.incumbent = state.entry;
+  // An entry that was swept under other denials is treated as provisional: any
+  // result replaces it, and does not inherit its effort or budget.
+  if (state.entry && (HasDeniedWinner(state) ||
+                      (!DenialsCover(job.key, state.denials) &&
+                       parts_.storage.SweptUnderDenial(*state.entry)))) {
     options.incumbent->set_provisional(v1::PROVISIONAL_CONTENTION);
   }
   return options;
 }
 
 absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
-                                              const Lookup& lookup) {
+                                              const KeyState& state) {
   v1::CudnnLibrary cudnn;
   *cudnn.mutable_version() = job.key.cudnn();
-  cudnn.set_dir(job.demand.cudnn_dir);
+  cudnn.set_dir(job.request.cudnn_dir);
   parts_.worker.Use(cudnn, [this, cudnn](const worker::Hello& hello) {
     return parts_.inventory.Confirm(cudnn, hello);
   });
   const std::string name = FullKey(job.key);
-  Lessons lessons;
-  if (auto known = lessons_.extract(name)) lessons = std::move(known.mapped());
-  SweepOptions options = OptionsFor(job, lookup);
-  options.unstored_failures = &lessons.failures;
+  FailedSweep failed;
+  if (auto known = failed_sweeps_.extract(name))
+    failed = std::move(known.mapped());
+  SweepOptions options = OptionsFor(job, state);
+  options.unstored_failures = &failed.failures;
 
   const Periodic renewal(kClaimTtl / 3, [&] {
-    parts_.store.cache().Claim(job.key, claimant_, kClaimTtl).IgnoreError();
+    parts_.storage.cache().Claim(job.key, claimant_, kClaimTtl).IgnoreError();
   });
-  std::optional<Periodic> lookout;
+  std::optional<Periodic> gpu_watch;
   if (job.background) {
-    lookout.emplace(kNeighbourPoll, [this] {
+    gpu_watch.emplace(kNeighbourPoll, [this] {
       if (!GpuIsFree()) parts_.queue.Yield();
     });
   }
@@ -312,30 +317,31 @@ absl::StatusOr<SweepResult> Sweeper::RunSweep(const Job& job,
       Sweep(records ? *recorder_ : parts_.worker, job.key, options);
   parts_.stats.sweep_micros += absl::ToInt64Microseconds(SteadyNow() - began);
 
-  lessons.futile_scope = absl::IsUnimplemented(result.status())
-                             ? ScopeText(job.demand, lookup)
-                             : "";
-  if (!lessons.failures.empty() || !lessons.futile_scope.empty()) {
-    if (lessons_.size() >= kMaxKeysWithLessons)
-      lessons_.erase(lessons_.begin());
-    lessons_.emplace(name, std::move(lessons));
+  failed.futile_scope = absl::IsUnimplemented(result.status())
+                            ? ScopeText(job.request, state)
+                            : "";
+  if (!failed.failures.empty() || !failed.futile_scope.empty()) {
+    if (failed_sweeps_.size() >= kMaxFailedSweeps)
+      failed_sweeps_.erase(failed_sweeps_.begin());
+    failed_sweeps_.emplace(name, std::move(failed));
   }
   return result;
 }
 
-std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
+std::optional<SweepOutcome> Sweeper::SweepAndStore(const Job& job,
+                                                   const KeyState& state) {
   parts_.queue.Begin();
   // NVML can take as long to start as the worker does, so both start at once.
   std::future<absl::StatusOr<GpuActivity>> activity;
   if (parts_.worker.pid() == 0) {
     activity = std::async(std::launch::async, &Sweeper::LookAtGpu, this);
   }
-  absl::StatusOr<SweepResult> result = RunSweep(job, lookup);
+  absl::StatusOr<SweepResult> result = RunSweep(job, state);
   if (activity.valid()) {
     exclusive_ = activity.get().value_or(GpuActivity()).exclusive;
   }
   if (absl::IsCancelled(result.status())) {
-    // Whoever else ends the worker may do so every time.
+    // Something outside the daemon ended the worker, and may do so again.
     if (!parts_.worker.interrupted()) backoff_.Failed(job, result.status());
     parts_.worker.Stop();
     parts_.queue.Defer(absl::ZeroDuration());
@@ -344,22 +350,20 @@ std::optional<SweepEnd> Sweeper::SweepAndStore(const Job& job, Lookup lookup) {
   const bool in_the_way =
       exclusive_ || (result.ok() && MemoryIsLow(result->memory_after));
   if (in_the_way && !parts_.queue.OthersWait()) parts_.worker.Stop();
-  // The denial explains more than "no kernel" would.
-  if (absl::IsUnimplemented(result.status()) && HasDeniedWinner(lookup)) {
-    return lookup;
+  // Answer from the old entry, whose miss names the denial. That explains more
+  // than "no kernel" would.
+  if (absl::IsUnimplemented(result.status()) && HasDeniedWinner(state)) {
+    return state;
   }
   if (!result.ok()) return ExplainFailure(job, result.status());
 
   backoff_.Succeeded(job);
   ++parts_.stats.sweeps;
-  parts_.stats.rejected_candidates += NewFailures(result->entry, lookup.entry);
+  parts_.stats.rejected_candidates += NewFailures(result->entry, state.entry);
   LogInfo(SweepLogLine(result->entry));
 
-  const Lookup before = lookup;
-  // Pins and denials may have changed during the sweep.
-  lookup = parts_.store.Find(job.key).value_or(std::move(lookup));
-  parts_.remote_sync.Commit(*std::move(result), before, lookup);
-  return lookup;
+  return parts_.storage.Commit(std::move(result->entry),
+                               std::move(result->plans), state);
 }
 
 v1::Decision Sweeper::ExplainFailure(const Job& job, const absl::Status& why) {
@@ -375,7 +379,8 @@ v1::Decision Sweeper::ExplainFailure(const Job& job, const absl::Status& why) {
       return MissDecision(v1::MISS_REASON_GPU_BUSY, std::string(why.message()));
     case absl::StatusCode::kUnimplemented:
     case absl::StatusCode::kNotFound:
-      // The problem's own, and cheap: no reason to pause.
+      // The problem itself is at fault and fails quickly, so there is no
+      // backoff.
       return ErrorDecision(why);
     default:
       parts_.worker.Stop();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,30 +13,32 @@
 #include "server/gpu/device.h"
 #include "server/gpu/gpu_inventory.h"
 #include "server/gpu/worker_process.h"
-#include "server/storage/remote_sync.h"
-#include "server/storage/store.h"
+#include "server/storage/storage.h"
 #include "server/sweeps/backoff.h"
 #include "server/sweeps/deepener.h"
+#include "server/sweeps/drain_controller.h"
 #include "server/sweeps/queue.h"
 
 namespace tunerd {
 
 // The thread that empties the queue: it claims a key, sweeps it, commits the
 // result and answers. It also decides when the worker may be on the GPU.
+//
+// needs_sweep.h says whether a key needs a sweep. The sweeper still skips one
+// that cannot succeed: when the denials are known to leave no kernel, when it
+// needs more memory than is free, or during a Backoff.
 class Sweeper {
  public:
-  // All of which must outlive the sweeper.
+  // These must outlive the sweeper.
   struct Parts {
     const DaemonOptions& options;
     const ServedDevice& device;
     GpuInventory& inventory;
-    Store& store;
+    Storage& storage;
     SweepQueue& queue;
     WorkerProcess& worker;
     Stats& stats;
-    RemoteSync& remote_sync;
-    // Brings the queue up to date with the drain markers.
-    std::function<void()> follow_drain;
+    DrainController& drain;
   };
 
   // Fails if the recording that the options ask for cannot be made.
@@ -48,7 +49,7 @@ class Sweeper {
 
   void Start();
 
-  // Answers all who wait, and has the thread end.
+  // Answers every waiting call, and tells the thread to end.
   void Stop();
 
   // Thread-safe, and does not ask NVML.
@@ -61,18 +62,19 @@ class Sweeper {
 
   void Loop();
   void Deepen();
-  // If not, the job has been finished or deferred.
+  // If false, the job has been finished or deferred.
   bool MayStart(const Job& job);
   void Handle(const Job& job);
-  // Looks in the shared tier too, unless the stored entry settles the job.
-  absl::StatusOr<Lookup> FindAnywhere(const Job& job);
+  // Reads the local cache, and then the shared tier if a sweep is still needed.
+  absl::StatusOr<KeyState> FindAnywhere(const Job& job);
   // Whether a sweep has found that the denials leave the key no kernel.
-  bool IsFutile(const Job& job, const Lookup& lookup) const;
+  bool IsFutile(const Job& job, const KeyState& state) const;
   // Empty if the job has been deferred.
-  std::optional<SweepEnd> ClaimAndSweep(const Job& job);
-  std::optional<SweepEnd> SweepAndStore(const Job& job, Lookup lookup);
-  SweepOptions OptionsFor(const Job& job, const Lookup& lookup) const;
-  absl::StatusOr<SweepResult> RunSweep(const Job& job, const Lookup& lookup);
+  std::optional<SweepOutcome> ClaimAndSweep(const Job& job);
+  std::optional<SweepOutcome> SweepAndStore(const Job& job,
+                                            const KeyState& state);
+  SweepOptions OptionsFor(const Job& job, const KeyState& state) const;
+  absl::StatusOr<SweepResult> RunSweep(const Job& job, const KeyState& state);
   v1::Decision ExplainFailure(const Job& job, const absl::Status& why);
 
   // These are for any thread.
@@ -87,18 +89,20 @@ class Sweeper {
   Backoff backoff_;
   Deepener deepener_;
 
-  // What sweeps that gave no entry have shown of a key.
-  struct Lessons {
+  // What to remember of a key's sweeps that produced no entry.
+  struct FailedSweep {
     std::vector<v1::Failure> failures;
-    std::string futile_scope;  // In which no kernel was left to try.
+    // The effort and the denials with which no kernel was left to try.
+    std::string futile_scope;
   };
-  absl::flat_hash_map<std::string, Lessons> lessons_;
+  absl::flat_hash_map<std::string, FailedSweep> failed_sweeps_;
 
   bool exclusive_ = false;  // The GPU's mode when the worker was started.
-  absl::Time dismiss_worker_at_ = absl::InfiniteFuture();
+  absl::Time stop_worker_at_ = absl::InfiniteFuture();
   absl::Time deepen_at_ = absl::InfiniteFuture();
 
-  std::atomic<bool> blind_ = false;  // NVML would not list processes.
+  std::atomic<bool> processes_hidden_ =
+      false;  // NVML would not list processes.
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

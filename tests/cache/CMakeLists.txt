@@ -4,3 +4,5 @@ tunerd_test(cache
           processes_test.cc rules_test.cc
   DEPS tunerd_cache)
 target_link_options(cache_test PRIVATE LINKER:--wrap=statfs)
+
+add_subdirectory(remote)

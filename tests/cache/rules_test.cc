@@ -20,7 +20,7 @@ TEST_F(RulesTest, FindGivesTheKeysPinAndTheDenialsOfItsApiAndPass) {
   }
   ASSERT_OK(cache_->PutPin(PinOf(BatchEntry(1))));
 
-  ASSERT_OK_AND_ASSIGN(const Cache::Found found, cache_->Find(BatchKey(1)));
+  ASSERT_OK_AND_ASSIGN(const KeyState found, cache_->Find(BatchKey(1)));
   EXPECT_FALSE(found.entry);
   EXPECT_THAT(found.pin, Optional(EqualsProto(PinOf(BatchEntry(1)))));
   EXPECT_THAT(found.denials, ElementsAre(EqualsProto(DenialOf(2))));

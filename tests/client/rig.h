@@ -45,7 +45,7 @@ class Rig : public testing::Test {
   static v1::Plan Compile(v1::Candidate& candidate);
 
   TestMachine machine_;
-  Daemon daemon_;
+  DaemonProcess daemon_;
 
  private:
   bool started_ = false;

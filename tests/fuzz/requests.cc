@@ -16,8 +16,9 @@ class IdleDaemon {
                                    .socket = Scratch() / "tunerd.sock"};
     *entry_.mutable_key()->mutable_device() =
         ReplayDevice(ReadRecordingHeader(SampleRecording()).value());
-    core_ = Core::Create(options, {.replay_file = SampleRecording()}).value();
-    core_->Stop();
+    daemon_ =
+        Daemon::Create(options, {.replay_file = SampleRecording()}).value();
+    daemon_->Stop();
     cache_ = Cache::Open(options.db, {}).value();
     Restore();
   }
@@ -27,13 +28,13 @@ class IdleDaemon {
     EXPECT_OK(cache_->Put(entry_, {}));
   }
 
-  Core& core() { return *core_; }
+  Daemon& daemon() { return *daemon_; }
   Cache& cache() { return *cache_; }
   const v1::Entry& entry() const { return entry_; }
 
  private:
   v1::Entry entry_ = SampleEntry();
-  std::unique_ptr<Core> core_;
+  std::unique_ptr<Daemon> daemon_;
   std::unique_ptr<Cache> cache_;
 };
 
@@ -88,7 +89,7 @@ bool FuzzBatch(const std::string& input) {
   if (!Decode(input, request)) return false;
   v1::DecideResponse response;
   const auto wait =
-      (TheDaemon().core().tuner_handler().*kCall)(request, response);
+      (TheDaemon().daemon().tuner_handler().*kCall)(request, response);
   if (!wait.ok()) return ExpectRefusal(wait.status());
   EXPECT_TRUE(
       v1::DecideResponse().ParseFromString(response.SerializeAsString()));
@@ -142,7 +143,7 @@ std::string KnownFilter() {
 bool FuzzList(const std::string& input) {
   v1::ListEntriesRequest request;
   if (!Decode(input, request)) return false;
-  const auto page = TheDaemon().core().ListEntries(request);
+  const auto page = TheDaemon().daemon().status_handler().ListEntries(request);
   if (!page.ok()) return ExpectRefusal(page.status());
   EXPECT_LE(page->entries_size(), 1);
   const v1::Filter& filter = request.filter();
@@ -161,7 +162,7 @@ bool FuzzList(const std::string& input) {
 bool FuzzClear(const std::string& input) {
   v1::ClearRequest request;
   if (!Decode(input, request)) return false;
-  const auto cleared = TheDaemon().core().Clear(request);
+  const auto cleared = TheDaemon().daemon().admin_handler().Clear(request);
   const uint64_t gone =
       cleared.ok() && !request.dry_run() ? cleared->entries() : 0;
   EXPECT_EQ(TheDaemon().cache().Count().value() + gone, 1);
@@ -172,7 +173,7 @@ bool FuzzClear(const std::string& input) {
 bool FuzzPin(const std::string& input) {
   v1::SetPinRequest request;
   if (!Decode(input, request)) return false;
-  const bool done = TheDaemon().core().SetPin(request).ok();
+  const bool done = TheDaemon().daemon().admin_handler().SetPin(request).ok();
   const std::vector<v1::Pin> pins = TheDaemon().cache().Pins().value();
   EXPECT_EQ(pins.size(), done ? 1 : 0);
   for (const v1::Pin& pin : pins) {
@@ -188,7 +189,8 @@ bool FuzzDenial(const std::string& input) {
   v1::SetDenialRequest request;
   if (!Decode(input, request)) return false;
   request.DiscardUnknownFields();
-  const bool done = TheDaemon().core().SetDenial(request).ok();
+  const bool done =
+      TheDaemon().daemon().admin_handler().SetDenial(request).ok();
   const std::vector<v1::Denial> denials = TheDaemon().cache().Denials().value();
   EXPECT_EQ(denials.size(), done ? 1 : 0);
   for (const v1::Denial& denial : denials) {

@@ -6,7 +6,9 @@ tunerd_library(test_daemon SOURCES daemon.cc DEPS tunerd_connection tunerd_test_
 add_dependencies(tunerd_test_daemon tunerd tunerd-replay-worker scripted_worker)
 
 tunerd_test(server
-  SOURCES rpc/admin_test.cc calls.cc rpc/decide_test.cc sweeps/decision_test.cc sweeps/neighbour_test.cc sweeps/pacing_test.cc
-          process_test.cc sweeps/queue_test.cc rpc/services_test.cc storage/sharing_test.cc storage/storage_test.cc
-          rpc/drain_test.cc ../cache/remote/redis.cc storage/remote_test.cc ../cache/remote/tier_test.cc gpu/worker_test.cc
-  DEPS tunerd_server tunerd_test_daemon SQLite::SQLite3)
+  SOURCES calls.cc process_test.cc gpu/worker_test.cc
+          rpc/admin_test.cc rpc/decide_test.cc rpc/drain_test.cc rpc/services_test.cc
+          storage/remote_test.cc storage/sharing_test.cc storage/storage_test.cc
+          sweeps/needs_sweep_test.cc sweeps/neighbour_test.cc sweeps/pacing_test.cc
+          sweeps/queue_test.cc sweeps/waiting_job_test.cc
+  DEPS tunerd_resolver tunerd_server tunerd_test_daemon tunerd_test_redis SQLite::SQLite3)

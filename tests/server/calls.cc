@@ -23,19 +23,21 @@ v1::TuneRequest TuneOn(const std::vector<int>& batches,
   return RequestOn<v1::TuneRequest>(batches, rest);
 }
 
-v1::Decision Ask(const Daemon& daemon, int batch, const std::string& rest) {
+v1::Decision Ask(const DaemonProcess& daemon, int batch,
+                 const std::string& rest) {
   const auto response =
       daemon.connection().Decide(DecideOn({batch}, rest), kPatience);
   EXPECT_OK(response) << daemon.log();
   return response.ok() ? response->decisions(0) : v1::Decision();
 }
 
-std::future<v1::Decision> AskLater(const Daemon& daemon, int batch,
+std::future<v1::Decision> AskLater(const DaemonProcess& daemon, int batch,
                                    const std::string& rest) {
   return std::async(std::launch::async, Ask, std::cref(daemon), batch, rest);
 }
 
-v1::Decision TuneOne(const Daemon& daemon, int batch, const std::string& rest) {
+v1::Decision TuneOne(const DaemonProcess& daemon, int batch,
+                     const std::string& rest) {
   v1::Decision decision;
   EXPECT_OK(daemon.connection().Tune(
       TuneOn({batch}, rest), kPatience,
@@ -43,7 +45,7 @@ v1::Decision TuneOne(const Daemon& daemon, int batch, const std::string& rest) {
   return decision;
 }
 
-v1::Entry StoredEntry(const Daemon& daemon, int batch) {
+v1::Entry StoredEntry(const DaemonProcess& daemon, int batch) {
   v1::ListEntriesRequest request;
   *request.mutable_filter()->mutable_problem() = SampleProblem(batch);
   const auto page = daemon.connection().ListEntries(request, kPatience);
@@ -51,7 +53,7 @@ v1::Entry StoredEntry(const Daemon& daemon, int batch) {
   return page.ok() && !page->entries().empty() ? page->entries(0) : v1::Entry();
 }
 
-void DenyEngine(const Daemon& daemon, int engine, bool lift) {
+void DenyEngine(const DaemonProcess& daemon, int engine, bool lift) {
   auto request = Parse<v1::SetDenialRequest>(
       "denial {api: API_GRAPH reason: 'it smokes'}");
   request.mutable_denial()->set_pass(SampleProblem().pass());
@@ -60,7 +62,7 @@ void DenyEngine(const Daemon& daemon, int engine, bool lift) {
   EXPECT_OK(daemon.connection().SetDenial(request, kPatience));
 }
 
-bool AwaitQueueDepth(const Daemon& daemon, int depth) {
+bool AwaitQueueDepth(const DaemonProcess& daemon, int depth) {
   return BecomesTrue([&] { return daemon.status().queue_depth() == depth; });
 }
 

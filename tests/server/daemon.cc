@@ -49,7 +49,7 @@ std::string Stage::InstallCudnn(int version) const {
   return Canonical(*this / name);
 }
 
-absl::Status Daemon::Start(std::vector<std::string> flags) {
+absl::Status DaemonProcess::Start(std::vector<std::string> flags) {
   flags_ = flags;
   const auto given = [&](const char* flag) {
     return std::ranges::find(flags, flag) != flags.end();
@@ -94,23 +94,23 @@ absl::Status Daemon::Start(std::vector<std::string> flags) {
       absl::StrCat(exit ? exit->Describe() : "no answer", ": ", log()));
 }
 
-ProcessExit Daemon::Stop(int signal) {
+ProcessExit DaemonProcess::Stop(int signal) {
   process_->Kill(signal);
   return process_->Wait();
 }
 
-absl::Status Daemon::Restart() {
+absl::Status DaemonProcess::Restart() {
   Stop();
   return Start(flags_);
 }
 
-v1::GetStatusResponse Daemon::status() const {
+v1::GetStatusResponse DaemonProcess::status() const {
   const absl::StatusOr<v1::GetStatusResponse> status =
       connection_->GetStatus(kPatience);
   EXPECT_OK(status) << log();
   return status.value_or(v1::GetStatusResponse());
 }
 
-std::string Daemon::log() const { return FileBytes(*this / "log"); }
+std::string DaemonProcess::log() const { return FileBytes(*this / "log"); }
 
 }  // namespace tunerd

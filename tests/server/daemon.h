@@ -37,7 +37,7 @@ class Stage : public TempDir {
 };
 
 // A tunerd with its files in a temporary folder, killed with this object.
-class Daemon : public Stage {
+class DaemonProcess : public Stage {
  public:
   // Returns once it answers; otherwise the error holds its exit status and log.
   //

@@ -42,7 +42,7 @@ UniqueFd ConnectLoopback(uint16_t port) {
   return http;
 }
 
-int MetricsPort(const Daemon& daemon) {
+int MetricsPort(const DaemonProcess& daemon) {
   const std::string log = daemon.log();
   const std::string announcement = "metrics on port ";
   return std::stoi(log.substr(log.find(announcement) + announcement.size()));
@@ -64,7 +64,7 @@ class ProcessTest : public testing::Test {
     return std::string(daemon_.Start(flags).message());
   }
 
-  Daemon daemon_;
+  DaemonProcess daemon_;
 };
 
 TEST_F(ProcessTest, WrongUsageExitsWithTwoAndNamesTheFlag) {
@@ -82,7 +82,7 @@ TEST_F(ProcessTest, WrongUsageExitsWithTwoAndNamesTheFlag) {
            {"--socket", daemon_ / std::string(110, 's')},
            {"--socket", daemon_.Write("file", "kept")},
            {"--no-such-flag"}}) {
-    Daemon daemon;
+    DaemonProcess daemon;
     EXPECT_THAT(std::string(daemon.Start(flags).message()),
                 AllOf(HasSubstr("exit status 2"), HasSubstr(flags[0])));
   }
@@ -168,7 +168,7 @@ TEST_F(ProcessTest, OnlyTheSystemsClientSocketIsOpenToOtherUsers) {
 
 TEST_F(ProcessTest, ASecondDaemonOnTheSocketRefusesToStart) {
   ASSERT_OK(daemon_.Start());
-  EXPECT_THAT(Daemon().Start({"--socket", daemon_.socket()}),
+  EXPECT_THAT(DaemonProcess().Start({"--socket", daemon_.socket()}),
               Fails(absl::StatusCode::kFailedPrecondition, "already serves"));
   ASSERT_OK_AND_ASSIGN(const auto status,
                        Connection(daemon_.socket()).GetStatus(kPatience));
@@ -255,7 +255,7 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
                    "tunerd_worker_failures_total" + labels + "} 1",
                    "tunerd_queue_depth" + labels + "} 0"}));
   EXPECT_THAT(
-      Daemon().Start({"--metrics", absl::StrCat("127.0.0.1:", port)}),
+      DaemonProcess().Start({"--metrics", absl::StrCat("127.0.0.1:", port)}),
       Fails(absl::StatusCode::kFailedPrecondition, "cannot listen on 127"));
 }
 

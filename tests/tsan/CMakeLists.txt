@@ -12,11 +12,11 @@ set_source_files_properties(abseil_locks.cc TARGET_DIRECTORY tunerd_base PROPERT
 # The tests that have threads get a target and a label. Their names are known
 # only once CTest runs.
 add_custom_target(threaded_tests)
-foreach(target resolver_test cache_test connection_test server_test)
+foreach(target resolver_test cache_test tier_test connection_test server_test)
   add_dependencies(threaded_tests ${target})
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake)
   set(label threads)
-  if(NOT target STREQUAL cache_test)
+  if(NOT target MATCHES "^(cache|tier)_test$")
     set(label threads-grpc)
   endif()
   file(WRITE ${script} "set_tests_properties(\${${target}_TESTS} PROPERTIES LABELS ${label})")

@@ -172,7 +172,7 @@ class HangingBackend : public Backend {
   const std::shared_ptr<absl::Notification> mended_;
 };
 
-TEST(GuardTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
+TEST(CircuitBreakerTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
   const auto mended = std::make_shared<absl::Notification>();
   FakeClock clock;
   CircuitBreaker guard(std::make_unique<HangingBackend>(mended),

@@ -41,7 +41,7 @@ class Tunerctl : public ::testing::Test {
 
   TestMachine machine_;
   Stage own_;  // Directs the workers of the daemons that tunerctl starts.
-  Daemon system_;
+  DaemonProcess system_;
 
  private:
   std::vector<pid_t> OwnDaemons() const;

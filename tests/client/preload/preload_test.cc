@@ -296,7 +296,7 @@ TEST_F(Preload, FindsTheUsersDaemonWhereverHostPutsIt) {
                                     {"SLURM_JOB_ID", "42"},
                                     {"XDG_RUNTIME_DIR", ""}}) {
     machine_.Set(name, value);
-    Daemon own;
+    DaemonProcess own;
     ASSERT_OK(
         own.Start({"--user", "--device", kFakeUuid, "--worker", Stage::Worker(),
                    "--cudnn-dir", own.InstallCudnn(kFakeCudnnVersion),

@@ -51,7 +51,7 @@ class Advising : public testing::Test {
   v1::Decision Ask(int batch) { return Ask(resolver(), batch); }
 
   TestMachine machine_;
-  Daemon daemon_;
+  DaemonProcess daemon_;
   FakeClock clock_;
   ScriptedWorkplace workplace_;
   ClientSettings settings_;
@@ -160,7 +160,7 @@ TEST_F(Advising, WaitsToHaveAProvisionalEntryMeasuredAgain) {
 
 TEST_F(Advising, TakesTheUsersDaemonWhereTheSystemsLacksItsCudnn) {
   StartSystemDaemon();
-  Daemon own;
+  DaemonProcess own;
   workplace_.platform.cudnn.mutable_version()->set_version(91400);
   workplace_.platform.cudnn.set_dir(own.InstallCudnn(91400));
   EXPECT_THAT(Ask(1).message(), HasSubstr("lacks cuDNN 9.14.0"));

@@ -30,7 +30,7 @@ std::string WaitWithCudnn(int version, const std::string& dir = "") {
 
 class WorkerTest : public testing::Test {
  protected:
-  Daemon daemon_;
+  DaemonProcess daemon_;
 };
 
 TEST_F(WorkerTest, AKernelThatCrashesIsRecordedAndNotTriedAgain) {
@@ -273,7 +273,7 @@ TEST_F(WorkerTest, WhatOneDaemonRecordsAnotherReplays) {
   ASSERT_OK(daemon_.Start({"--record", file}));
   ASSERT_THAT(Ask(daemon_, 1, kWait), IsSwept());
 
-  Daemon replay;
+  DaemonProcess replay;
   ASSERT_OK(replay.Start({"--device", "replay:" + file}));
   const v1::GetStatusResponse status = replay.status();
   EXPECT_EQ(status.replay_file(), file);

@@ -37,7 +37,7 @@ class AdminTest : public testing::Test {
     return daemon_.connection().SetDenial(request, kPatience);
   }
 
-  Daemon daemon_;
+  DaemonProcess daemon_;
 };
 
 TEST_F(AdminTest, ClearCountsFirstAndWantsAnEmptyFilterConfirmed) {

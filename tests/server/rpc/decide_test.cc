@@ -21,7 +21,7 @@ class DecideTest : public testing::Test {
     return daemon_.connection().Tune(request, kPatience, [](const auto&) {});
   }
 
-  Daemon daemon_;
+  DaemonProcess daemon_;
 };
 
 TEST_F(DecideTest, AMissThatWaitsIsSweptAndThenHits) {

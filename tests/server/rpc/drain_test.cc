@@ -14,7 +14,7 @@ TEST(OwnersDrainTest, StopsAUsersDaemonBeforeAndDuringSweepsUntilLifted) {
   std::filesystem::create_directories(SystemRuntimeDir());
   const std::string marker = DrainMarker(SystemSocket(kScriptedUuid));
   const auto drained = Misses(v1::MISS_REASON_DRAINED, "drained");
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--user"}));
   ASSERT_THAT(Ask(daemon, 1, kWait), IsSwept());
 

@@ -54,7 +54,7 @@ std::string Reflect(const std::string& socket, int field,
 TEST(ServicesTest, ReflectionDescribesEachSocketsOwnService) {
   constexpr int kFileContainingSymbol = 4;
   constexpr int kListServices = 7;
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start());
   EXPECT_THAT(Reflect(daemon.socket(), kListServices, "*"),
               AllOf(HasSubstr("tunerd.v1.Tuner"), Not(HasSubstr("Admin"))));
@@ -66,14 +66,14 @@ TEST(ServicesTest, ReflectionDescribesEachSocketsOwnService) {
 }
 
 TEST(ServicesTest, BothSocketsAnswerHealthChecks) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start());
   EXPECT_OK(daemon.connection().CheckHealth(kPatience));
   EXPECT_OK(Connection(AdminSocket(daemon.socket())).CheckHealth(kPatience));
 }
 
 TEST(ServicesTest, AdminCallsDoNotExistOnTheClientSocket) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start());
   for (const char* name : {"Clear", "Drain", "SetPin", "SetDenial"}) {
     const std::string method = absl::StrCat("/tunerd.v1.Admin/", name);

@@ -14,7 +14,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-std::string WarningsOf(const Daemon& daemon) {
+std::string WarningsOf(const DaemonProcess& daemon) {
   return absl::StrJoin(daemon.status().warnings(), "\n");
 }
 
@@ -62,8 +62,8 @@ class ClusterTest : public testing::TestWithParam<std::string> {
 
   Redis redis_;
   std::string url_;
-  Daemon first_;
-  Daemon second_;
+  DaemonProcess first_;
+  DaemonProcess second_;
 };
 
 INSTANTIATE_TEST_SUITE_P(, ClusterTest, testing::Values("redis", "file"),
@@ -77,29 +77,29 @@ TEST_P(ClusterTest, EightDaemonsSweepEachCaseOnceAndServeTheSame) {
   auto request = Parse<v1::DecideRequest>(kWait);
   for (const Case& one : list.cases) *request.add_problems() = one.problem;
 
-  Daemon others[6];
-  std::vector<Daemon*> daemons = {&first_, &second_};
-  for (Daemon& daemon : others) {
+  DaemonProcess others[6];
+  std::vector<DaemonProcess*> daemons = {&first_, &second_};
+  for (DaemonProcess& daemon : others) {
     ASSERT_OK(daemon.Start({"--remote", url_}));
     daemons.push_back(&daemon);
   }
   std::vector<std::future<absl::StatusOr<v1::DecideResponse>>> calls;
-  for (Daemon* daemon : daemons) {
+  for (DaemonProcess* daemon : daemons) {
     daemon->Set(Cue::kHold);
     calls.push_back(std::async(std::launch::async, [&request, daemon] {
       return daemon->connection().Decide(request, 2 * kPatience);
     }));
   }
   // So each of them contends, however the machine schedules them.
-  for (Daemon* daemon : daemons) EXPECT_TRUE(daemon->AwaitOpened(1));
-  for (Daemon* daemon : daemons) daemon->Set(Cue::kHold, false);
+  for (DaemonProcess* daemon : daemons) EXPECT_TRUE(daemon->AwaitOpened(1));
+  for (DaemonProcess* daemon : daemons) daemon->Set(Cue::kHold, false);
   for (auto& call : calls) {
     ASSERT_OK_AND_ASSIGN(const v1::DecideResponse response, call.get());
     EXPECT_THAT(response.decisions(), testing::Each(IsSwept()));
   }
 
   // Entries bear the time of their sweep, so equal ones are the same sweep's.
-  const auto entries = [](const Daemon& daemon) {
+  const auto entries = [](const DaemonProcess& daemon) {
     std::set<std::string> texts;
     const auto page = daemon.connection().ListEntries({}, kPatience).value();
     for (const v1::Entry& entry : page.entries())
@@ -107,7 +107,7 @@ TEST_P(ClusterTest, EightDaemonsSweepEachCaseOnceAndServeTheSame) {
     return texts;
   };
   size_t sweeps = 0;
-  for (const Daemon* daemon : daemons) {
+  for (const DaemonProcess* daemon : daemons) {
     sweeps += daemon->Opened().size();
     EXPECT_EQ(entries(*daemon), entries(first_));
     EXPECT_EQ(WarningsOf(*daemon), "");
@@ -285,14 +285,14 @@ TEST_P(RedisClusterTest, AFrozenRedisIsCountedOnceAndThenSkipped) {
 }
 
 TEST(RemoteFolderTest, ThatCannotBeWrittenLosesNoRequest) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--remote", "file://" + daemon / "unmounted/tier"}));
   EXPECT_THAT(Ask(daemon, 1, kWait), IsSwept());
   EXPECT_THAT(WarningsOf(daemon), HasSubstr("No such file"));
 }
 
 TEST(RemoteFlagTest, ABadUrlIsWrongUsageAndIsNotRepeated) {
-  Daemon daemon;
+  DaemonProcess daemon;
   EXPECT_THAT(daemon.Start({"--remote", "redis://:sesame@localhost"}),
               Fails(absl::StatusCode::kFailedPrecondition, "password"));
   EXPECT_THAT(daemon.log(), testing::Not(HasSubstr("sesame")));

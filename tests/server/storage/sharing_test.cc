@@ -20,7 +20,7 @@ std::string WaitAs(int caller) {
 }
 
 TEST(SharingTest, SixtyFourClientsShareOneSweep) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start());
   daemon.Set(Cue::kHold);
   // Each also asks for a problem of its own, which shows that it has arrived.
@@ -41,7 +41,7 @@ TEST(SharingTest, SixtyFourClientsShareOneSweep) {
 }
 
 TEST(SharingTest, OneClientsFloodDelaysAnotherByOneSweep) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-queue", "8"}));
   daemon.Set(Cue::kHold);
   auto flood = std::async(std::launch::async, [&] {
@@ -62,7 +62,7 @@ TEST(SharingTest, OneClientsFloodDelaysAnotherByOneSweep) {
 }
 
 TEST(SharingTest, WaitingCallsAreBoundedForEachCallerAndInAll) {
-  Daemon daemon;
+  DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-waiting-calls", "2"}));
   const auto refused =
       Misses(v1::MISS_REASON_OVERLOADED, "--max-waiting-calls");
@@ -92,8 +92,8 @@ class TwoDaemonsTest : public testing::Test {
     ASSERT_TRUE(AwaitQueueDepth(second_, 1));
   }
 
-  Daemon first_;
-  Daemon second_;
+  DaemonProcess first_;
+  DaemonProcess second_;
   std::future<v1::Decision> waiting_;  // On the second, for the first's sweep.
 };
 
@@ -114,7 +114,7 @@ TEST_F(TwoDaemonsTest, TheSecondTakesOverWhenTheFirstIsKilled) {
 }
 
 // Has `daemon` sweep new problems until it dies, and notes those acknowledged.
-void SweepUntilKilled(const Daemon& daemon, std::atomic<int>& next_batch,
+void SweepUntilKilled(const DaemonProcess& daemon, std::atomic<int>& next_batch,
                       std::vector<int>& acknowledged) {
   while (true) {
     const int batch = next_batch++;
@@ -136,7 +136,7 @@ TEST(SharingTest, FourDaemonsKilledAtRandomLoseNothingAcknowledged) {
   for (int seed = 0; seed < 4; ++seed) {
     lives.emplace_back([&, seed] {
       std::mt19937 random(seed);
-      Daemon daemon;
+      DaemonProcess daemon;
       for (int kill = 0; kill < kills_each; ++kill) {
         ASSERT_OK(daemon.Start({"--db", db}));
         const int opened = static_cast<int>(daemon.Opened().size());

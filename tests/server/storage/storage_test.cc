@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "cache/sqlite/file_lock.h"
-#include "server/storage/store.h"
+#include "server/storage/local_storage.h"
 #include "tests/server/calls.h"
 
 namespace tunerd {
@@ -58,7 +58,7 @@ class StorageTest : public testing::Test {
   }
 
   TempDir disk_;
-  Daemon daemon_;
+  DaemonProcess daemon_;
 };
 
 TEST_F(StorageTest, OnAFullDiskResultsAreServedAndStoredOnceThereIsRoom) {
@@ -109,7 +109,7 @@ TEST_F(StorageTest, NorDoesItHoldUpSigterm) {
 }
 
 TEST_F(StorageTest, ACorruptFileIsSetAsideAndBothItsDaemonsGoOn) {
-  Daemon second;
+  DaemonProcess second;
   ASSERT_OK(second.Start({"--db", daemon_.db()}));
   second.Set(Cue::kHold);
   auto writing = AskLater(second, 2);
@@ -140,7 +140,7 @@ TEST_F(StorageTest, AFileThatIsSetAsideWhileTheDaemonRunsIsLogged) {
 
 TEST_F(StorageTest, AFilteredClearDropsOnlyTheUnstoredResultsThatMatch) {
   const std::string path = disk_ / "other.db";
-  Store store(
+  LocalStorage store(
       Cache::Open(path, {.lock_timeout = absl::Milliseconds(10)}).value());
   const v1::Entry cleared = StoredEntry(daemon_, 1);
   v1::Entry kept = cleared;

@@ -1,5 +1,5 @@
-// How the daemon shares its GPU. The core runs in this process, so that a test
-// can say what NVML shows; its worker is real.
+// How the daemon shares its GPU. The daemon runs in this process, so that a
+// test can say what NVML shows; its worker is real.
 
 #include <algorithm>
 #include <atomic>
@@ -15,7 +15,7 @@ using ::testing::ElementsAre;
 
 class NeighbourTest : public testing::Test {
  protected:
-  struct Answer : Wait::Listener {
+  struct Answer : PendingCall::Listener {
     void Begun(int) override {}
     void Decided(int, v1::Decision made) override { decision = made; }
     void Finished() override { finished.Notify(); }
@@ -38,18 +38,19 @@ class NeighbourTest : public testing::Test {
       return activity;
     };
     ASSERT_OK_AND_ASSIGN(
-        core_, Core::Create({.db = stage_ / "cache.db",
-                             .socket = stage_ / "tunerd.sock",
-                             .cudnn_dirs = {stage_.InstallCudnn(91900)},
-                             .deepen = deepen,
-                             .worker = Stage::Worker(),
-                             .worker_idle = absl::Hours(1)},
-                            device));
-    core_->Start();
+        daemon_, Daemon::Create({.db = stage_ / "cache.db",
+                                 .socket = stage_ / "tunerd.sock",
+                                 .cudnn_dirs = {stage_.InstallCudnn(91900)},
+                                 .deepen = deepen,
+                                 .worker = Stage::Worker(),
+                                 .worker_idle = absl::Hours(1)},
+                                device));
+    daemon_->Start();
   }
 
-  static v1::Decision Await(const absl::StatusOr<std::shared_ptr<Wait>>& wait,
-                            const v1::DecideResponse& response) {
+  static v1::Decision Await(
+      const absl::StatusOr<std::shared_ptr<PendingCall>>& wait,
+      const v1::DecideResponse& response) {
     if (wait.value() == nullptr) return response.decisions(0);
     Answer answer;
     (*wait)->Start(answer);
@@ -60,13 +61,13 @@ class NeighbourTest : public testing::Test {
   v1::Decision Decide(int batch, const std::string& rest = "") {
     v1::DecideResponse response;
     return Await(
-        core_->tuner_handler().Decide(DecideOn({batch}, rest), response),
+        daemon_->tuner_handler().Decide(DecideOn({batch}, rest), response),
         response);
   }
 
   v1::Decision Tune(int batch) {
     v1::DecideResponse response;
-    return Await(core_->tuner_handler().Tune(TuneOn({batch}), response),
+    return Await(daemon_->tuner_handler().Tune(TuneOn({batch}), response),
                  response);
   }
 
@@ -77,11 +78,13 @@ class NeighbourTest : public testing::Test {
   }
 
   bool AwaitNoWorker() {
-    return BecomesTrue([&] { return core_->GetStatus().worker_pid() == 0; });
+    return BecomesTrue([&] {
+      return daemon_->status_handler().GetStatus().worker_pid() == 0;
+    });
   }
 
   bool AwaitEmptyQueue() {
-    return BecomesTrue([&] { return core_->queue_depth() == 0; });
+    return BecomesTrue([&] { return daemon_->queue_depth() == 0; });
   }
 
   static constexpr char kLater[] = "on_miss: ON_MISS_BACKGROUND";
@@ -93,7 +96,7 @@ class NeighbourTest : public testing::Test {
   std::atomic<bool> exclusive_ = false;
   std::atomic<uint64_t> free_bytes_ = uint64_t{79} << 30;
   std::atomic<int> readings_ = 0;
-  std::unique_ptr<Core> core_;
+  std::unique_ptr<Daemon> daemon_;
 };
 
 TEST_F(NeighbourTest, BackgroundWorkWaitsForAFreeGpuAndAClientDoesNot) {
@@ -119,7 +122,7 @@ TEST_F(NeighbourTest, BackgroundWorkGetsOffMidStepAndIsTakenUpAgain) {
   EXPECT_THAT(stage_.Opened(), ElementsAre(1)) << "it fled from its own worker";
   neighbour_ = true;
   ASSERT_TRUE(AwaitNoWorker());
-  EXPECT_EQ(core_->stats().worker_failures, 0);
+  EXPECT_EQ(daemon_->stats().worker_failures, 0);
 
   stage_.Set(Cue::kHold, false);
   neighbour_ = false;
@@ -133,7 +136,7 @@ TEST_F(NeighbourTest, InExclusiveModeThereIsNoBackgroundWorkAndNoIdleWorker) {
   Decide(1, kLater);
   ASSERT_TRUE(AwaitEmptyQueue());
   EXPECT_THAT(Decide(2, kWait), IsSwept());
-  EXPECT_EQ(core_->GetStatus().worker_pid(), 0);
+  EXPECT_EQ(daemon_->status_handler().GetStatus().worker_pid(), 0);
   ASSERT_TRUE(AwaitLook());
   EXPECT_THAT(stage_.Opened(), ElementsAre(2));
 }
@@ -147,7 +150,7 @@ TEST_F(NeighbourTest,
   EXPECT_THAT(Decide(2, kWait), IsSwept());
   ASSERT_TRUE(AwaitLook());
   EXPECT_THAT(stage_.Opened(), ElementsAre(2));
-  EXPECT_THAT(core_->GetStatus().warnings(),
+  EXPECT_THAT(daemon_->status_handler().GetStatus().warnings(),
               ElementsAre(testing::HasSubstr("which processes")));
 }
 

@@ -11,7 +11,7 @@ namespace {
 class BackoffTest : public testing::Test {
  protected:
   static SweepQueue::Job JobOf(int batch, const std::string& cudnn = "/a") {
-    SweepQueue::Job job{.demand = {.cudnn_dir = cudnn}};
+    SweepQueue::Job job{.request = {.cudnn_dir = cudnn}};
     *job.key.mutable_problem() = SampleProblem(batch);
     return job;
   }
@@ -60,41 +60,41 @@ TEST_F(BackoffTest, FailuresOfManyProblemsPauseTheirCudnnAlone) {
   EXPECT_FALSE(backoff_.Check(JobOf(6, "/b")));
 }
 
-class SecondChanceTest : public testing::Test {
+class RemeasureThrottleTest : public testing::Test {
  protected:
-  SecondChanceTest() {
+  RemeasureThrottleTest() {
     *entry_.mutable_key()->mutable_problem() = SampleProblem();
     entry_.set_provisional(v1::PROVISIONAL_CONTENTION);
     *entry_.mutable_measured_at() = ToProto(clock_.Now());
   }
 
   FakeClock clock_;
-  RemeasureThrottle chance_{clock_};
+  RemeasureThrottle throttle_{clock_};
   v1::Entry entry_;
 };
 
-TEST_F(SecondChanceTest, ASoundEntryGetsNone) {
+TEST_F(RemeasureThrottleTest, AnEntryThatIsNotProvisionalIsNotMeasuredAgain) {
   entry_.clear_provisional();
-  EXPECT_FALSE(chance_.Grant(entry_, /*waiting=*/false));
+  EXPECT_FALSE(throttle_.Grant(entry_, /*waiting=*/false));
 }
 
-TEST_F(SecondChanceTest, AKeyGetsOneAMinute) {
-  EXPECT_TRUE(chance_.Grant(entry_, /*waiting=*/false));
+TEST_F(RemeasureThrottleTest, AKeyGetsOneAttemptAMinute) {
+  EXPECT_TRUE(throttle_.Grant(entry_, /*waiting=*/false));
   clock_.Advance(absl::Seconds(59));
-  EXPECT_FALSE(chance_.Grant(entry_, /*waiting=*/false));
+  EXPECT_FALSE(throttle_.Grant(entry_, /*waiting=*/false));
   clock_.Advance(absl::Seconds(1));
-  EXPECT_TRUE(chance_.Grant(entry_, /*waiting=*/false));
+  EXPECT_TRUE(throttle_.Grant(entry_, /*waiting=*/false));
 }
 
-TEST_F(SecondChanceTest, AJobDoesNotWaitAgainSoonForASlowSweep) {
+TEST_F(RemeasureThrottleTest, AJobDoesNotWaitAgainSoonForASlowSweep) {
   entry_.mutable_sweep_time()->set_seconds(60);
   clock_.Advance(absl::Minutes(19));
-  EXPECT_FALSE(chance_.Grant(entry_, /*waiting=*/true));
+  EXPECT_FALSE(throttle_.Grant(entry_, /*waiting=*/true));
   clock_.Advance(absl::Minutes(1));
-  EXPECT_TRUE(chance_.Grant(entry_, /*waiting=*/true));
+  EXPECT_TRUE(throttle_.Grant(entry_, /*waiting=*/true));
 }
 
-TEST_F(SecondChanceTest, TheMemoryOfAWorkersContextIsNotMoreMemory) {
+TEST_F(RemeasureThrottleTest, TheMemoryOfAWorkersContextIsNotMoreMemory) {
   const SweepOptions options{.reserve_bytes = 0, .memory_fraction = 1};
   entry_.set_memory_limit_bytes(uint64_t{4096} << 20);
   EXPECT_FALSE(

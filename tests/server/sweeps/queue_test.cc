@@ -15,20 +15,21 @@ constexpr auto kBackground = SweepQueue::kBackground;
 
 class QueueTest : public testing::Test {
  protected:
-  static Demand Deep() {
+  static SweepRequest Deep() {
     return {.effort = v1::EFFORT_DEEP, .budget = absl::Seconds(2)};
   }
 
   // Gives the ticket, or 0 if it is refused.
   SweepQueue::TicketId Add(int batch, SweepQueue::Priority priority,
-                           uint64_t caller = 0, const Demand& demand = {}) {
+                           uint64_t caller = 0,
+                           const SweepRequest& request = {}) {
     v1::Key key;
     *key.mutable_problem() = SampleProblem(batch);
     const auto submitted = queue_.Submit(
-        key, {.demand = demand,
+        key, {.request = request,
               .priority = priority,
               .caller = caller,
-              .on_end = [this, batch](const v1::Key&, const SweepEnd&) {
+              .on_end = [this, batch](const v1::Key&, const SweepOutcome&) {
                 ended_.push_back(batch);
               }});
     const auto* id = std::get_if<SweepQueue::TicketId>(&submitted);
@@ -42,7 +43,7 @@ class QueueTest : public testing::Test {
   }
 
   // With an entry measured at the epoch.
-  void Finish() { queue_.Finish(Lookup{{.entry = v1::Entry()}}); }
+  void Finish() { queue_.Finish(KeyState{.entry = v1::Entry()}); }
 
   std::vector<int> SweepAll() {
     std::vector<int> order;
@@ -93,7 +94,7 @@ TEST_F(QueueTest, AQuickWaiterDoesNotWaitForItsKeysDeepSweep) {
   Add(2, kWaiting, 2);
   const auto job = queue_.Next(absl::ZeroDuration());
   ASSERT_TRUE(job);
-  EXPECT_EQ(job->demand.effort, v1::EFFORT_QUICK);
+  EXPECT_EQ(job->request.effort, v1::EFFORT_QUICK);
   Finish();
   EXPECT_THAT(ended_, ElementsAre(2));
   EXPECT_THAT(SweepAll(), ElementsAre(1, 2));
@@ -101,7 +102,7 @@ TEST_F(QueueTest, AQuickWaiterDoesNotWaitForItsKeysDeepSweep) {
 
 TEST_F(QueueTest, ATicketIsNotSettledByTheEntryThatItWantsReplaced) {
   Add(1, kWaiting);
-  Add(1, kTune, 0, {.stale = absl::UnixEpoch()});
+  Add(1, kTune, 0, {.replaces = absl::UnixEpoch()});
   EXPECT_THAT(SweepAll(), ElementsAre(1, 1));
 }
 
@@ -214,7 +215,8 @@ TEST_F(QueueTest, AShortDeepTuneIsNotInterrupted) {
 }
 
 TEST_F(QueueTest, ALongTuneGivesWayToClientsForAsLongAsItsBudget) {
-  const Demand hour = {.effort = v1::EFFORT_DEEP, .budget = absl::Hours(1)};
+  const SweepRequest hour = {.effort = v1::EFFORT_DEEP,
+                             .budget = absl::Hours(1)};
   Add(11, kTune, 0, hour);
   Add(12, kTune, 0, hour);
   ASSERT_EQ(Take(), 11);

@@ -1,4 +1,4 @@
-#include "server/sweeps/wait.h"
+#include "server/sweeps/pending_call.h"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 
 namespace tunerd {
 
-std::optional<v1::Decision> WaitingRoom::Enter(uint64_t caller) {
+std::optional<v1::Decision> CallLimiter::Acquire(uint64_t caller) {
   absl::MutexLock lock(&mutex_);
   const auto held = by_caller_.find(caller);
   if (!WithinFairShare(held == by_caller_.end() ? 0 : held->second,
@@ -21,30 +21,31 @@ std::optional<v1::Decision> WaitingRoom::Enter(uint64_t caller) {
   return std::nullopt;
 }
 
-void WaitingRoom::Leave(uint64_t caller) {
+void CallLimiter::Release(uint64_t caller) {
   absl::MutexLock lock(&mutex_);
   --calls_;
   if (--by_caller_[caller] == 0) by_caller_.erase(caller);
 }
 
-Wait::Wait(const Parts& parts, Question question, SweepQueue::Priority priority,
-           uint64_t caller, std::vector<Item> items)
+PendingCall::PendingCall(const Parts& parts, DecideOptions options,
+                         SweepQueue::Priority priority, uint64_t caller,
+                         std::vector<Item> items)
     : parts_(parts),
-      question_(std::move(question)),
+      options_(std::move(options)),
       priority_(priority),
       caller_(caller),
       unsubmitted_(std::move(items)) {}
 
-void Wait::Start(Listener& listener) {
-  const std::shared_ptr<Wait> self = shared_from_this();
+void PendingCall::Start(Listener& listener) {
+  const std::shared_ptr<PendingCall> self = shared_from_this();
   absl::MutexLock lock(&mutex_);
   listener_ = &listener;
   std::vector<Item> items = std::exchange(unsubmitted_, {});
   for (Item& item : items) {
-    pending_[item.index].fallback = std::move(item.fallback);
+    pending_[item.index].fallback = std::move(item.sweep.fallback);
   }
-  const std::optional<v1::Decision> refusal = parts_.room.Enter(caller_);
-  in_room_ = !refusal;
+  const std::optional<v1::Decision> refusal = parts_.limiter.Acquire(caller_);
+  admitted_ = !refusal;
   for (Item& item : items) {
     const int index = item.index;
     if (refusal) {
@@ -52,14 +53,15 @@ void Wait::Start(Listener& listener) {
       continue;
     }
     const auto submitted = parts_.queue.Submit(
-        item.key, {.demand = std::move(item.demand),
-                   .priority = priority_,
-                   .caller = caller_,
-                   .on_begin = [self, index] { self->OnBegin(index); },
-                   .on_end =
-                       [self, index](const v1::Key& key, const SweepEnd& end) {
-                         self->OnEnd(index, key, end);
-                       }});
+        item.key,
+        {.request = std::move(item.sweep.request),
+         .priority = priority_,
+         .caller = caller_,
+         .on_begin = [self, index] { self->OnBegin(index); },
+         .on_end =
+             [self, index](const v1::Key& key, const SweepOutcome& end) {
+               self->OnEnd(index, key, end);
+             }});
     if (const auto* miss = std::get_if<v1::Decision>(&submitted)) {
       Fail(index, *miss);
     } else {
@@ -68,12 +70,13 @@ void Wait::Start(Listener& listener) {
   }
 }
 
-void Wait::GiveUp() {
+void PendingCall::GiveUp() {
   // The listener may own the last reference, and ends with Finished.
-  const std::shared_ptr<Wait> self = shared_from_this();
+  const std::shared_ptr<PendingCall> self = shared_from_this();
   absl::MutexLock lock(&mutex_);
-  // Last first, or the sweeper would start on each ticket that is about to go.
-  // NOLINTNEXTLINE(modernize-loop-convert): Clang cannot read GCC 12's views.
+  // In reverse order, or the sweeper would start on each next ticket just
+  // before it is withdrawn. NOLINTNEXTLINE(modernize-loop-convert): Clang
+  // cannot read GCC 12's views.
   for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
     Pending& pending = next->second;
     pending.begun = pending.begun || parts_.queue.IsSweeping(pending.ticket);
@@ -95,33 +98,34 @@ void Wait::GiveUp() {
   }
 }
 
-void Wait::OnBegin(int index) {
+void PendingCall::OnBegin(int index) {
   absl::MutexLock lock(&mutex_);
   if (!pending_.contains(index)) return;
   pending_[index].begun = true;
   listener_->Begun(index);
 }
 
-void Wait::OnEnd(int index, const v1::Key& key, const SweepEnd& end) {
+void PendingCall::OnEnd(int index, const v1::Key& key,
+                        const SweepOutcome& end) {
   absl::MutexLock lock(&mutex_);
   if (!pending_.contains(index)) return;
-  const auto* lookup = std::get_if<Lookup>(&end);
-  if (lookup == nullptr) return Fail(index, std::get<v1::Decision>(end));
+  const auto* state = std::get_if<KeyState>(&end);
+  if (state == nullptr) return Fail(index, std::get<v1::Decision>(end));
   v1::Decision decision =
-      DecideFrom(key, *lookup, question_, v1::OUTCOME_SWEPT).value();
-  AttachPlans([&] { return parts_.store.Plans(key); }, question_, decision);
-  if (priority_ == SweepQueue::kWaiting) parts_.store.CountHit(key);
+      DecideFrom(key, *state, options_, v1::OUTCOME_SWEPT).value();
+  AttachPlans([&] { return parts_.storage.Plans(key); }, options_, decision);
+  if (priority_ == SweepQueue::kWaiting) parts_.storage.CountHit(key);
   Settle(index, std::move(decision));
 }
 
-void Wait::Fail(int index, const v1::Decision& failure) {
+void PendingCall::Fail(int index, const v1::Decision& failure) {
   Settle(index, pending_[index].fallback.value_or(failure));
 }
 
-void Wait::Settle(int index, v1::Decision decision) {
+void PendingCall::Settle(int index, v1::Decision decision) {
   pending_.erase(index);
   parts_.stats.Count(decision);
-  if (pending_.empty() && in_room_) parts_.room.Leave(caller_);
+  if (pending_.empty() && admitted_) parts_.limiter.Release(caller_);
   listener_->Decided(index, std::move(decision));
   if (pending_.empty()) listener_->Finished();
 }

@@ -12,26 +12,30 @@
 
 namespace tunerd {
 
-// The cache, and what has yet to be written to it: counts of hits, and the
-// latest results whose commit failed. Thread-safe.
-class Store {
+// The local half of Storage: the cache, plus what is waiting in memory to be
+// written to it. That is the counts of hits, and the latest results whose
+// commit failed. Thread-safe.
+class LocalStorage {
  public:
   static constexpr size_t kMaxUnstored = 256;
 
-  explicit Store(std::unique_ptr<Cache> cache) : cache_(std::move(cache)) {}
+  explicit LocalStorage(std::unique_ptr<Cache> cache)
+      : cache_(std::move(cache)) {}
 
   Cache& cache() { return *cache_; }
 
-  absl::StatusOr<Lookup> Find(const v1::Key& key);
-  // The same, but a damaged entry is absent, so that a sweep replaces it.
-  absl::StatusOr<Lookup> FindToSweep(const v1::Key& key);
+  absl::StatusOr<KeyState> Find(const v1::Key& key);
+  // Like Find, but a damaged entry is absent, so that a sweep replaces it.
+  absl::StatusOr<KeyState> FindForSweep(const v1::Key& key);
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
 
-  // Commits a result, or failing that keeps it for Find and returns why.
+  // Commits a result. If that fails, returns the error and keeps the result in
+  // memory, where Find sees it and Flush retries it.
   absl::Status Put(const v1::Entry& entry, std::vector<v1::Plan> plans,
                    bool under_denial = false);
 
-  // Whether `entry` was Put as swept under a denial, or that cannot be read.
+  // Whether `entry` was Put with `under_denial`. Also true if the record of
+  // that cannot be read.
   bool SweptUnderDenial(const v1::Entry& entry);
 
   // Cache::Clear, which also drops the matching results that are not stored.
@@ -63,12 +67,12 @@ class Store {
 
   const std::unique_ptr<Cache> cache_;
 
-  // Keeps a late commit from undoing a Clear.
+  // Keeps a retried commit from bringing back what Clear has deleted.
   absl::Mutex retry_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
 
   mutable absl::Mutex mutex_;
   std::deque<std::shared_ptr<const Unstored>> unstored_ ABSL_GUARDED_BY(mutex_);
-  // By the serialized key, which is a tenth of the message's size.
+  // Indexed by the serialized key, which takes a tenth of the message's memory.
   absl::flat_hash_map<std::string, uint64_t> hits_ ABSL_GUARDED_BY(mutex_);
 };
 

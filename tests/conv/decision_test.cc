@@ -1,7 +1,6 @@
 #include "conv/decision.h"
 
-#include "server/storage/denials.h"
-#include "tests/server/calls.h"
+#include "tests/conv/decision_matchers.h"
 
 namespace tunerd {
 namespace {
@@ -13,7 +12,7 @@ class DecisionTest : public testing::Test {
   DecisionTest() {
     key_ = Parse<v1::Key>("cudnn {version: 91900 cuda_major: 13}");
     *key_.mutable_problem() = SampleProblem();
-    lookup_.entry = Parse<v1::Entry>(R"(
+    state_.entry = Parse<v1::Entry>(R"(
       ranking {choice {engine {index: 7} compute_type: DATA_TYPE_F32}
                workspace_bytes: 4096}
       ranking {choice {engine {index: 8} compute_type: DATA_TYPE_F32}
@@ -21,19 +20,19 @@ class DecisionTest : public testing::Test {
       ranking {choice {engine {index: 9} compute_type: DATA_TYPE_F32}
                workspace_bytes: 1024}
       baseline {timing {time_us: 9}})");
-    *lookup_.entry->mutable_key() = key_;
+    *state_.entry->mutable_key() = key_;
   }
 
   v1::Decision Decide() const {
-    return DecideFrom(key_, lookup_, question_, v1::OUTCOME_HIT).value();
+    return DecideFrom(key_, state_, options_, v1::OUTCOME_HIT).value();
   }
 
   void Pin(int rank) {
-    *lookup_.pin.emplace().mutable_candidate() = lookup_.entry->ranking(rank);
+    *state_.pin.emplace().mutable_candidate() = state_.entry->ranking(rank);
   }
 
   void Deny(int engine) {
-    v1::Denial& denial = lookup_.denials.emplace_back();
+    v1::Denial& denial = state_.denials.emplace_back();
     denial.set_api(v1::API_GRAPH);
     denial.set_pass(key_.problem().pass());
     denial.set_kernel(engine);
@@ -49,70 +48,70 @@ class DecisionTest : public testing::Test {
   }
 
   v1::Key key_;
-  Lookup lookup_;
-  Question question_;
+  KeyState state_;
+  DecideOptions options_;
 };
 
 TEST_F(DecisionTest, APinGoesFirstAndIsNoAlternativeToItself) {
   Pin(1);
-  question_.want_alternatives = true;
+  options_.want_alternatives = true;
   const v1::Decision decision = Decide();
   EXPECT_THAT(decision, Picks(v1::OUTCOME_PINNED, 8));
   EXPECT_THAT(decision.alternatives(),
-              ElementsAre(EqualsProto(lookup_.entry->ranking(0)),
-                          EqualsProto(lookup_.entry->ranking(2))));
+              ElementsAre(EqualsProto(state_.entry->ranking(0)),
+                          EqualsProto(state_.entry->ranking(2))));
 }
 
 TEST_F(DecisionTest, APinThatIsDeniedOrDoesNotFitIsPassedOver) {
   Pin(1);
-  question_.constraints.set_max_workspace_bytes(1024);
+  options_.constraints.set_max_workspace_bytes(1024);
   EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 9));
-  question_.constraints.Clear();
+  options_.constraints.Clear();
   Deny(8);
   EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 7));
 }
 
 TEST_F(DecisionTest, APinOutlastsItsEntryForTheQueriesThatItFits) {
   Pin(1);
-  lookup_.entry.reset();
+  state_.entry.reset();
   EXPECT_THAT(Decide(), Picks(v1::OUTCOME_PINNED, 8));
-  question_.constraints.set_max_workspace_bytes(0);
-  EXPECT_FALSE(DecideFrom(key_, lookup_, question_, v1::OUTCOME_HIT));
+  options_.constraints.set_max_workspace_bytes(0);
+  EXPECT_FALSE(DecideFrom(key_, state_, options_, v1::OUTCOME_HIT));
 }
 
 TEST_F(DecisionTest, WhenNothingFitsItSaysWhatWouldOrWhatIsDenied) {
-  question_.constraints.set_max_workspace_bytes(0);
+  options_.constraints.set_max_workspace_bytes(0);
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "1.0 KiB"));
-  question_.constraints.set_max_workspace_bytes(1024);
+  options_.constraints.set_max_workspace_bytes(1024);
   Deny(9);
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT,
                                "denied: it smokes; tunerctl tune"));
 }
 
-TEST_F(DecisionTest, OnlyTheDenialOfAWinnerCallsForASweep) {
-  lookup_.entry->mutable_ranking(1)->set_workspace_bytes(4096);
-  Deny(8);
-  EXPECT_FALSE(DeniesAWinner(*lookup_.entry, lookup_.denials));
-  Deny(9);
-  EXPECT_TRUE(DeniesAWinner(*lookup_.entry, lookup_.denials));
-}
-
-TEST_F(DecisionTest, ADenialCoversOnlyTheKeysInItsRange) {
-  Deny(1);
-  EXPECT_TRUE(DenialsCover(key_, lookup_.denials));
-  lookup_.denials[0].set_max_cudnn(91400);
-  EXPECT_FALSE(DenialsCover(key_, lookup_.denials));
+TEST_F(DecisionTest, AJobWaitsOnlyForWhatASweepCanChange) {
+  EXPECT_TRUE(SweepMayHelp(ExplainMiss(key_, {})));
+  EXPECT_TRUE(SweepMayHelp(ErrorDecision(absl::DataLossError("damaged"))));
+  EXPECT_FALSE(SweepMayHelp(ErrorDecision(absl::InvalidArgumentError("bad"))));
+  EXPECT_FALSE(SweepMayHelp(MissDecision(v1::MISS_REASON_NO_FIT, "")));
+  v1::Decision hit = Decide();
+  EXPECT_FALSE(SweepMayHelp(hit));
+  MarkDueForSweep(hit);
+  EXPECT_TRUE(SweepMayHelp(hit));
+  state_.entry->set_provisional(v1::PROVISIONAL_CONTENTION);
+  EXPECT_TRUE(SweepMayHelp(Decide()));
+  Pin(1);
+  EXPECT_FALSE(SweepMayHelp(Decide()));
 }
 
 TEST_F(DecisionTest, ASweepThatItsDeadlineLeftEmptyNamesTheFlag) {
-  lookup_.entry->clear_ranking();
-  lookup_.entry->set_provisional(v1::PROVISIONAL_DEADLINE);
+  state_.entry->clear_ranking();
+  state_.entry->set_provisional(v1::PROVISIONAL_DEADLINE);
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--sweep-timeout"));
 }
 
 TEST_F(DecisionTest,
        TheHeuristicIsPreferredOnlyIfAProvisionalEntryLeftItUntimed) {
-  v1::Entry& entry = *lookup_.entry;
+  v1::Entry& entry = *state_.entry;
   entry.set_provisional(v1::PROVISIONAL_MEMORY);
   EXPECT_FALSE(Decide().prefer_heuristic());
   entry.mutable_baseline()->clear_timing();
@@ -124,9 +123,9 @@ TEST_F(DecisionTest,
 TEST_F(DecisionTest, F32ArithmeticInPlaceOfF16NeedsLeaveAndIsFlagged) {
   EXPECT_FALSE(Decide().f32_compute_substituted());
   key_.mutable_problem()->set_compute_type(v1::DATA_TYPE_F16);
-  *lookup_.entry->mutable_key() = key_;
+  *state_.entry->mutable_key() = key_;
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--allow-f32-compute"));
-  question_.constraints.set_allow_f32_compute(true);
+  options_.constraints.set_allow_f32_compute(true);
   EXPECT_TRUE(Decide().f32_compute_substituted());
 }
 

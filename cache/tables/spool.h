@@ -7,9 +7,9 @@
 
 namespace tunerd {
 
-// An export on its way into a cache, checked and kept in a file without a name.
-// So an import takes constant memory, and the write lock is not held while the
-// export is parsed or sent. For one thread.
+// Holds a checked export in a temporary file until it is imported. So an import
+// takes constant memory, and the write lock is not held while the export is
+// parsed or sent. For one thread.
 class Spool {
  public:
   static absl::StatusOr<Spool> Create(const std::string& folder);

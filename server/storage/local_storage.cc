@@ -1,4 +1,4 @@
-#include "server/storage/store.h"
+#include "server/storage/local_storage.h"
 
 #include <utility>
 
@@ -10,19 +10,21 @@
 namespace tunerd {
 namespace {
 
-// Counts only order eviction and deepening, so some may be dropped: those of
-// further keys between two flushes, and those that cannot be written.
+// Counts of hits only set the order of eviction and deepening, so it is safe to
+// lose some. They are dropped if they cannot be written, or if more keys than
+// this are hit between two flushes.
 constexpr size_t kMaxCountedKeys = 8192;
 // Short transactions leave the write lock to sweeps that clients wait for.
 constexpr size_t kCountsPerCommit = 512;
 
 // Another daemon may have stored a later result meanwhile.
-bool IsNewerThanStored(const v1::Entry& entry, const Cache::Found& stored) {
+bool IsNewerThanStored(const v1::Entry& entry, const KeyState& stored) {
   return !stored.entry || FromProto(entry.measured_at()) >
                               FromProto(stored.entry->measured_at());
 }
 
-// The fact that holds when the key was last swept under a denial.
+// Names the fact whose value is the time of the key's last sweep under a
+// denial.
 std::string UnderDenialFact(const v1::Entry& entry) {
   return "under a denial: " + FullKey(entry.key());
 }
@@ -33,7 +35,7 @@ std::string MeasuredAtText(const v1::Entry& entry) {
 
 }  // namespace
 
-std::shared_ptr<const Store::Unstored> Store::FindUnstored(
+std::shared_ptr<const LocalStorage::Unstored> LocalStorage::FindUnstored(
     const v1::Key& key) const {
   absl::ReaderMutexLock lock(&mutex_);
   if (unstored_.empty()) return nullptr;
@@ -44,36 +46,36 @@ std::shared_ptr<const Store::Unstored> Store::FindUnstored(
   return nullptr;
 }
 
-void Store::DropUnstored(const std::string& key) {
+void LocalStorage::DropUnstored(const std::string& key) {
   std::erase_if(unstored_, [&](const auto& old) { return old->key == key; });
 }
 
-absl::StatusOr<Lookup> Store::Find(const v1::Key& key) {
-  // In this order, a result that Flush is moving is seen in one place or both.
+absl::StatusOr<KeyState> LocalStorage::Find(const v1::Key& key) {
+  // Memory is read before the cache. In the other order, a result that Flush is
+  // moving from one to the other could be missed.
   const std::shared_ptr<const Unstored> unstored = FindUnstored(key);
-  ASSIGN_OR_RETURN(Cache::Found found, cache_->Find(key));
-  Lookup lookup{std::move(found)};
-  if (unstored != nullptr && IsNewerThanStored(unstored->entry, lookup)) {
-    lookup.entry = unstored->entry;
-    lookup.not_stored = true;
+  ASSIGN_OR_RETURN(KeyState state, cache_->Find(key));
+  if (unstored != nullptr && IsNewerThanStored(unstored->entry, state)) {
+    state.entry = unstored->entry;
+    state.not_stored = true;
   }
-  return lookup;
+  return state;
 }
 
-absl::StatusOr<Lookup> Store::FindToSweep(const v1::Key& key) {
-  absl::StatusOr<Lookup> lookup = Find(key);
-  if (!absl::IsDataLoss(lookup.status())) return lookup;
-  Lookup absent;
+absl::StatusOr<KeyState> LocalStorage::FindForSweep(const v1::Key& key) {
+  absl::StatusOr<KeyState> state = Find(key);
+  if (!absl::IsDataLoss(state.status())) return state;
+  KeyState absent;
   ASSIGN_OR_RETURN(absent.denials, cache_->Denials());
   return absent;
 }
 
-absl::StatusOr<std::vector<v1::Plan>> Store::Plans(const v1::Key& key) {
+absl::StatusOr<std::vector<v1::Plan>> LocalStorage::Plans(const v1::Key& key) {
   if (const auto unstored = FindUnstored(key)) return unstored->plans;
   return cache_->Plans(key);
 }
 
-absl::Status Store::Commit(const Unstored& result) {
+absl::Status LocalStorage::Commit(const Unstored& result) {
   if (result.under_denial) {
     RETURN_IF_ERROR(cache_->PutFact(UnderDenialFact(result.entry),
                                     MeasuredAtText(result.entry)));
@@ -81,8 +83,8 @@ absl::Status Store::Commit(const Unstored& result) {
   return cache_->Put(result.entry, result.plans);
 }
 
-absl::Status Store::Put(const v1::Entry& entry, std::vector<v1::Plan> plans,
-                        bool under_denial) {
+absl::Status LocalStorage::Put(const v1::Entry& entry,
+                               std::vector<v1::Plan> plans, bool under_denial) {
   const auto result = std::make_shared<Unstored>(
       Unstored{FullKey(entry.key()), entry, std::move(plans), under_denial});
   result->why = Commit(*result);
@@ -95,14 +97,14 @@ absl::Status Store::Put(const v1::Entry& entry, std::vector<v1::Plan> plans,
   return result->why;
 }
 
-bool Store::SweptUnderDenial(const v1::Entry& entry) {
+bool LocalStorage::SweptUnderDenial(const v1::Entry& entry) {
   const auto unstored = FindUnstored(entry.key());
   if (unstored != nullptr && unstored->under_denial) return true;
   const auto fact = cache_->Fact(UnderDenialFact(entry));
   return !fact.ok() || *fact == MeasuredAtText(entry);
 }
 
-absl::StatusOr<uint64_t> Store::Clear(const v1::ClearRequest& request) {
+absl::StatusOr<uint64_t> LocalStorage::Clear(const v1::ClearRequest& request) {
   ASSIGN_OR_RETURN(const Condition condition,
                    ToCondition(request, Clock::Wall().Now()));
   ASSIGN_OR_RETURN(sql::Connection scratch,
@@ -117,7 +119,7 @@ absl::StatusOr<uint64_t> Store::Clear(const v1::ClearRequest& request) {
   return cleared;
 }
 
-void Store::CountHit(const v1::Key& key) {
+void LocalStorage::CountHit(const v1::Key& key) {
   std::string bytes = key.SerializeAsString();
   absl::MutexLock lock(&mutex_);
   if (hits_.size() < kMaxCountedKeys || hits_.contains(bytes)) {
@@ -125,13 +127,13 @@ void Store::CountHit(const v1::Key& key) {
   }
 }
 
-void Store::Flush() {
+void LocalStorage::Flush() {
   while (StoreOldest()) {
   }
   FlushHits();
 }
 
-bool Store::StoreOldest() {
+bool LocalStorage::StoreOldest() {
   absl::MutexLock retry_lock(&retry_mutex_);
   std::shared_ptr<const Unstored> oldest;
   {
@@ -139,9 +141,9 @@ bool Store::StoreOldest() {
     if (unstored_.empty()) return false;
     oldest = unstored_.front();
   }
-  const absl::StatusOr<Cache::Found> found = cache_->Find(oldest->entry.key());
+  const absl::StatusOr<KeyState> found = cache_->Find(oldest->entry.key());
   if (!found.ok() && !absl::IsDataLoss(found.status())) return false;
-  if (IsNewerThanStored(oldest->entry, found.value_or(Cache::Found())) &&
+  if (IsNewerThanStored(oldest->entry, found.value_or(KeyState())) &&
       !Commit(*oldest).ok()) {
     return false;
   }
@@ -150,7 +152,7 @@ bool Store::StoreOldest() {
   return true;
 }
 
-void Store::FlushHits() {
+void LocalStorage::FlushHits() {
   absl::flat_hash_map<std::string, uint64_t> hits;
   {
     absl::MutexLock lock(&mutex_);
@@ -167,7 +169,7 @@ void Store::FlushHits() {
   }
 }
 
-std::vector<std::string> Store::Warnings() const {
+std::vector<std::string> LocalStorage::Warnings() const {
   std::vector<std::string> warnings = cache_->Warnings();
   absl::ReaderMutexLock lock(&mutex_);
   if (!unstored_.empty()) {

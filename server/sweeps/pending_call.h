@@ -10,20 +10,20 @@
 #include "absl/synchronization/mutex.h"
 #include "conv/decision.h"
 #include "server/common/stats.h"
-#include "server/storage/store.h"
+#include "server/storage/storage.h"
 #include "server/sweeps/queue.h"
 
 namespace tunerd {
 
-// Bounds the calls that wait, so that no caller can shut the others out.
-// Thread-safe.
-class WaitingRoom {
+// Limits the number of calls that wait for sweeps, and each caller's share of
+// them. Thread-safe.
+class CallLimiter {
  public:
-  explicit WaitingRoom(int capacity) : capacity_(capacity) {}
+  explicit CallLimiter(int capacity) : capacity_(capacity) {}
 
-  // Gives the miss that refuses the call, unless it may wait.
-  std::optional<v1::Decision> Enter(uint64_t caller);
-  void Leave(uint64_t caller);
+  // Takes a place, or returns the miss that refuses the call.
+  std::optional<v1::Decision> Acquire(uint64_t caller);
+  void Release(uint64_t caller);
 
  private:
   const int capacity_;
@@ -33,10 +33,10 @@ class WaitingRoom {
 };
 
 // The part of a Decide or Tune call that needs sweeps. It holds no thread.
-class Wait : public std::enable_shared_from_this<Wait> {
+class PendingCall : public std::enable_shared_from_this<PendingCall> {
  public:
-  // Hears of the wait's progress: on any thread, but one call at a time. It
-  // must not block or call the Wait.
+  // Is told of the call's progress, from any thread but never from two at once.
+  // It must not block or call the PendingCall.
   class Listener {
    public:
     virtual ~Listener() = default;
@@ -50,27 +50,27 @@ class Wait : public std::enable_shared_from_this<Wait> {
   struct Item {
     int index = 0;  // In the request.
     v1::Key key;
-    Demand demand;
-    // The answer if the sweep gives no entry.
-    std::optional<v1::Decision> fallback;
+    PlannedSweep sweep;
   };
 
-  // All of which must last until Finished.
+  // These must last until Listener::Finished.
   struct Parts {
-    Store& store;
+    Storage& storage;
     SweepQueue& queue;
-    WaitingRoom& room;
+    CallLimiter& limiter;
     Stats& stats;
   };
 
-  Wait(const Parts& parts, Question question, SweepQueue::Priority priority,
-       uint64_t caller, std::vector<Item> items);
+  PendingCall(const Parts& parts, DecideOptions options,
+              SweepQueue::Priority priority, uint64_t caller,
+              std::vector<Item> items);
 
   // Queues the sweeps. `listener` may be finished before this returns.
   void Start(Listener& listener);
 
-  // After Start, answers what is left with a miss. A client's sweeps become
-  // background work, so that its next run finds them; Tune's are dropped.
+  // Answers the remaining items with a miss. A job's sweeps become background
+  // work, so that its next run finds them; Tune's are dropped. Call only after
+  // Start.
   void GiveUp();
 
  private:
@@ -81,14 +81,14 @@ class Wait : public std::enable_shared_from_this<Wait> {
   };
 
   void OnBegin(int index);
-  void OnEnd(int index, const v1::Key& key, const SweepEnd& end);
+  void OnEnd(int index, const v1::Key& key, const SweepOutcome& end);
   void Fail(int index, const v1::Decision& failure)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Settle(int index, v1::Decision decision)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Parts parts_;
-  const Question question_;
+  const DecideOptions options_;
   const SweepQueue::Priority priority_;
   const uint64_t caller_;
 
@@ -96,7 +96,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
   std::vector<Item> unsubmitted_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Pending> pending_ ABSL_GUARDED_BY(mutex_);
   Listener* listener_ ABSL_GUARDED_BY(mutex_) = nullptr;
-  bool in_room_ ABSL_GUARDED_BY(mutex_) = false;
+  bool admitted_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace tunerd

@@ -1,4 +1,4 @@
-#include "cache/sqlite/spool.h"
+#include "cache/tables/spool.h"
 
 #include <fcntl.h>
 

@@ -1,0 +1,75 @@
+// When a key is swept.
+//
+//   The key's entry           query   background job   waiting job   tune
+//   is missing                -       swept later      swept         swept
+//   is damaged                -       -                swept         swept
+//   has a denied winner       -       -                swept         swept
+//   is provisional            -       -                rationed      rationed
+//   had less effort or budget -       -                -             swept
+//
+// `tune --again` always sweeps. Otherwise a pin that answers the call prevents
+// the sweep, unless tune finds the entry missing, damaged or of less effort.
+// RemeasureThrottle does the rationing.
+//
+// TunerHandler applies the rule when a call arrives. Sweeper applies it again
+// when the key's turn comes, because another daemon may have stored an entry
+// meanwhile. A sweep that is needed can still be refused: see Sweeper.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+#include "conv/key_state.h"
+#include "server/sweeps/remeasure_throttle.h"
+#include "tunerd/v1/tuner.pb.h"
+
+namespace tunerd {
+
+// What a caller wants from the sweep of a key.
+struct SweepRequest {
+  std::string cudnn_dir;
+  bool from_tune = false;
+  v1::Effort effort = v1::EFFORT_QUICK;
+  absl::Duration budget;  // Zero unless the effort is deep.
+  // The measuring time of the entry that the sweep is to replace.
+  std::optional<absl::Time> replaces;
+  // That entry was swept with too little memory. Keep it unless more is free.
+  bool only_with_more_memory = false;
+  // When `tune --again` was called. Every older entry is replaced, including
+  // one in the shared tier.
+  std::optional<absl::Time> again_since;
+
+  // Whether this asks for `entry` to be replaced, however good it is.
+  bool Replaces(const v1::Entry& entry) const;
+  // Whether a sweep for this request does all that `other` asks for.
+  bool Covers(const SweepRequest& other) const;
+};
+
+enum class SweepReason {
+  kNone,
+  kNoEntry,       // Storage::FindForSweep also reads a damaged entry as this.
+  kRequested,     // The entry is not what the request asks for.
+  kDeniedWinner,  // The next best kernel may never have been ranked.
+};
+
+SweepReason WhySweep(const KeyState& state, const SweepRequest& request);
+
+inline bool NeedsSweep(const KeyState& state, const SweepRequest& request) {
+  return WhySweep(state, request) != SweepReason::kNone;
+}
+
+struct PlannedSweep {
+  SweepRequest request;
+  // The answer to give if the sweep produces no entry.
+  std::optional<v1::Decision> fallback;
+};
+
+// The sweep that a waiting job or tune has to wait for, or empty if `answer`
+// will do. `answer` is what DecideFrom makes of `state`.
+std::optional<PlannedSweep> PlanSweep(const KeyState& state,
+                                      const std::optional<v1::Decision>& answer,
+                                      SweepRequest request,
+                                      RemeasureThrottle& throttle);
+
+}  // namespace tunerd
