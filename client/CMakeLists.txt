@@ -1,9 +1,11 @@
 tunerd_library(connection SOURCES rpc/connection.cc DEPS tunerd_host tunerd_proto_grpc)
 
-tunerd_library(job_log SOURCES job/job_log.cc job/wait_ledger.cc DEPS tunerd_conv tunerd_host)
+tunerd_library(job_log
+  SOURCES job/job_log.cc job/settings.cc job/wait_ledger.cc
+  DEPS tunerd_conv tunerd_host)
 tunerd_library(resolver
-  SOURCES resolver/advice.cc resolver/resolver.cc resolver/answer_cache.cc resolver/daemon_link.cc resolver/frozen.cc job/settings.cc
-          resolver/size_limit.cc
+  SOURCES resolver/answer_cache.cc resolver/daemon_link.cc resolver/decisions.cc
+          resolver/frozen.cc resolver/resolver.cc resolver/size_limit.cc
   DEPS tunerd_connection tunerd_job_log)
 
 # For a library that lives in other people's processes: it exports what the
@@ -16,7 +18,8 @@ endfunction()
 
 if(TUNERD_HAVE_CUDA)
   tunerd_library(checker
-    SOURCES cudnn/algorithm_checker.cc cudnn/cudnn_device.cc cudnn/plan_checker.cc cudnn/requirement.cc cudnn/kernel_checker.cc
+    SOURCES cudnn/algorithm_checker.cc cudnn/cudnn_device.cc cudnn/kernel_checker.cc
+            cudnn/plan_checker.cc cudnn/requirement.cc
     DEPS tunerd_resolver tunerd_dnn)
   include(Library.cmake)
   add_subdirectory(preload)

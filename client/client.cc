@@ -1,4 +1,5 @@
-// The public API: it converts, delegates, and lets no exception out.
+// The public API. It converts the arguments, asks the Resolver for a decision,
+// and has a KernelChecker select the kernel. It lets no exception out.
 #include "tunerd/client.h"
 
 #include <algorithm>
@@ -26,6 +27,7 @@ ClientSettings SettingsFrom(const Options& options) {
                            : v1::ON_MISS_SKIP;
   }
   if (const std::optional<double> seconds = options.max_wait_seconds) {
+    // A caller that computes the time left may arrive at less than none.
     settings.max_wait = absl::Seconds(*seconds > 0 ? *seconds : 0);
   }
   return settings;
@@ -72,7 +74,7 @@ void SetError(const absl::Status& error, Answer& answer) {
   answer.reason = std::string(error.message());
 }
 
-// By Source.
+// Indexed by Source.
 constexpr std::array kOutcomes = {v1::OUTCOME_HIT, v1::OUTCOME_SWEPT,
                                   v1::OUTCOME_PINNED, v1::OUTCOME_MISS};
 
@@ -93,27 +95,28 @@ struct Plan::Impl {
 struct Client::Impl {
   explicit Impl(const Options& options) : resolver(SettingsFrom(options)) {}
 
-  // Fills in all of `answer` that both APIs have, and returns the kernel.
-  std::optional<v1::Choice> Settle(KernelChecker& trial,
-                                   const Requirement& requirement,
-                                   const v1::Decision& decision,
-                                   Answer& answer) const {
-    const absl::StatusOr<KernelChecker::Verdict> verdict =
-        trial.Choose(decision);
-    if (!verdict.ok()) {
+  // Returns the kernel, and fills in the fields of `answer` that both APIs
+  // share.
+  std::optional<v1::Choice> SelectKernel(KernelChecker& checker,
+                                         const Requirement& requirement,
+                                         const v1::Decision& decision,
+                                         Answer& answer) const {
+    const absl::StatusOr<KernelChecker::Selection> selection =
+        checker.SelectOne();
+    if (!selection.ok()) {
       SetError(
-          requirement.tunable.ok() ? verdict.status() : requirement.tunable,
+          requirement.tunable.ok() ? selection.status() : requirement.tunable,
           answer);
       return std::nullopt;
     }
-    const v1::Choice& choice = verdict->candidate.choice();
-    const Provenance provenance = Explain(decision, verdict->stored);
-    answer.source = SourceOf(provenance.outcome);
-    answer.reason = provenance.reason;
+    const v1::Choice& choice = selection->candidate.choice();
+    const AnswerSource source = ExplainSource(decision, selection->stored);
+    answer.source = SourceOf(source.outcome);
+    answer.reason = source.reason;
     answer.name = FormatChoice(requirement.problem().pass(), choice);
     answer.compute_type = requirement.CudnnComputeType(choice.compute_type());
-    answer.workspace_bytes = verdict->candidate.workspace_bytes();
-    resolver.Report(requirement.problem(), decision, verdict->stored);
+    answer.workspace_bytes = selection->candidate.workspace_bytes();
+    resolver.Report(requirement.problem(), decision, selection->stored);
     answer.status = CUDNN_STATUS_SUCCESS;
     return choice;
   }
@@ -130,13 +133,13 @@ struct Client::Impl {
       query.problems.push_back(requirement->problem());
       query.constraints = requirement->constraints;
     }
-    std::vector<Advice> advice;
+    std::vector<SharedDecision> decisions;
     if (!query.problems.empty()) {
-      advice = resolver.Ask(CudnnDevice(**ProcessCudnn(), handle), query);
+      decisions = resolver.Ask(CudnnDevice(**ProcessCudnn(), handle), query);
     }
 
     std::vector<AlgorithmChoice> choices(network.size());
-    auto next = advice.begin();
+    auto next = decisions.begin();
     for (size_t i = 0; i < network.size(); ++i) {
       if (!requirements[i].ok()) {
         SetError(requirements[i].status(), choices[i]);
@@ -146,11 +149,12 @@ struct Client::Impl {
       v1::Decision untuned;
       untuned.set_message(absl::StrCat("tunerd does not tune this: ",
                                        requirement.tunable.message()));
-      AlgorithmChecker trial(**ProcessCudnn(), handle, CallOf(network[i]),
-                             requirement);
-      if (const auto choice = Settle(
-              trial, requirement, requirement.tunable.ok() ? **next++ : untuned,
-              choices[i])) {
+      const v1::Decision& decision =
+          requirement.tunable.ok() ? **next++ : untuned;
+      AlgorithmChecker checker(**ProcessCudnn(), handle, CallOf(network[i]),
+                               requirement, decision);
+      if (const auto choice =
+              SelectKernel(checker, requirement, decision, choices[i])) {
         choices[i].algorithm = choice->algorithm().id();
         choices[i].math_type = ToCudnn(choice->algorithm().math_type());
       }
@@ -174,12 +178,14 @@ struct Client::Impl {
     uids.set_y(ids.y);
 
     const Cudnn& cudnn = **ProcessCudnn();
-    const Advice decision = resolver.Ask(
+    const SharedDecision decision = resolver.Ask(
         CudnnDevice(cudnn, handle),
         {{requirement.problem()}, requirement.constraints, uids})[0];
-    PlanChecker trial(cudnn, {.handle = handle}, uids, requirement, *decision);
-    if (Settle(trial, requirement, *decision, plan)) {
-      plan.impl_ = std::make_shared<Plan::Impl>(Plan::Impl{trial.plan(), uids});
+    PlanChecker checker(cudnn, {.handle = handle}, uids, requirement,
+                        *decision);
+    if (SelectKernel(checker, requirement, *decision, plan)) {
+      plan.impl_ = std::make_shared<Plan::Impl>(
+          Plan::Impl{*checker.engine().plan, uids});
     }
     return absl::OkStatus();
   }
@@ -192,8 +198,8 @@ const char* SourceName(Source source) noexcept {
       kOutcomes[static_cast<size_t>(source) % kOutcomes.size()]);
 }
 
-// From here on, what can be thrown is std::bad_alloc, and the answer is then a
-// default one, whose status is an error.
+// The only exception that the functions below can meet is std::bad_alloc. They
+// then return a default answer, whose status is an error.
 
 cudnnStatus_t AlgorithmChoice::ApplyTo(
     cudnnConvolutionDescriptor_t convolution) const noexcept {

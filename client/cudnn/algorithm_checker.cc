@@ -7,15 +7,20 @@ namespace tunerd {
 
 AlgorithmChecker::AlgorithmChecker(const Cudnn& cudnn, cudnnHandle_t handle,
                                    const LegacyCall& call,
-                                   const Requirement& requirement)
-    : KernelChecker(requirement), cudnn_(cudnn), handle_(handle), call_(call) {
+                                   const Requirement& requirement,
+                                   const v1::Decision& decision)
+    : KernelChecker(requirement, decision),
+      cudnn_(cudnn),
+      handle_(handle),
+      call_(call) {
   cudnnConvolutionDescriptor_t copy = nullptr;
   if (cudnn.CreateConvolutionDescriptor(&copy) == CUDNN_STATUS_SUCCESS) {
     copy_.reset(copy, cudnn.DestroyConvolutionDescriptor);
   }
 }
 
-absl::StatusOr<uint64_t> AlgorithmChecker::Try(const v1::Choice& choice) {
+absl::StatusOr<uint64_t> AlgorithmChecker::Try(const v1::Candidate& candidate) {
+  const v1::Choice& choice = candidate.choice();
   const v1::Algorithm& algorithm = choice.algorithm();
   ASSIGN_OR_RETURN(const LegacyCall call,
                    CallWith(choice.compute_type(), algorithm.math_type()));
@@ -23,7 +28,7 @@ absl::StatusOr<uint64_t> AlgorithmChecker::Try(const v1::Choice& choice) {
 }
 
 std::vector<v1::Candidate> AlgorithmChecker::Suggestions(
-    v1::DataType compute_type, bool last_resorts) {
+    v1::DataType compute_type, bool fallback) {
   const v1::Problem& problem = requirement().problem();
   const bool f32 = problem.dtype() == v1::DATA_TYPE_F32;
   const bool fma = requirement().math_type == v1::MATH_TYPE_FMA ||
@@ -32,7 +37,7 @@ std::vector<v1::Candidate> AlgorithmChecker::Suggestions(
       fma ? v1::MATH_TYPE_FMA : WidestMathType(problem.dtype());
 
   std::vector<v1::Algorithm> algorithms;
-  if (last_resorts) {
+  if (fallback) {
     for (int id = 0; id < AlgorithmCount(problem.pass()); ++id) {
       algorithms.emplace_back().set_id(id);
       algorithms.back().set_math_type(math_type);

@@ -6,19 +6,21 @@
 
 namespace tunerd {
 
-// Tries algorithms on the caller's tensors. Math and compute types go on a copy
-// of the convolution descriptor, since other threads may be using the caller's.
+// Tries algorithms of the legacy API on the caller's descriptors. Math and
+// compute types are set on a copy of the convolution descriptor, because other
+// threads may be using the original.
 class AlgorithmChecker : public KernelChecker {
  public:
   AlgorithmChecker(const Cudnn& cudnn, cudnnHandle_t handle,
-                   const LegacyCall& call, const Requirement& requirement);
+                   const LegacyCall& call, const Requirement& requirement,
+                   const v1::Decision& decision);
 
  private:
-  absl::StatusOr<uint64_t> Try(const v1::Choice& choice) override;
+  absl::StatusOr<uint64_t> Try(const v1::Candidate& candidate) override;
   std::vector<v1::Candidate> Suggestions(v1::DataType compute_type,
-                                         bool last_resorts) override;
+                                         bool fallback) override;
 
-  // The caller's call, with these types.
+  // The caller's descriptors, with the copy set to these types.
   absl::StatusOr<LegacyCall> CallWith(v1::DataType compute_type,
                                       v1::MathType math_type);
 

@@ -11,8 +11,8 @@ class CudnnDevice : public CallerDevice {
   CudnnDevice(const Cudnn& cudnn, cudnnHandle_t handle)
       : cudnn_(cudnn), handle_(handle) {}
 
-  absl::StatusOr<Platform> Identify() const override;
-  absl::StatusOr<Drain> PrepareToWait() const override;
+  absl::StatusOr<CallerIdentity> Identify() const override;
+  absl::StatusOr<SynchronizeFn> PrepareToWait() const override;
 
  private:
   const Cudnn& cudnn_;
@@ -21,8 +21,5 @@ class CudnnDevice : public CallerDevice {
 
 // The cuDNN that the process has loaded.
 const absl::StatusOr<const Cudnn*>& ProcessCudnn();
-
-// Whether NVIDIA_TF32_OVERRIDE forbids TF32 to the whole process.
-bool Tf32IsOverridden();
 
 }  // namespace tunerd

@@ -1,4 +1,5 @@
-// The step from a daemon's decision to a kernel that works for the caller.
+// Tries the kernels that a daemon served on the caller's own problem. The C++
+// library and the preload agent hand out no kernel that has not passed here.
 #pragma once
 
 #include <cstdint>
@@ -11,46 +12,59 @@
 
 namespace tunerd {
 
-// Tries kernels of one API on the caller's own problem.
+// Holds the rules that both of cuDNN's APIs share. A subclass knows how to ask
+// cuDNN about one kernel. Each checker serves one decision, on one thread.
 class KernelChecker {
  public:
-  struct Verdict {
+  struct Selection {
     v1::Candidate candidate;
-    const v1::Candidate* stored = nullptr;  // Null if it is the heuristic's.
+    // Points into the decision. Null if the kernel is the heuristic's.
+    const v1::Candidate* stored = nullptr;
   };
 
   virtual ~KernelChecker() = default;
 
-  // The first of the decision's kernels that is acceptable and works, else the
-  // heuristic's. The last Try that succeeded was the verdict's. Unimplemented
-  // if there is no kernel.
-  absl::StatusOr<Verdict> Choose(const v1::Decision& decision);
+  // Whether the caller may be given `stored`, a kernel of the decision. Call it
+  // in the ranking's order. A kernel is rejected if:
+  // - the requirement does not accept it;
+  // - cuDNN refuses it for the caller's problem;
+  // - cuDNN asks for another workspace size than in the sweep, which means that
+  //   it would not run the kernel that was verified;
+  // - it would head the list only because cuDNN rejected a faster one, and the
+  //   sweep found it slower than the heuristic's pick.
+  bool Check(const v1::Candidate& stored);
 
-  // Whether one of the decision's kernels may be served: it is acceptable, and
-  // cuDNN asks for the workspace that it asked for in the sweep. Ask in the
-  // ranking's order.
-  bool Confirms(const v1::Decision& decision, const v1::Candidate& stored);
+  // For a caller who takes one kernel: the first stored kernel that passes
+  // Check, or else the heuristic's first that meets the requirement. The order
+  // is reversed if the decision prefers the heuristic. Unimplemented if there
+  // is no kernel.
+  absl::StatusOr<Selection> SelectOne();
 
  protected:
-  // `requirement` must outlive it.
-  explicit KernelChecker(const Requirement& requirement)
-      : requirement_(requirement) {}
+  // Both arguments must outlive the checker.
+  KernelChecker(const Requirement& requirement, const v1::Decision& decision)
+      : requirement_(requirement), decision_(decision) {}
 
   const Requirement& requirement() const { return requirement_; }
+  const v1::Decision& decision() const { return decision_; }
+  bool any_passed() const { return any_passed_; }
 
-  // Returns the workspace that the kernel needs.
-  virtual absl::StatusOr<uint64_t> Try(const v1::Choice& choice) = 0;
+  // Asks cuDNN whether the kernel can run, and returns the workspace size that
+  // it needs. Where finding out the size is too costly, returns the
+  // candidate's own.
+  virtual absl::StatusOr<uint64_t> Try(const v1::Candidate& candidate) = 0;
 
-  // cuDNN's own suggestions, best first and with their notes. The last resorts
-  // are asked for only if no other will do.
+  // The suggestions of cuDNN's heuristic, best first and with their notes. With
+  // `fallback`, the slow kernels that it keeps for when none of those will do.
   virtual std::vector<v1::Candidate> Suggestions(v1::DataType compute_type,
-                                                 bool last_resorts) = 0;
+                                                 bool fallback) = 0;
 
  private:
   std::optional<v1::Candidate> FirstSuggestion();
 
   const Requirement& requirement_;
-  bool any_confirmed_ = false;
+  const v1::Decision& decision_;
+  bool any_passed_ = false;
   bool any_refused_ = false;
 };
 

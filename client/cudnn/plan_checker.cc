@@ -1,32 +1,78 @@
 #include "client/cudnn/plan_checker.h"
 
+#include <atomic>
+#include <utility>
+
 #include "base/status.h"
-#include "client/resolver/advice.h"
-#include "dnn/engines.h"
+#include "client/resolver/decisions.h"
+#include "dnn/driver.h"
 
 namespace tunerd {
 
 PlanChecker::PlanChecker(const Cudnn& cudnn, Target target, v1::TensorUids uids,
                          const Requirement& requirement,
                          const v1::Decision& decision)
-    : KernelChecker(requirement),
+    : KernelChecker(requirement, decision),
       cudnn_(cudnn),
       target_(std::move(target)),
-      uids_(std::move(uids)),
-      decision_(decision) {}
+      uids_(std::move(uids)) {}
 
-absl::StatusOr<uint64_t> PlanChecker::Try(const v1::Choice& choice) {
-  ASSIGN_OR_RETURN(plan_, LoadOrBuild(choice));
-  return plan_->workspace_bytes;
+PlanChecker::PlanChecker(const Graph& graph, const Requirement& requirement,
+                         const v1::Decision& decision)
+    : KernelChecker(requirement, decision),
+      cudnn_(graph.descriptor.cudnn()),
+      target_(graph.target),
+      framework_builds_plans_(true),
+      graphs_{{graph.compute_type, graph}} {}
+
+absl::StatusOr<uint64_t> PlanChecker::Try(const v1::Candidate& candidate) {
+  const v1::Choice& choice = candidate.choice();
+  const absl::StatusOr<Graph>& graph = GraphFor(choice.compute_type());
+  RETURN_IF_ERROR(graph.status());
+  ASSIGN_OR_RETURN(ConfigParts parts,
+                   BuildConfigParts(*graph, choice.engine()));
+  Descriptor config(cudnn_, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  RETURN_IF_ERROR(Configure(parts, config));
+
+  CheckedEngine& checked = engine_.emplace(CheckedEngine{std::move(parts)});
+  UseStoredPlan(choice, checked);
+  const bool worth_building =
+      !framework_builds_plans_ ||
+      (!any_passed() && !candidate.notes().runtime_compiled());
+  if (checked.stored_plan == nullptr && worth_building) {
+    ASSIGN_OR_RETURN(checked.plan, BuildPlan(target_, config));
+  }
+  return checked.plan ? checked.plan->workspace_bytes
+                      : candidate.workspace_bytes();
+}
+
+// A framework cannot fall back to compiling once its plan descriptor has failed
+// to load, so it gets only plans that can be expected to load. Whatever stops
+// one plan from loading, such as another driver, stops them all. One success on
+// a device therefore vouches for the rest.
+void PlanChecker::UseStoredPlan(const v1::Choice& choice,
+                                CheckedEngine& engine) const {
+  const v1::Plan* stored = StoredPlan(decision(), choice);
+  if (stored == nullptr) return;
+  static std::atomic<uint64_t> proven_devices = 0;  // One bit for each.
+  const uint64_t device = uint64_t{1} << (CurrentDevice().value_or(0) % 64);
+  if (!framework_builds_plans_ || (proven_devices & device) == 0) {
+    absl::StatusOr<ExecutionPlan> loaded =
+        LoadPlan(cudnn_, target_, stored->json());
+    if (!loaded.ok()) return;
+    engine.plan = *std::move(loaded);
+    proven_devices |= device;
+  }
+  engine.stored_plan = stored;
 }
 
 std::vector<v1::Candidate> PlanChecker::Suggestions(v1::DataType compute_type,
-                                                    bool last_resorts) {
+                                                    bool fallback) {
   std::vector<v1::Candidate> candidates;
   const absl::StatusOr<Graph>& graph = GraphFor(compute_type);
   if (!graph.ok()) return candidates;
-  const auto offers = Suggest(*graph, last_resorts ? CUDNN_HEUR_MODE_FALLBACK
-                                                   : CUDNN_HEUR_MODE_INSTANT);
+  const auto offers = Suggest(
+      *graph, fallback ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_INSTANT);
   if (!offers.ok()) return candidates;
   for (const worker::Offer& offer : *offers) {
     *candidates.emplace_back().mutable_choice() = offer.choice();
@@ -42,17 +88,6 @@ const absl::StatusOr<Graph>& PlanChecker::GraphFor(v1::DataType compute_type) {
                                compute_type, uids_));
   }
   return graphs_.at(compute_type);
-}
-
-absl::StatusOr<ExecutionPlan> PlanChecker::LoadOrBuild(
-    const v1::Choice& choice) {
-  if (const v1::Plan* stored = StoredPlan(decision_, choice)) {
-    auto loaded = LoadPlan(cudnn_, target_, stored->json());
-    if (loaded.ok()) return loaded;
-  }
-  const absl::StatusOr<Graph>& graph = GraphFor(choice.compute_type());
-  RETURN_IF_ERROR(graph.status());
-  return BuildPlan(*graph, choice.engine());
 }
 
 }  // namespace tunerd

@@ -1,12 +1,23 @@
 #include "client/cudnn/requirement.h"
 
 #include "base/status.h"
-#include "client/cudnn/cudnn_device.h"
 #include "conv/problem.h"
 #include "conv/select.h"
+#include "host/environment.h"
 
 namespace tunerd {
 namespace {
+
+// Applies what holds for every convolution of this process.
+Requirement NewRequirement(const Cudnn& cudnn,
+                           const v1::Constraints& constraints) {
+  Requirement requirement = {.constraints = constraints};
+  if (EnvironmentValue("NVIDIA_TF32_OVERRIDE") == "0") {
+    requirement.constraints.set_no_tf32(true);
+  }
+  *requirement.key.mutable_cudnn() = cudnn.version();
+  return requirement;
+}
 
 // Fills in what any convolution has, whether or not tunerd tunes it.
 absl::Status ReadTypes(const Cudnn& cudnn, const LegacyCall& call,
@@ -46,9 +57,7 @@ absl::Status ReadTypes(const Cudnn& cudnn, const LegacyCall& call,
 absl::StatusOr<Requirement> Requirement::Read(
     const Cudnn& cudnn, const LegacyCall& call, v1::Api api,
     const int (&alignments)[3], const v1::Constraints& constraints) {
-  Requirement requirement = {.constraints = constraints};
-  if (Tf32IsOverridden()) requirement.constraints.set_no_tf32(true);
-  *requirement.key.mutable_cudnn() = cudnn.version();
+  Requirement requirement = NewRequirement(cudnn, constraints);
   RETURN_IF_ERROR(ReadTypes(cudnn, call, requirement));
 
   absl::StatusOr<v1::Problem> problem = ReadProblem(cudnn, call);
@@ -64,11 +73,27 @@ absl::StatusOr<Requirement> Requirement::Read(
   return requirement;
 }
 
+Requirement Requirement::ForProblem(const Cudnn& cudnn,
+                                    const v1::Problem& problem) {
+  Requirement requirement = NewRequirement(cudnn, {});
+  *requirement.key.mutable_problem() = problem;
+  requirement.compute_type = ToCudnn(problem.compute_type());
+  return requirement;
+}
+
 bool Requirement::Accepts(const v1::Candidate& candidate) const {
-  const v1::Notes& notes = candidate.notes();
-  return Fits(problem(), candidate, constraints) && !notes.down_converts() &&
-         (math_type != v1::MATH_TYPE_FMA || !notes.tensor_core()) &&
+  return Fits(problem(), candidate, constraints) && AllowsMathOf(candidate) &&
+         !candidate.notes().down_converts() &&
          FindDenial(key, candidate.choice(), {}) == nullptr;
+}
+
+bool Requirement::AllowsMathOf(const v1::Candidate& candidate) const {
+  if (math_type == v1::MATH_TYPE_FMA) return !candidate.notes().tensor_core();
+  const bool forbids_tensor_ops = default_math_forbids_tensor_ops &&
+                                  math_type == v1::MATH_TYPE_DEFAULT &&
+                                  ElementBytes(problem().dtype()) <= 2;
+  return !forbids_tensor_ops ||
+         candidate.choice().algorithm().math_type() != v1::MATH_TYPE_TENSOR_OP;
 }
 
 std::vector<v1::DataType> Requirement::ComputeTypes() const {

@@ -7,35 +7,47 @@
 
 namespace tunerd {
 
-// What a caller who holds legacy descriptors needs of a kernel.
+// A caller's problem, with the conditions that a kernel must meet to run it.
 struct Requirement {
-  // InvalidArgument if cuDNN cannot read the descriptors. `alignments` are
-  // those of x, w and y.
+  // Reads legacy descriptors. InvalidArgument if cuDNN cannot read them.
+  // `alignments` are those of x, w and y.
   static absl::StatusOr<Requirement> Read(const Cudnn& cudnn,
                                           const LegacyCall& call, v1::Api api,
                                           const int (&alignments)[3],
                                           const v1::Constraints& constraints);
 
+  // For a canonical problem whose caller states no constraints.
+  static Requirement ForProblem(const Cudnn& cudnn, const v1::Problem& problem);
+
+  // Whether the kernel meets the constraints and the math type, keeps the
+  // precision of its inputs, and is not one of the built-in denials.
   bool Accepts(const v1::Candidate& candidate) const;
 
-  // The problem's own, then any that may take its place.
+  // The part of Accepts that concerns the descriptor's math type.
+  bool AllowsMathOf(const v1::Candidate& candidate) const;
+
+  // The problem's compute type, followed by any that may replace it.
   std::vector<v1::DataType> ComputeTypes() const;
 
-  // One of those, or the descriptor's own if tunerd has no name for that.
+  // cuDNN's value for one of those types. An unspecified type stands for the
+  // descriptor's own, which tunerd has no name for.
   cudnnDataType_t CudnnComputeType(v1::DataType type) const {
     return type == v1::DATA_TYPE_UNSPECIFIED ? compute_type : ToCudnn(type);
   }
 
   const v1::Problem& problem() const { return key.problem(); }
 
-  // Why tunerd does not tune such a convolution, as with one of integers. The
-  // problem is canonical only if this is OK.
+  // OK if tunerd tunes such a convolution, and only then is the problem
+  // canonical. Otherwise the reason, for example that the data are integers.
   absl::Status tunable;
   v1::Key key;  // Without a device.
   v1::Constraints constraints;
-  // The descriptor's own.
+  // The types that the caller has set on its convolution descriptor.
   v1::MathType math_type = v1::MATH_TYPE_DEFAULT;
   cudnnDataType_t compute_type = CUDNN_DATA_FLOAT;
+  // Callers of cuDNN's Find expect CUDNN_DEFAULT_MATH to keep 16-bit data off
+  // the tensor cores. Callers of the C++ library leave the math type to tunerd.
+  bool default_math_forbids_tensor_ops = false;
 };
 
 }  // namespace tunerd

@@ -1,5 +1,5 @@
-// A record is "\n", the message in base64, and ".". So one that a full disk has
-// cut short is recognized, and does not take the next one with it.
+// A record is "\n", the message in base64, and ".". A reader can therefore skip
+// a record that a full disk has cut short, and still read the next.
 #include "client/job/job_log.h"
 
 #include <fcntl.h>

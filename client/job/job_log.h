@@ -18,10 +18,11 @@
 
 namespace tunerd {
 
-// One process's end of the log. Thread-safe. Many processes may append at once.
+// Appends one process's records to the log. Thread-safe. Many processes may
+// append at once.
 class JobLog {
  public:
-  // Some 30,000 records.
+  // About 30,000 records.
   static constexpr int64_t kMaxBytes = 16 << 20;
 
   // With an empty `job_dir` nothing is written.
@@ -34,8 +35,9 @@ class JobLog {
   void Append(const job::Record& record);
 
  private:
-  // The size of `file_`. Some programs close every descriptor that they do not
-  // know, and its number may then be one of their own files: that is let go.
+  // The size of `file_`, if that is still the log. Some programs close every
+  // descriptor that they do not know, and the number may then name one of their
+  // own files. It is then released without being closed.
   std::optional<int64_t> SizeIfStillOurs()
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::optional<int64_t> Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -1,5 +1,5 @@
-// How the client speaks to the user of someone else's program. The preload shim
-// includes this too, so it needs nothing but the C library.
+// Warnings that the client prints from inside a job. The preload shim includes
+// this file, so it may use only the C library.
 #pragma once
 
 #include <fcntl.h>
@@ -28,13 +28,13 @@ inline void Say(const char* text) {
 // The topic of every warning that a daemon is absent or at fault.
 inline constexpr char kDaemonTopic[] = "daemon";
 
-// Marks of a job whose log lacks convolutions: some went to cuDNN without the
-// client library, or their records could not be written.
+// Names of marker files that say why a job's log is incomplete: convolutions
+// went to cuDNN without the client library, or records could not be written.
 inline constexpr char kBypassedMark[] = "bypassed";
 inline constexpr char kLogFullMark[] = "log-full";
 
-// Leaves an empty file in `job_dir`, which may be null or empty. False if it
-// was there already.
+// Creates an empty marker file in `job_dir`, which may be null or empty.
+// Returns false if the file already exists.
 inline bool MarkJob(const char* job_dir, const char* name) {
   if (job_dir == nullptr || *job_dir == '\0') return true;
   char path[PATH_MAX];
@@ -43,7 +43,7 @@ inline bool MarkJob(const char* job_dir, const char* name) {
   return first.valid() || errno != EEXIST;
 }
 
-// Says `text` unless a process that shares `job_dir` has already warned about
+// Prints `text` unless a process that shares `job_dir` has already warned about
 // `topic`. `job_dir` may be null or empty.
 inline void WarnOnceInJob(const char* job_dir, const char* topic,
                           const char* text) {

@@ -1,78 +1,85 @@
 #include "client/job/settings.h"
 
-#include <atomic>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "base/text.h"
 #include "client/job/messages.h"
-#include "client/job/switches.h"
-#include "host/environment.h"
+#include "client/job/variables.h"
 
 namespace tunerd {
 namespace {
 
-// A variable, and what its value must be.
-struct Variable {
-  const char* name;
-  const char* expected;
-  std::atomic<bool> warned = false;
-
-  void Reject(const ClientSettings& settings) {
-    if (warned.exchange(true)) return;
-    const std::string text =
-        absl::StrCat("ignoring ", name, "=", Quoted(EnvironmentValue(name)),
-                     ": it must be ", expected);
-    WarnOnceInJob(settings.job_dir.c_str(), name, text.c_str());
-  }
-};
-
-bool IsOn(Variable& variable, const ClientSettings& settings) {
-  const Switch value = ReadSwitch(variable.name);
-  if (value == Switch::kInvalid) variable.Reject(settings);
+absl::StatusOr<bool> ParseBool(const std::string& text) {
+  const Switch value = ParseSwitch(text.c_str());
+  if (value == Switch::kInvalid) return absl::InvalidArgumentError("0 or 1");
   return value == Switch::kOn;
 }
 
-void ReadOnMiss(ClientSettings& settings) {
-  static Variable variable = {"TUNERD_ON_MISS", "wait, background or skip"};
-  const std::string value = EnvironmentValue(variable.name);
-  if (value == "skip") {
-    settings.on_miss = v1::ON_MISS_SKIP;
-  } else if (value == "background") {
-    settings.on_miss = v1::ON_MISS_BACKGROUND;
-  } else if (value != "wait" && !value.empty()) {
-    variable.Reject(settings);
-  }
-}
+absl::StatusOr<std::string> ParsePath(const std::string& text) { return text; }
 
-void ReadMaxWait(ClientSettings& settings) {
-  static Variable variable = {"TUNERD_MAX_WAIT", "a number of seconds"};
-  const std::string value = EnvironmentValue(variable.name);
-  if (double seconds = 0; absl::SimpleAtod(value, &seconds) &&
-                          std::isfinite(seconds) && seconds >= 0) {
-    settings.max_wait = absl::Seconds(seconds);
-  } else if (!value.empty()) {
-    variable.Reject(settings);
-  }
+// A process may create many clients, and need not have a job folder.
+bool IsFirstWarningInProcess(const std::string& variable) {
+  static auto& mutex = *new absl::Mutex;
+  static auto& warned = *new std::set<std::string>;
+  const absl::MutexLock lock(&mutex);
+  return warned.insert(variable).second;
 }
 
 }  // namespace
 
+absl::StatusOr<v1::OnMiss> ParseOnMiss(absl::string_view text) {
+  if (text == "wait") return v1::ON_MISS_WAIT;
+  if (text == "background") return v1::ON_MISS_BACKGROUND;
+  if (text == "skip") return v1::ON_MISS_SKIP;
+  return absl::InvalidArgumentError("wait, background or skip");
+}
+
+absl::StatusOr<absl::Duration> ParseMaxWait(absl::string_view text) {
+  if (double seconds = 0; absl::SimpleAtod(text, &seconds) &&
+                          std::isfinite(seconds) && seconds >= 0) {
+    return absl::Seconds(seconds);
+  }
+  return absl::InvalidArgumentError("a number of seconds, 0 or more");
+}
+
+ParsedSettings ParseClientSettings(const VariableValues& overrides) {
+  ParsedSettings parsed;
+  const auto read = [&](const char* name, auto parse, auto& setting) {
+    std::string text = overrides.contains(name) ? overrides.at(name) : "";
+    if (text.empty()) text = ReadVariable(name);
+    if (text.empty()) return;
+    if (const auto value = parse(text); value.ok()) {
+      setting = *value;
+    } else {
+      parsed.warnings[name] =
+          absl::StrCat("ignoring ", name, "=", Quoted(text), ": it must be ",
+                       value.status().message());
+    }
+  };
+  ClientSettings& settings = parsed.settings;
+  read(kAutostartVariable, ParseBool, settings.autostart);
+  read(kDisableVariable, ParseBool, settings.disabled);
+  read(kFrozenVariable, ParsePath, settings.frozen);
+  read(kJobDirVariable, ParsePath, settings.job_dir);
+  read(kLogVariable, ParseBool, settings.log);
+  read(kMaxWaitVariable, ParseMaxWait, settings.max_wait);
+  read(kOnMissVariable, ParseOnMiss, settings.on_miss);
+  read(kSocketVariable, ParsePath, settings.socket);
+  return parsed;
+}
+
 ClientSettings ReadClientSettings() {
-  static Variable disable = {"TUNERD_DISABLE", "0 or 1"};
-  static Variable log = {"TUNERD_LOG", "0 or 1"};
-  static Variable autostart = {"TUNERD_AUTOSTART", "0 or 1"};
-  ClientSettings settings;
-  settings.job_dir = EnvironmentValue("TUNERD_JOB_DIR");
-  settings.socket = EnvironmentValue("TUNERD_SOCKET");
-  settings.frozen = EnvironmentValue("TUNERD_FROZEN");
-  settings.disabled = IsOn(disable, settings);
-  settings.log = IsOn(log, settings);
-  settings.autostart = IsOn(autostart, settings);
-  ReadOnMiss(settings);
-  ReadMaxWait(settings);
-  return settings;
+  const ParsedSettings parsed = ParseClientSettings();
+  for (const auto& [name, warning] : parsed.warnings) {
+    if (!IsFirstWarningInProcess(name)) continue;
+    WarnOnceInJob(parsed.settings.job_dir.c_str(), name.c_str(),
+                  warning.c_str());
+  }
+  return parsed.settings;
 }
 
 }  // namespace tunerd

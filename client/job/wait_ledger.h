@@ -14,14 +14,14 @@ namespace tunerd {
 // threads or processes waited counts once. Thread-safe.
 //
 // Processes share it by appending to the file "waits" in the job's folder. That
-// needs no lock, so one that is stopped or killed holds up no other.
+// needs no lock, so a stopped or killed process cannot block the others.
 class WaitLedger {
  public:
   // With an empty `job_dir` it counts this object's waits alone.
   explicit WaitLedger(const std::string& job_dir);
 
-  // The times are Clock::Steady()'s, which a machine's processes have in
-  // common.
+  // Records a wait. The times come from Clock::Steady(), which is the same for
+  // all of a machine's processes.
   void Charge(absl::Time start, absl::Time end);
 
   absl::Duration Spent();

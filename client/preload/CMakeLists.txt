@@ -1,8 +1,8 @@
 # The agent is part of libtunerd_client.so, not a library of its own, because a
 # program may use both and Protobuf aborts on a second copy of a message's code.
 tunerd_library(agent
-  SOURCES agent/backlog.cc agent/graph_answer.cc agent/graph_query.cc agent/noted_problem.cc agent/search_query.cc
-          agent/shortlist.cc
+  SOURCES agent/backlog.cc agent/graph_answer.cc agent/graph_query.cc agent/search_query.cc
+          agent/shadow_problem.cc agent/shortlist.cc
   DEPS tunerd_checker)
 target_sources(tunerd_client PRIVATE agent/agent.cc)
 target_link_libraries(tunerd_client PRIVATE tunerd_agent)
@@ -10,7 +10,8 @@ target_link_libraries(tunerd_client PRIVATE tunerd_agent)
 # The shim goes into every process of a job. It needs only the C library: the
 # system's libstdc++ would displace a newer one that the job brings.
 add_library(tunerd_preload SHARED
-  shim/attributes.cc shim/backend_calls.cc shim/loader.cc shim/shadow_descriptors.cc shim/real.cc shim/search_calls.cc)
+  shim/attributes.cc shim/backend_calls.cc shim/loader.cc shim/real.cc
+  shim/search_calls.cc shim/shadow_descriptors.cc)
 target_link_libraries(tunerd_preload PRIVATE cudnn_headers ${CMAKE_DL_LIBS})
 target_include_directories(tunerd_preload PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(tunerd_preload PRIVATE -fno-exceptions)

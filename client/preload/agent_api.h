@@ -1,6 +1,6 @@
 // The interface between the shim, libtunerd_preload.so, and the agent, which is
-// in libtunerd_client.so. The shim has nothing but the C library, so this is
-// plain data and functions. It holds within one release only.
+// in libtunerd_client.so. The shim may use only the C library, so the interface
+// is plain data and functions. Both sides must be of the same release.
 #pragma once
 
 #include <cudnn.h>
@@ -10,51 +10,52 @@
 
 namespace tunerd::preload {
 
-enum class NotedPass { kForward, kBackwardData, kBackwardFilter };
+// The Shadow types are the shim's copies of what a program has set on the
+// descriptors of a graph of one convolution.
+enum class ShadowPass { kForward, kBackwardData, kBackwardFilter };
 
-// What a program has set on the descriptors of a graph of one convolution.
-struct NotedNumbers {
+struct ShadowInts {
   static constexpr int kMost = 5;
   int count;
   int64_t values[kMost];
 };
 
-struct NotedTensor {
+struct ShadowTensor {
   int dtype;  // A cudnnDataType_t.
-  NotedNumbers dims, strides;
+  ShadowInts dims, strides;
   int64_t uid, alignment;
 };
 
-struct NotedConvolution {
+struct ShadowConvolution {
   int compute_type;  // A cudnnDataType_t.
   int mode;          // A cudnnConvolutionMode_t.
-  NotedNumbers pad_before, pad_after, stride, dilation;
+  ShadowInts pad_before, pad_after, stride, dilation;
 };
 
-struct NotedGraph {
-  NotedPass pass;
-  NotedTensor x, w, y;
-  NotedConvolution convolution;
+struct ShadowGraph {
+  ShadowPass pass;
+  ShadowTensor x, w, y;
+  ShadowConvolution convolution;
   cudnnHandle_t handle;
 };
 
-// The finalizing of a heuristics descriptor.
+// A call of cudnnBackendFinalize on a heuristics descriptor.
 struct HeuristicsCall {
-  const NotedGraph* noted;
+  const ShadowGraph* shadow;
   cudnnBackendDescriptor_t graph;
-  uint64_t graph_serial;  // Unlike its address, never used again. Not 0.
+  uint64_t graph_serial;  // Never 0, and never reused as addresses are.
   cudnnBackendHeurMode_t mode;
 };
 
 // A call of Find, FindEx or _v7.
 struct SearchCall {
-  NotedPass pass;
+  ShadowPass pass;
   cudnnHandle_t handle;
   cudnnTensorDescriptor_t x;
   cudnnFilterDescriptor_t w;
   cudnnConvolutionDescriptor_t convolution;
   cudnnTensorDescriptor_t y;
-  // FindEx alone has these.
+  // Only FindEx has these.
   const void *x_data = nullptr, *w_data = nullptr, *y_data = nullptr;
   size_t workspace_bytes = SIZE_MAX;
   // Find allocates its own workspace, so the GPU's free memory is its limit.
@@ -76,8 +77,8 @@ struct LoadablePlan;
 // None of these throws. Null or 0 leaves the call to cuDNN.
 struct Agent {
   GraphAnswer* (*answer)(const HeuristicsCall* call);
-  // CUDNN_ATTR_ENGINEHEUR_RESULTS. Returns how many it gave, or with `most` 0
-  // how many there are; -1 if it cannot.
+  // Answers CUDNN_ATTR_ENGINEHEUR_RESULTS. Returns the number of configurations
+  // filled, or the number available if `most` is 0. Returns -1 on failure.
   int64_t (*results)(const GraphAnswer* answer, int64_t most,
                      const cudnnBackendDescriptor_t* configs);
   void (*release_answer)(GraphAnswer* answer);

@@ -2,7 +2,7 @@
 
 namespace tunerd {
 
-Advice AnswerCache::Find(const std::string& question) {
+SharedDecision AnswerCache::Find(const std::string& question) {
   const absl::MutexLock lock(&mutex_);
   const auto found = answers_.find(question);
   return found != answers_.end() ? found->second : nullptr;

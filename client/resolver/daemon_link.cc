@@ -36,18 +36,19 @@ bool SameRelease(const v1::CudnnVersion& a, const v1::CudnnVersion& b) {
   return a.version() == b.version() && a.cuda_major() == b.cuda_major();
 }
 
-// A socket that the user names can be any GPU's, or a recording's.
-absl::Status CheckResponse(const Platform& platform, int problems,
+// Checks that the response is for the caller's GPU model and cuDNN. A socket
+// that the user names may belong to another GPU, or to a replay.
+absl::Status CheckResponse(const CallerIdentity& caller, int problems,
                            const v1::DecideResponse& response) {
   const v1::DeviceModel& model = response.device();
-  if (model.name() != platform.model.name() ||
-      model.compute_capability() != platform.model.compute_capability() ||
-      model.sm_count() != platform.model.sm_count()) {
+  if (model.name() != caller.model.name() ||
+      model.compute_capability() != caller.model.compute_capability() ||
+      model.sm_count() != caller.model.sm_count()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the daemon's GPU (", model.name(), ") is not of this one's model (",
-        platform.model.name(), "); check TUNERD_SOCKET"));
+        caller.model.name(), "); check TUNERD_SOCKET"));
   }
-  if (!SameRelease(response.cudnn(), platform.cudnn.version()) ||
+  if (!SameRelease(response.cudnn(), caller.cudnn.version()) ||
       response.decisions_size() != problems) {
     return absl::FailedPreconditionError(
         "the daemon answered another question than was asked");
@@ -55,25 +56,25 @@ absl::Status CheckResponse(const Platform& platform, int problems,
   return absl::OkStatus();
 }
 
-// A wait runs on a thread of its own, so that the caller can leave it behind:
-// the daemon may freeze, and the GPU may be running a kernel that waits for
-// this very process, as a collective does.
-struct Errand {
+// A wait runs on a thread of its own, so that the caller can abandon it. It
+// could otherwise block for ever: the daemon may freeze, or the GPU may be
+// running a kernel that waits for this process, as a collective does.
+struct PendingWait {
   void Run(Connection& connection, v1::DecideRequest request,
-           absl::Time deadline, const Drain& drain) {
-    const absl::Status rested = drain();
+           absl::Time deadline, const SynchronizeFn& synchronize) {
+    const absl::Status synchronized = synchronize();
     const absl::Duration left = deadline - Clock::Steady().Now();
-    if (rested.ok() && left > absl::ZeroDuration() && !abandoned) {
+    if (synchronized.ok() && left > absl::ZeroDuration() && !abandoned) {
       asking = true;
       *request.mutable_max_wait() = ToProto(left);
       response = connection.Decide(request, left + DaemonLink::kTimeout);
     } else {
-      response = NotAtRest(rested.message());
+      response = NotIdle(synchronized.message());
     }
     done.Notify();
   }
 
-  static absl::Status NotAtRest(absl::string_view cause) {
+  static absl::Status NotIdle(absl::string_view cause) {
     return absl::AbortedError(
         absl::StrCat("the GPU did not come to rest for a sweep",
                      cause.empty() ? "" : ": ", cause));
@@ -85,40 +86,43 @@ struct Errand {
   absl::StatusOr<v1::DecideResponse> response;  // Valid once done.
 };
 
-absl::StatusOr<v1::DecideResponse> Watch(Errand& errand, Connection& connection,
+// Returns the wait's response. Abandons the wait if the GPU is still busy at
+// the deadline, or if the daemon stops answering health checks.
+absl::StatusOr<v1::DecideResponse> Watch(PendingWait& wait,
+                                         Connection& connection,
                                          absl::Time deadline) {
-  while (!errand.done.WaitForNotificationWithTimeout(kWatchPeriod)) {
+  while (!wait.done.WaitForNotificationWithTimeout(kWatchPeriod)) {
     absl::Status fault;
-    if (errand.asking) {
-      // Any other fault ends the errand's own call.
+    if (wait.asking) {
+      // Any other fault ends the wait's own call.
       const absl::Status health = connection.CheckHealth(DaemonLink::kTimeout);
       if (absl::IsDeadlineExceeded(health)) fault = health;
     } else if (Clock::Steady().Now() >= deadline) {
-      fault = Errand::NotAtRest("");
+      fault = PendingWait::NotIdle("");
     }
     if (!fault.ok()) {
-      errand.abandoned = true;
+      wait.abandoned = true;
       return fault;
     }
   }
-  return std::move(errand.response);
+  return std::move(wait.response);
 }
 
 }  // namespace
 
 DaemonLink::DaemonLink(const ClientSettings& settings, const Clock& clock,
-                       WaitLedger& ledger, Platform platform)
+                       WaitLedger& ledger, CallerIdentity caller)
     : settings_(settings),
       clock_(clock),
       ledger_(ledger),
-      platform_(std::move(platform)) {}
+      caller_(std::move(caller)) {}
 
 absl::StatusOr<v1::DecideResponse> DaemonLink::Ask(
     const v1::DecideRequest& request) {
   ASSIGN_OR_RETURN(Connection * connection, Connect());
   auto response = connection->Decide(request, kTimeout);
-  // A user's daemon that was idle has left in good order, taking its socket
-  // with it. That is no fault.
+  // A user's daemon exits when idle, and removes its socket. That is not a
+  // fault, so start it again at once.
   if (absl::IsUnavailable(response.status()) && settings_.autostart &&
       !PathExists(connection->socket())) {
     {
@@ -128,26 +132,25 @@ absl::StatusOr<v1::DecideResponse> DaemonLink::Ask(
     ASSIGN_OR_RETURN(connection, Connect());
     response = connection->Decide(request, kTimeout);
   }
-  return Conclude(request.problems_size(), std::move(response));
+  return Validate(request.problems_size(), std::move(response));
 }
 
-absl::StatusOr<v1::DecideResponse> DaemonLink::Await(v1::DecideRequest request,
-                                                     absl::Duration most,
-                                                     Drain drain) {
+absl::StatusOr<v1::DecideResponse> DaemonLink::Await(
+    v1::DecideRequest request, absl::Duration most, SynchronizeFn synchronize) {
   ASSIGN_OR_RETURN(Connection* const connection, Connect());
   const absl::Time deadline = Clock::Steady().Now() + most;
   const int problems = request.problems_size();
   request.set_on_miss(v1::ON_MISS_WAIT);
-  const auto errand = std::make_shared<Errand>();
+  const auto wait = std::make_shared<PendingWait>();
   try {
-    std::thread(&Errand::Run, errand, std::ref(*connection), std::move(request),
-                deadline, std::move(drain))
+    std::thread(&PendingWait::Run, wait, std::ref(*connection),
+                std::move(request), deadline, std::move(synchronize))
         .detach();
   } catch (const std::system_error& error) {
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot start a thread: ", error.what()));
   }
-  return Conclude(problems, Watch(*errand, *connection, deadline));
+  return Validate(problems, Watch(*wait, *connection, deadline));
 }
 
 std::string DaemonLink::socket() {
@@ -158,7 +161,7 @@ std::string DaemonLink::socket() {
 absl::StatusOr<Connection*> DaemonLink::Connect() {
   const absl::MutexLock lock(&mutex_);
   if (connection_ != nullptr) return connection_;
-  if (clock_.Now() < quiet_until_) return fault_;
+  if (clock_.Now() < retry_at_) return fault_;
   absl::StatusOr<Connection*> found = Find();
   if (found.ok()) {
     if (absl::Status fault = CheckRemote(**found); !fault.ok()) found = fault;
@@ -166,7 +169,7 @@ absl::StatusOr<Connection*> DaemonLink::Connect() {
   if (found.ok()) {
     connection_ = *found;
   } else {
-    BeQuiet(found.status());
+    BackOff(found.status());
   }
   return found;
 }
@@ -174,13 +177,13 @@ absl::StatusOr<Connection*> DaemonLink::Connect() {
 absl::StatusOr<Connection*> DaemonLink::Find() {
   if (!settings_.socket.empty()) return ConnectionTo(settings_.socket);
 
-  std::string why = "no daemon runs for " + platform_.uuid;
-  if (const std::string system = SystemSocket(platform_.uuid);
+  std::string why = "no daemon runs for " + caller_.uuid;
+  if (const std::string system = SystemSocket(caller_.uuid);
       IsListening(system)) {
     Connection* connection = ConnectionTo(system);
     ASSIGN_OR_RETURN(const v1::GetStatusResponse status,
                      connection->GetStatus(kTimeout));
-    const v1::CudnnVersion& ours = platform_.cudnn.version();
+    const v1::CudnnVersion& ours = caller_.cudnn.version();
     for (const v1::CudnnLibrary& library : status.cudnns()) {
       if (SameRelease(library.version(), ours)) return connection;
     }
@@ -188,19 +191,17 @@ absl::StatusOr<Connection*> DaemonLink::Find() {
   }
 
   const absl::StatusOr<std::string> own =
-      may_start_ ? StartOwn() : UserSocket(platform_.uuid);
+      may_start_ ? StartOwn() : UserSocket(caller_.uuid);
   if (!own.ok()) return absl::UnavailableError(own.status().message());
   if (!IsListening(*own)) return absl::UnavailableError(why);
   return ConnectionTo(*own);
 }
 
 absl::StatusOr<std::string> DaemonLink::StartOwn() {
-  const absl::Duration budget = settings_.on_miss == v1::ON_MISS_WAIT
-                                    ? settings_.max_wait - ledger_.Spent()
-                                    : absl::ZeroDuration();
+  const absl::Duration budget = settings_.WaitBudget() - ledger_.Spent();
   const absl::Time start = clock_.Now();
-  absl::StatusOr<std::string> socket = EnsureUserDaemon(
-      platform_.uuid, platform_.cudnn.dir(), StartLimit(budget));
+  absl::StatusOr<std::string> socket =
+      EnsureUserDaemon(caller_.uuid, caller_.cudnn.dir(), StartLimit(budget));
   if (absl::IsDeadlineExceeded(socket.status())) {
     may_start_ = false;  // It may yet come up, and another would hang too.
     ledger_.Charge(start, clock_.Now());
@@ -222,24 +223,24 @@ absl::Status DaemonLink::CheckRemote(Connection& connection) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::DecideResponse> DaemonLink::Conclude(
+absl::StatusOr<v1::DecideResponse> DaemonLink::Validate(
     int problems, absl::StatusOr<v1::DecideResponse> response) {
-  const absl::Status status =
-      response.ok() ? CheckResponse(platform_, problems, *response)
-                    : response.status();
+  const absl::Status status = response.ok()
+                                  ? CheckResponse(caller_, problems, *response)
+                                  : response.status();
   if (status.ok()) return response;
   if (!absl::IsAborted(status)) {
     const absl::MutexLock lock(&mutex_);
-    BeQuiet(status);
+    BackOff(status);
   }
   return status;
 }
 
-void DaemonLink::BeQuiet(const absl::Status& fault) {
+void DaemonLink::BackOff(const absl::Status& fault) {
   const bool costly = absl::IsDeadlineExceeded(fault) || may_start_;
   connection_ = nullptr;
   fault_ = fault;
-  quiet_until_ = clock_.Now() + (costly ? kLongQuiet : kShortQuiet);
+  retry_at_ = clock_.Now() + (costly ? kLongBackoff : kShortBackoff);
 }
 
 }  // namespace tunerd

@@ -10,8 +10,8 @@
 
 namespace tunerd {
 
-// An export in memory, which answers as a daemon would that had imported it
-// into an empty cache and could not sweep. Thread-safe.
+// An export file, held in memory. It answers like a daemon that holds only this
+// export and cannot sweep. Thread-safe.
 class FrozenExport {
  public:
   // InvalidArgument names the bad line.

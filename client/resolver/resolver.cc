@@ -15,18 +15,19 @@
 namespace tunerd {
 namespace {
 
-// Far below a daemon's limit, and quickly answered.
+// Problems in one call: far below a daemon's limit, so that it answers quickly.
 constexpr size_t kBatchSize = 128;
 
-// Even a wait that is refused at once has drained the GPU, so it is not free.
-constexpr absl::Duration kLeastCharge = absl::Milliseconds(10);
+// Even a wait that the daemon refuses at once has synchronized the GPU, so
+// every wait is charged at least this much.
+constexpr absl::Duration kMinCharge = absl::Milliseconds(10);
 constexpr absl::Duration kLongestWait = absl::Hours(1);
 
 // The process that gRPC's threads, and every lock here, belong to.
 std::atomic<pid_t> asking_process = 0;
 
-absl::StatusOr<Platform> PlatformToAskFor(const ClientSettings& settings,
-                                          const CallerDevice& workplace) {
+absl::StatusOr<CallerIdentity> IdentifyCaller(const ClientSettings& settings,
+                                              const CallerDevice& device) {
   if (settings.disabled) {
     return absl::FailedPreconditionError("TUNERD_DISABLE is set");
   }
@@ -36,17 +37,17 @@ absl::StatusOr<Platform> PlatformToAskFor(const ClientSettings& settings,
     return absl::FailedPreconditionError(
         "a forked process cannot use its parent's connection");
   }
-  return workplace.Identify();
+  return device.Identify();
 }
 
-// All but the problems.
+// A request that lacks only its problems.
 v1::DecideRequest NewRequest(const ClientSettings& settings,
-                             const Platform& platform, const Query& query) {
+                             const CallerIdentity& caller, const Query& query) {
   v1::DecideRequest request;
   request.mutable_caller()->set_id(ValidUtf8(absl::StrCat(
       absl::string_view(program_invocation_short_name).substr(0, 32), ":",
       geteuid(), ":", getpid())));
-  *request.mutable_caller()->mutable_cudnn() = platform.cudnn;
+  *request.mutable_caller()->mutable_cudnn() = caller.cudnn;
   *request.mutable_constraints() = query.constraints;
   request.set_on_miss(settings.on_miss == v1::ON_MISS_BACKGROUND
                           ? v1::ON_MISS_BACKGROUND
@@ -56,10 +57,10 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
   return request;
 }
 
-std::string QuestionKey(const Platform& platform, const Query& query,
+std::string QuestionKey(const CallerIdentity& caller, const Query& query,
                         const v1::Problem& problem) {
   return absl::StrCat(
-      platform.uuid, ProblemKey(problem), "|",
+      caller.uuid, ProblemKey(problem), "|",
       query.constraints.SerializeAsString(), "|",
       query.plan_uids ? query.plan_uids->SerializeAsString() : "-");
 }
@@ -85,12 +86,12 @@ void ExplainNoWait(v1::Decision& decision, absl::string_view why) {
   absl::StrAppend(decision.mutable_message(), "; ", why);
 }
 
-job::Record RecordOf(const Platform& platform, const v1::Problem& problem,
+job::Record RecordOf(const CallerIdentity& caller, const v1::Problem& problem,
                      const v1::Decision& decision) {
   job::Record record;
   *record.mutable_problem() = problem;
-  *record.mutable_cudnn() = platform.cudnn;
-  record.set_gpu_uuid(platform.uuid);
+  *record.mutable_cudnn() = caller.cudnn;
+  record.set_gpu_uuid(caller.uuid);
   record.set_outcome(decision.outcome());
   record.set_miss_reason(decision.miss_reason());
   record.set_effort(decision.effort());
@@ -111,22 +112,22 @@ bool Resolver::InForkedChild() {
   return owner != 0 && owner != getpid();
 }
 
-std::vector<Advice> Resolver::Ask(const CallerDevice& workplace,
-                                  const Query& query) {
-  std::vector<Advice> advice(query.problems.size());
-  const absl::StatusOr<Platform> platform =
-      PlatformToAskFor(settings_, workplace);
-  if (!platform.ok()) {
-    std::ranges::fill(advice, std::make_shared<v1::Decision>(
-                                  ErrorDecision(platform.status())));
-    return advice;
+std::vector<SharedDecision> Resolver::Ask(const CallerDevice& device,
+                                          const Query& query) {
+  std::vector<SharedDecision> decisions(query.problems.size());
+  const absl::StatusOr<CallerIdentity> caller =
+      IdentifyCaller(settings_, device);
+  if (!caller.ok()) {
+    std::ranges::fill(decisions, std::make_shared<v1::Decision>(
+                                     ErrorDecision(caller.status())));
+    return decisions;
   }
 
   std::vector<std::pair<size_t, std::string>> open;  // Index and key.
-  for (size_t i = 0; i < advice.size(); ++i) {
-    std::string key = QuestionKey(*platform, query, query.problems[i]);
-    advice[i] = memory_.Find(key);
-    if (advice[i] == nullptr) {
+  for (size_t i = 0; i < decisions.size(); ++i) {
+    std::string key = QuestionKey(*caller, query, query.problems[i]);
+    decisions[i] = answers_.Find(key);
+    if (decisions[i] == nullptr) {
       open.emplace_back(i, std::move(key));
     } else {
       size_limit_.NoteHit(query.sizing);
@@ -135,15 +136,15 @@ std::vector<Advice> Resolver::Ask(const CallerDevice& workplace,
 
   for (size_t first = 0; first < open.size(); first += kBatchSize) {
     const auto part = absl::MakeSpan(open).subspan(first, kBatchSize);
-    Batch batch = {NewRequest(settings_, *platform, query), query.sizing};
+    Batch batch = {NewRequest(settings_, *caller, query), query.sizing};
     for (const auto& [index, key] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
     const absl::Time start = clock_.Now();
     if (!settings_.frozen.empty()) {
-      DecideFrozen(*platform, batch);
+      DecideFrozen(*caller, batch);
     } else {
-      Decide(workplace, LinkTo(*platform), batch);
+      Decide(device, LinkTo(*caller), batch);
     }
     const double seconds = absl::ToDoubleSeconds(clock_.Now() - start) /
                            static_cast<double>(part.size());
@@ -151,21 +152,21 @@ std::vector<Advice> Resolver::Ask(const CallerDevice& workplace,
     for (size_t i = 0; i < part.size(); ++i) {
       const auto& [index, key] = part[i];
       v1::Decision& decision = batch.decisions[i];
-      job::Record record = RecordOf(*platform, query.problems[index], decision);
+      job::Record record = RecordOf(*caller, query.problems[index], decision);
       record.set_seconds(seconds);
       record.set_socket(ValidUtf8(batch.socket));
       job_log_.Append(record);
-      memory_.Keep(key, decision);
-      advice[index] = std::make_shared<v1::Decision>(std::move(decision));
+      answers_.Keep(key, decision);
+      decisions[index] = std::make_shared<v1::Decision>(std::move(decision));
     }
   }
-  return advice;
+  return decisions;
 }
 
 void Resolver::Report(const v1::Problem& problem, const v1::Decision& decision,
                       const v1::Candidate* served) const {
   if (!settings_.log) return;
-  const auto [outcome, reason] = Explain(decision, served);
+  const auto [outcome, reason] = ExplainSource(decision, served);
   std::string line = absl::StrCat(Describe(problem), ": ", SourceName(outcome));
   if (served != nullptr) {
     absl::StrAppend(&line, " ", FormatChoice(problem.pass(), served->choice()));
@@ -174,10 +175,10 @@ void Resolver::Report(const v1::Problem& problem, const v1::Decision& decision,
   Say(line.c_str());
 }
 
-DaemonLink& Resolver::LinkTo(const Platform& platform) {
+DaemonLink& Resolver::LinkTo(const CallerIdentity& caller) {
   const absl::MutexLock lock(&mutex_);
-  last_asked_ = platform;
-  return links_.try_emplace(platform.uuid, settings_, clock_, ledger_, platform)
+  last_asked_ = caller;
+  return links_.try_emplace(caller.uuid, settings_, clock_, ledger_, caller)
       .first->second;
 }
 
@@ -194,9 +195,10 @@ void Resolver::LogUnasked(const v1::Problem& problem) {
   job_log_.Append(RecordOf(last_asked_, problem, miss));
 }
 
-// The first call never waits. So a hit costs no synchronization, and a daemon
-// has just shown that it is alive when a long wait begins.
-void Resolver::Decide(const CallerDevice& workplace, DaemonLink& link,
+// Asks twice: first without waiting, and then, for the misses only, with a
+// wait. So a hit never synchronizes the GPU, and a long wait begins only after
+// the daemon has shown that it is alive.
+void Resolver::Decide(const CallerDevice& device, DaemonLink& link,
                       Batch& batch) {
   absl::StatusOr<v1::DecideResponse> response = link.Ask(batch.request);
   batch.socket = link.socket();
@@ -209,15 +211,15 @@ void Resolver::Decide(const CallerDevice& workplace, DaemonLink& link,
   }
   const std::vector<int> misses = AdmitMisses(batch);
   if (settings_.on_miss == v1::ON_MISS_WAIT && !misses.empty()) {
-    WaitForMisses(workplace, link, misses, batch);
+    WaitForMisses(device, link, misses, batch);
   }
 }
 
-void Resolver::DecideFrozen(const Platform& platform, Batch& batch) {
+void Resolver::DecideFrozen(const CallerIdentity& caller, Batch& batch) {
   absl::call_once(frozen_once_,
                   [this] { frozen_ = FrozenExport::Read(settings_.frozen); });
   if (!frozen_.ok()) return GiveUp(frozen_.status(), batch);
-  batch.decisions = frozen_->Decide(platform.model, batch.request);
+  batch.decisions = frozen_->Decide(caller.model, batch.request);
 }
 
 void Resolver::GiveUp(const absl::Status& fault, Batch& batch) {
@@ -241,14 +243,14 @@ std::vector<int> Resolver::AdmitMisses(Batch& batch) {
   return misses;
 }
 
-void Resolver::WaitForMisses(const CallerDevice& workplace, DaemonLink& link,
+void Resolver::WaitForMisses(const CallerDevice& device, DaemonLink& link,
                              const std::vector<int>& misses, Batch& batch) {
   v1::DecideRequest request = batch.request;
   request.clear_problems();
   for (const int i : misses)
     *request.add_problems() = batch.request.problems(i);
   absl::StatusOr<v1::DecideResponse> response =
-      Wait(workplace, link, std::move(request));
+      Wait(device, link, std::move(request));
   int next = 0;
   for (const int i : misses) {
     v1::Decision& decision = batch.decisions[i];
@@ -264,18 +266,18 @@ void Resolver::WaitForMisses(const CallerDevice& workplace, DaemonLink& link,
   }
 }
 
-absl::StatusOr<v1::DecideResponse> Resolver::Wait(const CallerDevice& workplace,
+absl::StatusOr<v1::DecideResponse> Resolver::Wait(const CallerDevice& device,
                                                   DaemonLink& link,
                                                   v1::DecideRequest request) {
   const absl::Duration left = settings_.max_wait - ledger_.Spent();
-  if (left < kLeastCharge) {
+  if (left < kMinCharge) {
     return absl::ResourceExhaustedError("the time for waiting is used up");
   }
-  ASSIGN_OR_RETURN(Drain drain, workplace.PrepareToWait());
+  ASSIGN_OR_RETURN(SynchronizeFn synchronize, device.PrepareToWait());
   const absl::Time start = clock_.Now();
   absl::StatusOr<v1::DecideResponse> response = link.Await(
-      std::move(request), std::min(left, kLongestWait), std::move(drain));
-  ledger_.Charge(start, std::max(clock_.Now(), start + kLeastCharge));
+      std::move(request), std::min(left, kLongestWait), std::move(synchronize));
+  ledger_.Charge(start, std::max(clock_.Now(), start + kMinCharge));
   if (!response.ok()) WarnOnce(response.status().message());
   return response;
 }

@@ -30,7 +30,7 @@ namespace {
 
 constexpr int kMaxReplyBytes = 256 << 20;
 
-// One connected socket. It is of no use once the daemon has hung up.
+// One connected socket. It cannot be used after the daemon has hung up.
 struct Link {
   // gRPC takes over `fd`.
   explicit Link(int fd) {
@@ -131,8 +131,8 @@ class Connection::Impl {
 
   const std::string& socket() const { return socket_; }
 
-  // For a call that can be repeated. It uses the standing link; if that turns
-  // out to be dead, a new one.
+  // For a call that can be repeated. It uses the open link, and dials a new one
+  // if that turns out to be dead.
   absl::Status CallShared(absl::Duration timeout, Attempt attempt) {
     const CallScope scope(socket_, timeout);
     const std::shared_ptr<Link> standing = Standing();

@@ -113,10 +113,13 @@ TEST_F(Library, TakesItsOptionsBeforeTheEnvironment) {
                 .ChooseAlgorithm(handle_, Describe())
                 .reason,
             "not swept yet");
-  EXPECT_THAT(Client({.socket = daemon_.socket(), .max_wait_seconds = 0})
-                  .ChooseAlgorithm(handle_, Describe())
-                  .reason,
-              HasSubstr("used up"));
+  for (const double seconds : {0.0, -1.0}) {
+    EXPECT_THAT(
+        Client({.socket = daemon_.socket(), .max_wait_seconds = seconds})
+            .ChooseAlgorithm(handle_, Describe())
+            .reason,
+        HasSubstr("used up"));
+  }
 }
 
 TEST_F(Library, StartsNoDaemonUnlessAnOptionAsks) {

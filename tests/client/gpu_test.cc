@@ -30,14 +30,14 @@ class OnAGpu : public testing::Test {
     }
     ASSERT_EQ(cudnnCreate(&handle_), CUDNN_STATUS_SUCCESS);
     ASSERT_OK_AND_ASSIGN(cudnn_, ProcessCudnn());
-    ASSERT_OK_AND_ASSIGN(const Platform platform,
+    ASSERT_OK_AND_ASSIGN(const CallerIdentity caller,
                          CudnnDevice(*cudnn_, handle_).Identify());
     ASSERT_OK_AND_ASSIGN(
         daemon_,
         Subprocess::Start(
-            {.argv = {Program("tunerd"), "--user", "--device", platform.uuid,
+            {.argv = {Program("tunerd"), "--user", "--device", caller.uuid,
                       "--socket", socket_, "--db", folder_ / "cache.db",
-                      "--cudnn-dir", platform.cudnn.dir()},
+                      "--cudnn-dir", caller.cudnn.dir()},
              .die_with_parent = true}));
     while (!IsListening(socket_)) {
       ASSERT_FALSE(daemon_->Wait(absl::Milliseconds(5))) << "tunerd has exited";

@@ -1,45 +1,35 @@
-// tunerctl run: runs a job whose convolutions are answered by tunerd.
+// tunerctl run: runs a job whose convolutions are answered by tunerd. Its flags
+// reach the job as environment variables, which environment.cc sets.
 
 #include "client/ctl/command.h"
 
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "client/ctl/run/environment.h"
 #include "client/ctl/run/process.h"
 #include "client/ctl/run/summary.h"
 #include "client/job/job_log.h"
 #include "client/job/messages.h"
-#include "client/job/switches.h"
-#include "host/environment.h"
+#include "client/job/settings.h"
+#include "client/job/variables.h"
 #include "host/files.h"
 #include "host/user_daemon.h"
 
 namespace tunerd::ctl {
 namespace {
 
-absl::StatusOr<std::string> ParseOnMiss(absl::string_view text) {
-  if (text == "wait" || text == "background" || text == "skip") {
-    return std::string(text);
-  }
-  return absl::InvalidArgumentError(Quoted(text) +
-                                    " is not wait, background or skip");
-}
-
-absl::StatusOr<std::string> ParseMaxWait(absl::string_view text) {
-  if (double seconds = 0; absl::SimpleAtod(text, &seconds) &&
-                          std::isfinite(seconds) && seconds >= 0) {
-    return std::string(text);
-  }
-  return absl::InvalidArgumentError(Quoted(text) +
-                                    " is not a number of seconds");
+// Checks a flag's value with the parser that the job will use on it.
+template <auto kParse>
+absl::StatusOr<std::string> CheckSetting(absl::string_view text) {
+  const absl::Status status = kParse(text).status();
+  if (status.ok()) return std::string(text);
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(text), " is not ", status.message()));
 }
 
 absl::StatusOr<std::string> ParseFileName(absl::string_view text) {
@@ -47,7 +37,7 @@ absl::StatusOr<std::string> ParseFileName(absl::string_view text) {
   return std::string(text);
 }
 
-// Found out now, not after days of training.
+// Checks the file before the job starts, not after days of training.
 absl::StatusOr<std::string> ParseWritableFile(absl::string_view text) {
   const std::string path = Absolute(std::string(text));
   const std::string place = PathExists(path) ? path : ParentFolder(path) + "/";
@@ -57,21 +47,6 @@ absl::StatusOr<std::string> ParseWritableFile(absl::string_view text) {
   if (access(place.c_str(), W_OK) == 0) return path;
   return absl::InvalidArgumentError(
       absl::ErrnoToStatus(errno, "cannot write " + Quoted(text)).message());
-}
-
-void Export(const char* name, const std::string& value) {
-  if (value.empty()) {
-    unsetenv(name);
-  } else {
-    setenv(name, value.c_str(), 1);
-  }
-}
-
-// The flag goes before the environment, and that before the default.
-void ExportSetting(const char* name, const std::string& flag,
-                   const char* fallback) {
-  if (!flag.empty()) Export(name, flag);
-  if (EnvironmentValue(name).empty()) Export(name, fallback);
 }
 
 // Whatever goes wrong on tunerd's side, the job runs.
@@ -85,11 +60,12 @@ bool HasMark(const JobFolder& folder, const char* mark) {
   return PathExists(folder.path() + "/" + mark);
 }
 
-// An error if the log cannot tell whether the job ran convolutions. A `tunerctl
-// run` around this one, with `outer_folder`, counts this job as part of its
-// own.
+// Reads the job's log. Fails if the log cannot tell whether the job ran
+// convolutions. If this is itself the job of another `tunerctl run`, the
+// records are also added to that one's log.
 absl::StatusOr<std::vector<job::Record>> RecordsOf(
-    const JobFolder& folder, const std::string& outer_folder) {
+    const JobFolder& folder, const ClientSettings& settings) {
+  const std::string& outer_folder = settings.job_dir;
   if (folder.path().empty()) return absl::NotFoundError("the job has no log");
   for (const char* mark : {kBypassedMark, kLogFullMark}) {
     if (HasMark(folder, mark)) MarkJob(outer_folder.c_str(), mark);
@@ -97,7 +73,7 @@ absl::StatusOr<std::vector<job::Record>> RecordsOf(
   ASSIGN_OR_RETURN(std::vector<job::Record> records, ReadJobLog(folder.path()));
   for (const job::Record& r : records) JobLog(outer_folder).Append(r);
   if (!records.empty()) return records;
-  if (ReadSwitch("TUNERD_DISABLE") == Switch::kOn) {
+  if (settings.disabled) {
     return absl::NotFoundError("tunerd was not used, as TUNERD_DISABLE is set");
   }
   if (HasMark(folder, kBypassedMark)) {
@@ -114,11 +90,13 @@ class RunCommand : public Command {
   explicit RunCommand(std::vector<std::string> job) : job_(std::move(job)) {}
 
   Help Declare(const Flags& flags) override {
-    flags.Parsed("--on-miss", "ACTION", on_miss_, ParseOnMiss,
+    flags.Parsed("--on-miss", "ACTION", variables_[kOnMissVariable],
+                 CheckSetting<ParseOnMiss>,
                  "wait for a quick sweep (the default), background or skip");
-    flags.Parsed("--max-wait", "SECONDS", max_wait_, ParseMaxWait,
+    flags.Parsed("--max-wait", "SECONDS", variables_[kMaxWaitVariable],
+                 CheckSetting<ParseMaxWait>,
                  "For all of the job's waits together. Default: 60");
-    flags.Parsed("--frozen", "FILE", frozen_, ParseFileName,
+    flags.Parsed("--frozen", "FILE", variables_[kFrozenVariable], ParseFileName,
                  "Serve this export alone, and name each miss");
     flags.Parsed("--save-shapes", "FILE", shapes_, ParseWritableFile,
                  "Write the job's convolutions as a problem list");
@@ -134,13 +112,17 @@ class RunCommand : public Command {
       return absl::InvalidArgumentError(
           "name the job after --, as in: tunerctl run -- python train.py");
     }
-    if (frozen_.empty()) {
-      frozen_ = EnvironmentValue("TUNERD_FROZEN");
-    } else if (!on_miss_.empty() || !max_wait_.empty()) {
+    const auto given = [this](const char* name) {
+      return !variables_[name].empty();
+    };
+    if (given(kFrozenVariable) &&
+        (given(kOnMissVariable) || given(kMaxWaitVariable))) {
       return absl::InvalidArgumentError(
           "a frozen job never sweeps, so --frozen takes no --on-miss or "
           "--max-wait");
     }
+    // The job's own processes warn of bad variables.
+    settings_ = ParseClientSettings(variables_).settings;
     ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(globals, out));
     if (exit.signal != 0) DieOf(exit.signal);
     return static_cast<Exit>(exit.code);
@@ -148,13 +130,12 @@ class RunCommand : public Command {
 
  private:
   absl::StatusOr<ProcessExit> RunJob(const Globals& globals, Console& out) {
-    const std::string outer_folder = EnvironmentValue("TUNERD_JOB_DIR");
     JobProcess process;
     JobFolder folder;
     RETURN_IF_ERROR(Prepare(globals, folder, out));
     ASSIGN_OR_RETURN(ProcessExit exit, process.Run(job_));
 
-    const auto records = RecordsOf(folder, outer_folder);
+    const auto records = RecordsOf(folder, settings_);
     if (records.ok()) {
       const bool not_run = exit.code == 126 || exit.code == 127;
       if (!not_run || !records->empty()) Summarize(*records, globals, out);
@@ -176,9 +157,9 @@ class RunCommand : public Command {
 
   absl::Status Prepare(const Globals& globals, JobFolder& folder,
                        Console& out) const {
-    if (!frozen_.empty()) return PrepareFrozen(folder, out);
+    if (!settings_.frozen.empty()) return PrepareFrozen(folder, out);
     const absl::StatusOr<std::string> socket =
-        JobSocket(globals, StartLimit(WaitBudget()));
+        JobSocket(globals, StartLimit(settings_.WaitBudget()));
     if (absl::IsInvalidArgument(socket.status())) return socket.status();
     const absl::StatusOr<std::string> preload =
         socket.ok() ? PreloadList() : socket;
@@ -186,54 +167,33 @@ class RunCommand : public Command {
     if (!preload.ok()) return absl::OkStatus();
 
     WarnUnlessOk(folder.Create(), "there will be no summary", out);
-    Export("LD_PRELOAD", *preload);
-    Export("TUNERD_JOB_DIR", folder.path());
-    Export("TUNERD_SOCKET", *socket);
-    Export("TUNERD_AUTOSTART", socket->empty() ? "1" : "0");
-    ExportSetting("TUNERD_ON_MISS", on_miss_, "wait");
-    ExportSetting("TUNERD_MAX_WAIT", max_wait_, "60");
+    ExportJobEnvironment(variables_, *preload, *socket, folder);
     return absl::OkStatus();
   }
 
-  // As the job's processes will read it.
-  absl::Duration WaitBudget() const {
-    const auto setting = [](const std::string& flag, const char* name) {
-      return flag.empty() ? EnvironmentValue(name) : flag;
-    };
-    const std::string on_miss = setting(on_miss_, "TUNERD_ON_MISS");
-    if (on_miss == "skip" || on_miss == "background")
-      return absl::ZeroDuration();
-    double seconds = 0;
-    return absl::SimpleAtod(setting(max_wait_, "TUNERD_MAX_WAIT"), &seconds)
-               ? absl::Seconds(seconds)
-               : kLongestStart;
-  }
-
-  // Here a fault does keep the job from starting: it would run on other kernels
-  // than those asked for.
+  // A fault does keep a frozen job from starting, because the job would
+  // otherwise run on other kernels than those asked for.
   absl::Status PrepareFrozen(JobFolder& folder, Console& out) const {
     RETURN_IF_ERROR(folder.Create());
     const std::string copy = folder.path() + "/frozen.jsonl";
-    ASSIGN_OR_RETURN(const size_t answers, CopyExport(frozen_, copy));
+    ASSIGN_OR_RETURN(const size_t answers, CopyExport(settings_.frozen, copy));
     if (answers == 0) {
       out.Note(
-          absl::StrCat("tunerd: ", frozen_,
+          absl::StrCat("tunerd: ", settings_.frozen,
                        " has no entry or pin; every convolution will miss"));
     }
     ASSIGN_OR_RETURN(const std::string preload, PreloadList());
-    Export("LD_PRELOAD", preload);
-    Export("TUNERD_JOB_DIR", folder.path());
-    Export("TUNERD_FROZEN", copy);
+    ExportFrozenJobEnvironment(variables_, preload, copy, folder);
     return absl::OkStatus();
   }
 
   void Summarize(const std::vector<job::Record>& records,
                  const Globals& globals, Console& out) const {
-    if (!frozen_.empty()) {
+    if (!settings_.frozen.empty()) {
       for (const auto& line : MissLines(records)) out.Note("tunerd: " + line);
     }
     out.Note("tunerd: " + SummaryLine(records));
-    if (!frozen_.empty()) return;
+    if (!settings_.frozen.empty()) return;
     const auto lines = SuggestTuning(records, globals);
     WarnUnlessOk(lines.status(), "the shapes to tune are not saved", out);
     if (!lines.ok()) return;
@@ -252,9 +212,8 @@ class RunCommand : public Command {
   }
 
   const std::vector<std::string> job_;
-  std::string on_miss_;
-  std::string max_wait_;
-  std::string frozen_;
+  VariableValues variables_;  // The flags that the job gets as variables.
+  ClientSettings settings_;   // What the job will make of its variables.
   std::string shapes_;
 };
 

@@ -10,9 +10,11 @@
 #include <functional>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/job/variables.h"
 #include "conv/export.h"
 #include "host/environment.h"
 #include "host/files.h"
@@ -30,7 +32,8 @@ bool FitsPreloadList(const std::string& path) {
   return path.find_first_of(" :$") == path.npos;
 }
 
-// The first is a build folder's, a bundle's and a wheel's.
+// A build folder, a bundle and a wheel keep the library in ../lib. An
+// installation may use another folder.
 absl::StatusOr<std::string> FindPreloadFolder() {
   const std::string bin = ParentFolder(Canonical("/proc/self/exe"));
   for (const char* relative : {"/../lib", "/" TUNERD_LIB_FROM_BIN}) {
@@ -42,8 +45,9 @@ absl::StatusOr<std::string> FindPreloadFolder() {
                    " (it is built only where CUDA and cuDNN are found)"));
 }
 
-// The link is to the folder, since the library looks for its companion beside
-// itself. It stays, for processes that outlive the job.
+// Returns a link to `folder` whose path LD_PRELOAD can hold. It links the whole
+// folder, because the shim looks for the client library beside itself. The link
+// is never removed, since processes may outlive the job.
 absl::StatusOr<std::string> PlainLinkTo(const std::string& folder) {
   ASSIGN_OR_RETURN(const std::string runtime, UserRuntimeDir());
   std::string link = absl::StrFormat("%s/lib-%016x", runtime,
@@ -59,7 +63,48 @@ absl::StatusOr<std::string> PlainLinkTo(const std::string& folder) {
   return link;
 }
 
+// An empty value removes the variable.
+void SetVariable(const std::string& name, const std::string& value) {
+  if (value.empty()) {
+    unsetenv(name.c_str());
+  } else {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+}
+
+void SetDefault(const char* name, const std::string& value) {
+  if (EnvironmentValue(name).empty()) SetVariable(name, value);
+}
+
+void ExportForAnyJob(const VariableValues& flags, const std::string& preload,
+                     const JobFolder& folder) {
+  for (const auto& [name, value] : flags) {
+    if (!value.empty()) SetVariable(name, value);
+  }
+  SetVariable("LD_PRELOAD", preload);
+  SetVariable(kJobDirVariable, folder.path());
+}
+
 }  // namespace
+
+void ExportJobEnvironment(const VariableValues& flags,
+                          const std::string& preload, const std::string& socket,
+                          const JobFolder& folder) {
+  ExportForAnyJob(flags, preload, folder);
+  SetVariable(kSocketVariable, socket);
+  SetVariable(kAutostartVariable, socket.empty() ? "1" : "0");
+  SetDefault(kOnMissVariable, "wait");
+  SetDefault(kMaxWaitVariable,
+             absl::StrCat(absl::ToDoubleSeconds(ClientSettings().max_wait)));
+}
+
+void ExportFrozenJobEnvironment(const VariableValues& flags,
+                                const std::string& preload,
+                                const std::string& export_file,
+                                const JobFolder& folder) {
+  ExportForAnyJob(flags, preload, folder);
+  SetVariable(kFrozenVariable, export_file);
+}
 
 JobFolder::~JobFolder() {
   std::error_code ignored;

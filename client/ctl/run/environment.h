@@ -1,4 +1,5 @@
-// What `tunerctl run` puts into its job's environment.
+// How the flags of `tunerctl run` reach its job: as environment variables,
+// which client/job/settings.cc parses in each of the job's processes.
 #pragma once
 
 #include <string>
@@ -6,10 +7,11 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/ctl/command.h"
+#include "client/job/settings.h"
 
 namespace tunerd::ctl {
 
-// The folder that a job's processes share. Deleted with all it holds.
+// The folder that a job's processes share. The destructor deletes it.
 class JobFolder {
  public:
   JobFolder() = default;
@@ -26,14 +28,28 @@ class JobFolder {
   std::string path_;
 };
 
-// LD_PRELOAD for the job: what the variable holds now, with this
-// installation's preload library in place of any other copy. That goes last,
-// since a sanitizer must be first, but before a cuDNN, which would hide it.
+// Sets the variables that a job inherits from this process.
+// - `flags` holds the flags' values. An empty one leaves the variable as it is.
+// - `preload` comes from PreloadList, and `socket` from JobSocket.
+void ExportJobEnvironment(const VariableValues& flags,
+                          const std::string& preload, const std::string& socket,
+                          const JobFolder& folder);
+
+// The same for a job that is served from `export_file` and asks no daemon.
+void ExportFrozenJobEnvironment(const VariableValues& flags,
+                                const std::string& preload,
+                                const std::string& export_file,
+                                const JobFolder& folder);
+
+// LD_PRELOAD for the job: its current value, with this installation's preload
+// library in place of any other copy. The library goes last, because a
+// sanitizer must come first, but before any cuDNN, which would hide its
+// functions.
 absl::StatusOr<std::string> PreloadList();
 
-// Copies an export, checking each line, so that a job's late processes read
-// what its first did. Returns the number of its entries and pins.
-// InvalidArgument names a bad line.
+// Copies an export, checking each line, so that all of a job's processes read
+// the same kernels even if the original changes. Returns the number of its
+// entries and pins. InvalidArgument names a bad line.
 absl::StatusOr<size_t> CopyExport(const std::string& from,
                                   const std::string& to);
 

@@ -17,9 +17,9 @@ class JobProcess {
   // From here on, signals are held for the job. Create it before any thread.
   JobProcess();
 
-  // Runs `argv`, passing on each signal that it did not get by itself. The job
-  // is killed if this process is. A program that cannot be run says so and
-  // exits with 127 or 126, as in a shell.
+  // Runs `argv`, and forwards each signal that the job did not also receive
+  // directly. The job is killed if this process is. A program that cannot be
+  // run says so and exits with 127 or 126, as in a shell.
   absl::StatusOr<ProcessExit> Run(std::vector<std::string> argv);
 
  private:

@@ -45,8 +45,8 @@ struct Convolution {
   cudnnConvolutionDescriptor_t convolution = nullptr;
   cudnnTensorDescriptor_t y = nullptr;
 
-  // Of the tensors' addresses, in bytes: powers of two. What cudaMalloc returns
-  // has 16 and more.
+  // The alignment of each tensor's address in bytes, as a power of two. Memory
+  // from cudaMalloc has at least 16.
   int x_alignment = 16;
   int w_alignment = 16;
   int y_alignment = 16;
@@ -74,8 +74,8 @@ enum class Source {
 // "cache", "swept", "pinned" or "heuristic".
 TUNERD_EXPORT const char* SourceName(Source source) noexcept;
 
-// What both kinds of answer have. Unless ok(), only `status` and `reason` have
-// meaning.
+// The fields that AlgorithmChoice and Plan share. Unless ok(), only `status`
+// and `reason` have meaning.
 struct Answer {
   bool ok() const noexcept { return status == CUDNN_STATUS_SUCCESS; }
 
@@ -90,7 +90,7 @@ struct Answer {
   std::string name;
   // The descriptor's own, unless Constraints::allow_f32_compute took effect.
   cudnnDataType_t compute_type = CUDNN_DATA_FLOAT;
-  // What cuDNN asks for, for your very descriptors.
+  // The workspace size that cuDNN needs for your descriptors.
   size_t workspace_bytes = 0;
 };
 
@@ -121,7 +121,7 @@ struct TUNERD_EXPORT AlgorithmChoice : Answer {
 struct NetworkChoice {
   bool ok() const noexcept { return status == CUDNN_STATUS_SUCCESS; }
 
-  // That of the first choice that failed. The others are valid all the same.
+  // The status of the first choice that failed. The other choices stay valid.
   cudnnStatus_t status = CUDNN_STATUS_INTERNAL_ERROR;
   // One for each convolution, in order; none if memory ran out.
   std::vector<AlgorithmChoice> choices;
@@ -175,7 +175,8 @@ struct Options {
   // TUNERD_ON_MISS, else kWait. Nothing waits while the handle's stream is
   // being captured.
   std::optional<OnMiss> on_miss;
-  // TUNERD_MAX_WAIT, else 60: for all of a Client's waits together.
+  // TUNERD_MAX_WAIT, else 60: for all of a Client's waits together. A negative
+  // value counts as 0.
   std::optional<double> max_wait_seconds;
   // Start the user's own daemon if no other will do. It exits when idle.
   bool start_daemon = false;

@@ -1,10 +1,10 @@
 #include "client/preload/agent/backlog.h"
 
-#include "client/preload/agent/noted_problem.h"
+#include "client/preload/agent/shadow_problem.h"
 
 namespace tunerd::preload {
 
-void Backlog::Add(const NotedGraph& graph) {
+void Backlog::Add(const ShadowGraph& graph) {
   const absl::MutexLock lock(&mutex_);
   graphs_.push_back(graph);
 }
@@ -12,7 +12,7 @@ void Backlog::Add(const NotedGraph& graph) {
 void Backlog::Log() {
   if (Resolver::InForkedChild()) return;
   const absl::MutexLock lock(&mutex_);
-  for (const NotedGraph& graph : graphs_) {
+  for (const ShadowGraph& graph : graphs_) {
     const absl::StatusOr<v1::Problem> problem = ProblemOf(graph);
     if (problem.ok()) resolver_.LogUnasked(*problem);
   }

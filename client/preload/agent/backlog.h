@@ -15,14 +15,14 @@ class Backlog {
  public:
   explicit Backlog(Resolver& resolver) : resolver_(resolver) {}
 
-  void Add(const NotedGraph& graph);
+  void Add(const ShadowGraph& graph);
   // Does nothing in a forked child, whose parent will.
   void Log();
 
  private:
   Resolver& resolver_;
   absl::Mutex mutex_;
-  std::vector<NotedGraph> graphs_ ABSL_GUARDED_BY(mutex_);
+  std::vector<ShadowGraph> graphs_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tunerd::preload

@@ -7,8 +7,8 @@
 namespace tunerd::preload {
 
 cudnnStatus_t LoadablePlan::SetOn(cudnnBackendDescriptor_t plan) const {
-  // Frameworks give the handle to the graph alone, and a loaded plan, which has
-  // no graph, would crash.
+  // Frameworks set the handle only on the graph. A loaded plan has no graph,
+  // and would crash without a handle of its own.
   const cudnnStatus_t status = cudnn->BackendSetAttribute(
       plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
   if (status != CUDNN_STATUS_SUCCESS) return status;

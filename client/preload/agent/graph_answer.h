@@ -1,4 +1,4 @@
-// The agent's side of the backend API.
+// What the shim keeps of an answered heuristics query.
 #pragma once
 
 #include <memory>
@@ -36,7 +36,7 @@ class GraphAnswer {
   absl::StatusOr<int64_t> Fill(
       absl::Span<const cudnnBackendDescriptor_t> configs) const;
 
-  // No less than Fill gives.
+  // An upper bound on the number that Fill returns.
   absl::StatusOr<int64_t> Count() const;
 
   // Null if that result has none.

@@ -1,24 +1,23 @@
-// PyTorch asks the heuristic, and then for the FALLBACK list in two cases:
+// PyTorch first asks the heuristic. It then asks for the FALLBACK list in two
+// cases:
 //
-// - With cudnn.benchmark on, at once and for the same graph descriptor. It will
-//   time all that it gets and has no second try, so the list should be empty,
-//   but only where tunerd's own results are sure to run.
-// - With it off, for a new descriptor, after every result has failed. It then
-//   gets all of cuDNN's own, and so the kernel that it would have had.
+// - With cudnn.benchmark on, it asks at once, for the same graph descriptor. It
+//   times every engine that it gets, so the list should be empty. But it has no
+//   second try, so the list is empty only if a served engine is sure to run.
+// - With it off, it asks for a new descriptor, after every served engine has
+//   failed. It gets cuDNN's own lists, and so the kernel that it would have had
+//   without tunerd.
 #include "client/preload/agent/graph_query.h"
 
 #include <algorithm>
-#include <atomic>
 
-#include "base/status.h"
 #include "client/cudnn/cudnn_device.h"
-#include "client/preload/agent/noted_problem.h"
+#include "client/cudnn/plan_checker.h"
+#include "client/preload/agent/shadow_problem.h"
 #include "client/preload/agent/shortlist.h"
 #include "conv/key.h"
 #include "dnn/context.h"
-#include "dnn/driver.h"
 #include "dnn/engines.h"
-#include "dnn/plan.h"
 #include "host/environment.h"
 
 namespace tunerd::preload {
@@ -34,37 +33,13 @@ struct LastAnswer {
 };
 thread_local LastAnswer last_answer;
 
-// A plan descriptor that has failed to load cannot be told to compile instead,
-// and loading twice would double the cost. What fails one plan, such as another
-// driver, fails them all: so they are tried until one has loaded on the device.
-bool Loads(const Graph& graph, const v1::Plan& stored) {
-  static std::atomic<uint64_t> proven_devices = 0;
-  const uint64_t device = uint64_t{1} << (CurrentDevice().value_or(0) % 64);
-  if ((proven_devices & device) != 0) return true;
-  if (!LoadPlan(graph.descriptor.cudnn(), graph.target, stored.json()).ok()) {
-    return false;
-  }
-  proven_devices |= device;
-  return true;
-}
-
-// cuDNN checks a configuration against the graph. Building its plan, which the
-// caller will do again, is spent only on the one that heads the list.
-absl::StatusOr<GraphAnswer::Served> TryOnGraph(const Graph& graph,
-                                               const Advice& decision,
-                                               const v1::Candidate& candidate,
-                                               bool first) {
-  const Cudnn& cudnn = graph.descriptor.cudnn();
-  ASSIGN_OR_RETURN(ConfigParts parts,
-                   BuildConfigParts(graph, candidate.choice().engine()));
-  Descriptor config(cudnn, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-  RETURN_IF_ERROR(Configure(parts, config));
-  GraphAnswer::Served served = {std::move(parts)};
-  if (const v1::Plan* stored = StoredPlan(*decision, candidate.choice());
-      stored != nullptr && Loads(graph, *stored)) {
-    served.plan = {&cudnn, graph.target.handle, {decision, &stored->json()}};
-  } else if (first && !candidate.notes().runtime_compiled()) {
-    RETURN_IF_ERROR(BuildPlan(graph.target, config).status());
+GraphAnswer::Served ToServed(const CheckedEngine& engine, const Graph& graph,
+                             const SharedDecision& decision) {
+  GraphAnswer::Served served = {engine.parts};
+  if (engine.stored_plan != nullptr) {
+    served.plan = {&graph.descriptor.cudnn(),
+                   graph.target.handle,
+                   {decision, &engine.stored_plan->json()}};
   }
   return served;
 }
@@ -74,26 +49,25 @@ std::unique_ptr<GraphAnswer> Serve(Resolver& resolver,
                                    const v1::Problem& problem,
                                    const Graph& graph) {
   last_answer = {};
-  Query query = {.problems = {problem},
-                 .plan_uids = UidsOf(*call.noted),
-                 .sizing = SizingOf(*call.noted)};
-  query.constraints.set_no_tf32(Tf32IsOverridden());
-  const Advice decision = resolver.Ask(
-      CudnnDevice(graph.descriptor.cudnn(), graph.target.handle), query)[0];
-  if (!decision->has_pick() || decision->prefer_heuristic()) {
+  const Cudnn& cudnn = graph.descriptor.cudnn();
+  const Requirement requirement = Requirement::ForProblem(cudnn, problem);
+  const SharedDecision decision =
+      resolver.Ask(CudnnDevice(cudnn, graph.target.handle),
+                   {.problems = {problem},
+                    .constraints = requirement.constraints,
+                    .plan_uids = UidsOf(*call.shadow),
+                    .sizing = SizingOf(*call.shadow)})[0];
+  if (!PrefersStoredKernels(*decision)) {
     resolver.Report(problem, *decision, nullptr);
     return nullptr;
   }
 
+  PlanChecker checker(graph, requirement, *decision);
   std::vector<GraphAnswer::Served> served;
   const Shortlist list =
       MakeShortlist(Ranked(*decision), [&](const v1::Candidate& candidate) {
-        const bool substitute =
-            served.empty() && &candidate != &decision->pick();
-        if (substitute && IsBehindHeuristic(*decision, candidate)) return false;
-        auto tried = TryOnGraph(graph, decision, candidate, served.empty());
-        if (!tried.ok()) return false;
-        served.push_back(*std::move(tried));
+        if (!checker.Check(candidate)) return false;
+        served.push_back(ToServed(checker.engine(), graph, decision));
         return true;
       });
   resolver.Report(problem, *decision,
@@ -109,14 +83,20 @@ std::unique_ptr<GraphAnswer> Serve(Resolver& resolver,
                                        std::vector<Descriptor>());
 }
 
-bool LastAnswerIsSureToRun(const Graph& graph) {
+// Whether the framework will find a usable engine in the last answer, whatever
+// its settings, and can allocate every listed workspace.
+bool LastAnswerIsSureToRun(const v1::Problem& problem, const Graph& graph) {
   const std::optional<v1::Candidate>& universal = last_answer.universal;
-  // That file has the framework drop engines that the shim knows nothing of.
+  // With an errata file the framework drops engines, and tunerd cannot tell
+  // which.
   if (!universal || !EnvironmentValue("CUDNN_ERRATA_JSON_FILE").empty()) {
     return false;
   }
-  if (!universal->notes().runtime_compiled() &&
-      !BuildPlan(graph, universal->choice().engine()).ok()) {
+  // Its plan has not been built yet, unless it heads the list.
+  const Requirement requirement =
+      Requirement::ForProblem(graph.descriptor.cudnn(), problem);
+  if (!PlanChecker(graph, requirement, v1::Decision::default_instance())
+           .Check(*universal)) {
     return false;
   }
   if (last_answer.most_workspace == 0) return true;
@@ -132,7 +112,7 @@ std::unique_ptr<GraphAnswer> FallBack(const Resolver& resolver,
   if (last_answer.problem_key != ProblemKey(problem)) return nullptr;
   std::vector<Descriptor> lists;
   if (last_answer.graph_serial != call.graph_serial ||
-      !LastAnswerIsSureToRun(graph)) {
+      !LastAnswerIsSureToRun(problem, graph)) {
     v1::Decision none;
     none.set_message("in case no stored kernel can run");
     resolver.Report(problem, none, nullptr);
@@ -153,17 +133,17 @@ std::unique_ptr<GraphAnswer> AnswerGraphQuery(Resolver& resolver,
                                               const HeuristicsCall& call) {
   if (call.mode == CUDNN_HEUR_MODE_FALLBACK) {
     if (last_answer.problem_key.empty()) return nullptr;
-  } else if (resolver.WorthAsking(SizingOf(*call.noted))) {
+  } else if (resolver.WorthAsking(SizingOf(*call.shadow))) {
     backlog.Log();
   } else {
     last_answer.problem_key.clear();
-    backlog.Add(*call.noted);
+    backlog.Add(*call.shadow);
     return nullptr;
   }
-  const absl::StatusOr<v1::Problem> problem = ProblemOf(*call.noted);
+  const absl::StatusOr<v1::Problem> problem = ProblemOf(*call.shadow);
   if (!problem.ok()) return nullptr;
   const Graph graph = {Descriptor::Borrow(cudnn, call.graph),
-                       {.handle = call.noted->handle},
+                       {.handle = call.shadow->handle},
                        problem->dtype(),
                        problem->compute_type()};
   switch (call.mode) {

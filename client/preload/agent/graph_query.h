@@ -8,7 +8,7 @@
 
 namespace tunerd::preload {
 
-// Null leaves the query to cuDNN.
+// Answers a heuristics query of the graph API. Null leaves the query to cuDNN.
 std::unique_ptr<GraphAnswer> AnswerGraphQuery(Resolver& resolver,
                                               Backlog& backlog,
                                               const Cudnn& cudnn,

@@ -5,7 +5,7 @@
 
 #include "client/cudnn/algorithm_checker.h"
 #include "client/cudnn/cudnn_device.h"
-#include "client/preload/agent/noted_problem.h"
+#include "client/preload/agent/shadow_problem.h"
 #include "conv/problem.h"
 #include "dnn/context.h"
 
@@ -25,40 +25,29 @@ uint64_t WorkspaceLimit(const SearchCall& call) {
   return context.ok() ? context->FreeBytes().value_or(0) : 0;
 }
 
-// Whether the descriptor's math type admits a kernel's.
-bool MathAdmits(const Requirement& requirement, const v1::Candidate& kernel) {
-  const v1::MathType its = kernel.choice().algorithm().math_type();
-  if (requirement.math_type == v1::MATH_TYPE_FMA) {
-    return its == v1::MATH_TYPE_FMA;
-  }
-  return requirement.math_type != v1::MATH_TYPE_DEFAULT ||
-         ElementBytes(requirement.problem().dtype()) > 2 ||
-         its != v1::MATH_TYPE_TENSOR_OP;
-}
-
 bool IsDeterministic(const v1::Candidate* candidate) {
   return !candidate->notes().nondeterministic();
 }
 
-// Those that a caller could want: one with a limit of its own, or out of
-// memory, takes the first that fits.
-Candidates WorthListing(const v1::Decision& decision,
-                        const Requirement& requirement, KernelChecker& trial) {
+// A caller that is short of memory takes the first result that fits. So a
+// kernel is worth listing only if it needs less workspace than every faster
+// one, or is deterministic and needs less than every faster deterministic one.
+Candidates WorthListing(const v1::Decision& decision, KernelChecker& checker) {
   Candidates listed;
   for (const v1::Candidate* candidate : Ranked(decision)) {
     const auto outdoes = [&](const v1::Candidate* earlier) {
       return earlier->workspace_bytes() <= candidate->workspace_bytes() &&
              (IsDeterministic(earlier) || !IsDeterministic(candidate));
     };
-    if (MathAdmits(requirement, *candidate) &&
-        std::ranges::none_of(listed, outdoes) &&
-        trial.Confirms(decision, *candidate)) {
+    if (std::ranges::none_of(listed, outdoes) && checker.Check(*candidate)) {
       listed.push_back(candidate);
     }
   }
   return listed;
 }
 
+// Shortens the list, keeping a deterministic kernel if there is room for two.
+// Empty if no kernel is deterministic.
 Candidates CutTo(size_t most, Candidates listed) {
   const auto deterministic = std::ranges::find_if(listed, IsDeterministic);
   if (deterministic == listed.end()) return {};
@@ -94,6 +83,7 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
                          AlignmentOf(call.y_data)},
                         {});
   if (!requirement.ok() || !requirement->tunable.ok()) return {};
+  requirement->default_math_forbids_tensor_ops = true;
   const v1::Problem& problem = requirement->problem();
   const bool f32 = problem.dtype() == v1::DATA_TYPE_F32;
   // This caller wants its data converted to f16, which tunerd never serves.
@@ -105,19 +95,23 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
     resolver.LogUnasked(problem);
     return {};
   }
-  // The workspace varies from call to call, so it stays out of the question.
-  const Advice decision = resolver.Ask(CudnnDevice(cudnn, call.handle),
-                                       {.problems = {problem},
+  // The workspace limit varies from call to call. It is applied after asking,
+  // so that one cached decision serves every call.
+  const SharedDecision decision = resolver.Ask(
+      CudnnDevice(cudnn, call.handle), {.problems = {problem},
                                         .constraints = requirement->constraints,
                                         .sizing = sizing})[0];
   requirement->constraints.set_max_workspace_bytes(WorkspaceLimit(call));
 
-  // A ranking holds the best kernel without tensor cores for f32 data alone.
+  // Only for f32 data is a ranking sure to hold the best kernel without tensor
+  // cores. For other data, a math type that rules out the pick leaves the call
+  // to cuDNN.
   Candidates listed;
-  if (decision->has_pick() && !decision->prefer_heuristic() &&
-      (f32 || MathAdmits(*requirement, decision->pick()))) {
-    AlgorithmChecker trial(cudnn, call.handle, descriptors, *requirement);
-    listed = CutTo(most, WorthListing(*decision, *requirement, trial));
+  if (PrefersStoredKernels(*decision) &&
+      (f32 || requirement->AllowsMathOf(decision->pick()))) {
+    AlgorithmChecker checker(cudnn, call.handle, descriptors, *requirement,
+                             *decision);
+    listed = CutTo(most, WorthListing(*decision, checker));
   }
   resolver.Report(problem, *decision,
                   listed.empty() ? nullptr : listed.front());

@@ -1,4 +1,4 @@
-// The agent's side of the legacy API.
+// Answers the legacy API's Find, FindEx and _v7 calls.
 #pragma once
 
 #include <vector>
@@ -9,9 +9,10 @@
 
 namespace tunerd::preload {
 
-// Up to `most` results, fastest first, each with less workspace than those
-// before it or than the deterministic ones before it. Unless `most` is 1, one
-// is deterministic. None leaves the call to cuDNN.
+// Returns up to `most` results, fastest first. Each later one needs less
+// workspace than all before it, or is deterministic and needs less than the
+// deterministic ones before it. Unless `most` is 1, at least one is
+// deterministic. An empty list leaves the call to cuDNN.
 std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
                                             const Cudnn& cudnn,
                                             const SearchCall& call, int most);

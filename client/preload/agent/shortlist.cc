@@ -23,7 +23,8 @@ unsigned SettingsOf(const v1::Notes& notes) {
   return settings;
 }
 
-// For a job that is short of memory. Null if there is none.
+// The reserve is a kernel for a job that is short of memory: it suits every
+// setting, and needs less workspace than `universal`. Null if there is none.
 const v1::Candidate* FindReserve(absl::Span<const v1::Candidate* const> ranking,
                                  const v1::Candidate& universal) {
   const v1::Candidate* leanest = &universal;

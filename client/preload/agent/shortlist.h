@@ -9,17 +9,19 @@
 namespace tunerd::preload {
 
 // A framework does not tell cuDNN whether it wants determinism or forbids TF32:
-// it drops what it cannot use from the list. And it may run all that is left,
-// so a list must be short.
+// it drops the engines that it cannot use from cuDNN's list. The list must
+// therefore cover every setting. It must also be short, because the framework
+// may time every engine that is left.
 struct Shortlist {
   // The best kernel for each of the four settings, in the ranking's order, and
-  // then perhaps one that needs less workspace at a modest price.
+  // then perhaps one that needs less workspace and is not much slower.
   std::vector<const v1::Candidate*> candidates;
   // The one of them that every setting can use, if there is one.
   const v1::Candidate* universal = nullptr;
 };
 
-// `works` is asked, in order, only about those that would be listed.
+// Calls `works` in the ranking's order, and only for kernels that would be
+// listed.
 Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
                         absl::FunctionRef<bool(const v1::Candidate&)> works);
 

@@ -7,7 +7,7 @@
 namespace tunerd::preload {
 namespace {
 
-// No value of any of cuDNN's enums.
+// Differs from every value of cuDNN's enums.
 constexpr int kUnset = -1;
 
 template <typename T>
@@ -22,9 +22,9 @@ bool ReadInt(const Attribute& attribute, int64_t& value) {
   return attribute.type == CUDNN_TYPE_INT64 && ReadOne(attribute, value);
 }
 
-bool ReadNumbers(const Attribute& attribute, NotedNumbers& numbers) {
+bool ReadNumbers(const Attribute& attribute, ShadowInts& numbers) {
   if (attribute.type != CUDNN_TYPE_INT64 || attribute.count < 1 ||
-      attribute.count > NotedNumbers::kMost) {
+      attribute.count > ShadowInts::kMost) {
     return false;
   }
   numbers.count = static_cast<int>(attribute.count);
@@ -46,20 +46,20 @@ bool IsScalar(const Attribute& attribute, float expected) {
                    Equals(attribute, expected);
 }
 
-// The note of the one descriptor that the attribute holds.
+// The shadow of the one descriptor that the attribute holds.
 const ShadowDescriptor* Nested(const Attribute& attribute) {
   cudnnBackendDescriptor_t nested = nullptr;
   return ReadOne(attribute, nested) ? FindShadow(nested) : nullptr;
 }
 
 // Parts are copied, since a program may destroy them once they are nested.
-bool ReadTensor(const Attribute& attribute, NotedTensor& tensor) {
+bool ReadTensor(const Attribute& attribute, ShadowTensor& tensor) {
   const ShadowDescriptor* nested = Nested(attribute);
   if (nested != nullptr) tensor = nested->tensor;
   return nested != nullptr;
 }
 
-bool NoteTensor(NotedTensor& tensor, const Attribute& attribute) {
+bool RecordTensor(ShadowTensor& tensor, const Attribute& attribute) {
   switch (attribute.name) {
     case CUDNN_ATTR_TENSOR_DATA_TYPE:
       return ReadOne(attribute, tensor.dtype);
@@ -79,15 +79,15 @@ bool NoteTensor(NotedTensor& tensor, const Attribute& attribute) {
   }
 }
 
-bool NoteConvolution(NotedConvolution& convolution,
-                     const Attribute& attribute) {
+bool RecordConvolution(ShadowConvolution& convolution,
+                       const Attribute& attribute) {
   switch (attribute.name) {
     case CUDNN_ATTR_CONVOLUTION_COMP_TYPE:
       return ReadOne(attribute, convolution.compute_type);
     case CUDNN_ATTR_CONVOLUTION_CONV_MODE:
       return ReadOne(attribute, convolution.mode);
     case CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS:
-      return true;  // cuDNN holds the others' lengths to it.
+      return true;  // cuDNN checks it against the arrays' lengths.
     case CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS:
       return ReadNumbers(attribute, convolution.pad_before);
     case CUDNN_ATTR_CONVOLUTION_POST_PADDINGS:
@@ -101,7 +101,7 @@ bool NoteConvolution(NotedConvolution& convolution,
   }
 }
 
-bool NoteOperation(NotedGraph& graph, const Attribute& attribute) {
+bool RecordOperation(ShadowGraph& graph, const Attribute& attribute) {
   const OperationNames& names = kOperations[static_cast<int>(graph.pass)];
   const cudnnBackendAttributeName_t name = attribute.name;
   if (name == names.x) return ReadTensor(attribute, graph.x);
@@ -115,7 +115,7 @@ bool NoteOperation(NotedGraph& graph, const Attribute& attribute) {
   return nested != nullptr;
 }
 
-bool NoteGraph(NotedGraph& graph, const Attribute& attribute) {
+bool RecordGraph(ShadowGraph& graph, const Attribute& attribute) {
   if (attribute.name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) {
     return ReadOne(attribute, graph.handle);
   }
@@ -129,18 +129,18 @@ bool NoteGraph(NotedGraph& graph, const Attribute& attribute) {
   return true;
 }
 
-bool NoteHeuristics(ShadowDescriptor& note, const Attribute& attribute) {
+bool RecordHeuristics(ShadowDescriptor& shadow, const Attribute& attribute) {
   if (attribute.name == CUDNN_ATTR_ENGINEHEUR_MODE) {
-    return ReadOne(attribute, note.mode);
+    return ReadOne(attribute, shadow.mode);
   }
   if (attribute.name != CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH) return false;
   const ShadowDescriptor* graph = Nested(attribute);
   if (graph == nullptr) return false;
-  note.asked_serial = graph->serial;
-  return ReadOne(attribute, note.asked_graph);
+  shadow.asked_serial = graph->serial;
+  return ReadOne(attribute, shadow.asked_graph);
 }
 
-// -1 for a type that is no convolution's operation.
+// Returns -1 unless the type is a convolution operation.
 int PassOf(cudnnBackendDescriptorType_t type) {
   for (int pass = 0; pass < 3; ++pass) {
     if (kOperations[pass].type == type) return pass;
@@ -150,8 +150,8 @@ int PassOf(cudnnBackendDescriptorType_t type) {
 
 }  // namespace
 
-void NoteCreation(cudnnBackendDescriptor_t descriptor,
-                  cudnnBackendDescriptorType_t type) {
+void RecordCreation(cudnnBackendDescriptor_t descriptor,
+                    cudnnBackendDescriptorType_t type) {
   const int pass = PassOf(type);
   if (pass < 0 && type != CUDNN_BACKEND_TENSOR_DESCRIPTOR &&
       type != CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR &&
@@ -159,26 +159,27 @@ void NoteCreation(cudnnBackendDescriptor_t descriptor,
       type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     return;
   }
-  ShadowDescriptor* note = AddShadow(descriptor, type);
-  if (note == nullptr) return;
-  if (pass >= 0) note->graph.pass = static_cast<NotedPass>(pass);
-  note->tensor.dtype = kUnset;
-  note->graph.convolution.compute_type = kUnset;
-  note->graph.convolution.mode = kUnset;
+  ShadowDescriptor* shadow = AddShadow(descriptor, type);
+  if (shadow == nullptr) return;
+  if (pass >= 0) shadow->graph.pass = static_cast<ShadowPass>(pass);
+  shadow->tensor.dtype = kUnset;
+  shadow->graph.convolution.compute_type = kUnset;
+  shadow->graph.convolution.mode = kUnset;
 }
 
-bool NoteAttribute(ShadowDescriptor& note, const Attribute& attribute) {
-  switch (note.type) {
+bool RecordAttribute(ShadowDescriptor& shadow, const Attribute& attribute) {
+  switch (shadow.type) {
     case CUDNN_BACKEND_TENSOR_DESCRIPTOR:
-      return NoteTensor(note.tensor, attribute);
+      return RecordTensor(shadow.tensor, attribute);
     case CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR:
-      return NoteConvolution(note.graph.convolution, attribute);
+      return RecordConvolution(shadow.graph.convolution, attribute);
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
-      return NoteGraph(note.graph, attribute);
+      return RecordGraph(shadow.graph, attribute);
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
-      return note.answer == nullptr && NoteHeuristics(note, attribute);
+      return shadow.answer == nullptr && RecordHeuristics(shadow, attribute);
     default:
-      return PassOf(note.type) >= 0 && NoteOperation(note.graph, attribute);
+      return PassOf(shadow.type) >= 0 &&
+             RecordOperation(shadow.graph, attribute);
   }
 }
 

@@ -13,12 +13,13 @@ struct Attribute {
   const void* values;
 };
 
-// Gives a new descriptor a note if it could be part of such a convolution.
-void NoteCreation(cudnnBackendDescriptor_t descriptor,
-                  cudnnBackendDescriptorType_t type);
+// Gives a new descriptor a shadow if it could be part of such a convolution.
+void RecordCreation(cudnnBackendDescriptor_t descriptor,
+                    cudnnBackendDescriptorType_t type);
 
-// False if the shim does not understand the attribute, its value, or a
-// descriptor that it names. The note is then to be forgotten.
-bool NoteAttribute(ShadowDescriptor& note, const Attribute& attribute);
+// Copies the attribute into the shadow. Returns false if the shim does not
+// understand the attribute, its value, or a descriptor that it names. The
+// caller must then remove the shadow.
+bool RecordAttribute(ShadowDescriptor& shadow, const Attribute& attribute);
 
 }  // namespace tunerd::preload

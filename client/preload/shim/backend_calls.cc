@@ -9,7 +9,8 @@
 namespace tunerd::preload {
 namespace {
 
-// Whether the agent now has the heuristics' results, in cuDNN's place.
+// Asks the agent to answer in place of cuDNN's heuristic. Returns whether it
+// did.
 bool AnswerHeuristics(ShadowDescriptor& heuristics) {
   if (heuristics.answer != nullptr) return true;
   const ShadowDescriptor* graph = FindShadow(heuristics.asked_graph);
@@ -17,7 +18,7 @@ bool AnswerHeuristics(ShadowDescriptor& heuristics) {
       graph->graph.handle == nullptr) {
     return false;
   }
-  const ReentrancyGuard inside;
+  const ReentrancyGuard guard;
   const Agent* agent = LoadAgent();
   if (agent == nullptr) return false;
   const HeuristicsCall call = {&graph->graph, heuristics.asked_graph,
@@ -28,7 +29,7 @@ bool AnswerHeuristics(ShadowDescriptor& heuristics) {
 
 bool GiveResults(const GraphAnswer* answer, int64_t most, int64_t* count,
                  const cudnnBackendDescriptor_t* configs) {
-  const ReentrancyGuard inside;
+  const ReentrancyGuard guard;
   const Agent& agent = LoadedAgent();
   const int64_t given = agent.results(answer, most, configs);
   if (given < 0) return false;
@@ -36,9 +37,9 @@ bool GiveResults(const GraphAnswer* answer, int64_t most, int64_t* count,
   for (int64_t i = 0; i < std::min(given, most); ++i) {
     LoadablePlan* stored = agent.plan_of(answer, i);
     if (stored == nullptr) continue;
-    if (ShadowDescriptor* note =
+    if (ShadowDescriptor* shadow =
             AddShadow(configs[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
-      note->stored_plan = stored;
+      shadow->stored_plan = stored;
     } else {
       agent.release_plan(stored);
     }
@@ -68,17 +69,19 @@ cudnnStatus_t cudnnBackendCreateDescriptor(
   const cudnnStatus_t status =
       TUNERD_REAL(cudnnBackendCreateDescriptor)(descriptorType, descriptor);
   if (status != CUDNN_STATUS_SUCCESS) return status;
-  // The address may be that of one that was destroyed behind the shim's back.
-  shim::Forget(*descriptor);
-  if (!shim::ReentrancyGuard::Now())
-    shim::NoteCreation(*descriptor, descriptorType);
+  // cuDNN may reuse the address of a descriptor that was destroyed without
+  // passing through the shim.
+  shim::RemoveShadow(*descriptor);
+  if (!shim::ReentrancyGuard::Active())
+    shim::RecordCreation(*descriptor, descriptorType);
   return status;
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(
     cudnnBackendDescriptor_t descriptor) {
-  // First, because another thread can be given the address at once.
-  shim::Forget(descriptor);
+  // Remove the shadow first: once the descriptor is destroyed, another thread
+  // may be given its address.
+  shim::RemoveShadow(descriptor);
   return TUNERD_REAL(cudnnBackendDestroyDescriptor)(descriptor);
 }
 
@@ -95,22 +98,23 @@ cudnnStatus_t cudnnBackendSetAttribute(
   }
   const cudnnStatus_t status = TUNERD_REAL(cudnnBackendSetAttribute)(
       descriptor, attributeName, attributeType, elementCount, arrayOfElements);
-  if (shim::ShadowDescriptor* note = shim::FindShadow(descriptor);
-      note != nullptr && (status != CUDNN_STATUS_SUCCESS ||
-                          !shim::NoteAttribute(*note, attribute))) {
-    shim::Forget(descriptor);
+  if (shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
+      shadow != nullptr && (status != CUDNN_STATUS_SUCCESS ||
+                            !shim::RecordAttribute(*shadow, attribute))) {
+    shim::RemoveShadow(descriptor);
   }
   return status;
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
-  shim::ShadowDescriptor* note = shim::FindShadow(descriptor);
-  if (note == nullptr || note->type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+  shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
+  if (shadow == nullptr ||
+      shadow->type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     return TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   }
-  if (shim::AnswerHeuristics(*note)) return CUDNN_STATUS_SUCCESS;
-  shim::Forget(descriptor);
-  const shim::ReentrancyGuard inside;
+  if (shim::AnswerHeuristics(*shadow)) return CUDNN_STATUS_SUCCESS;
+  shim::RemoveShadow(descriptor);
+  const shim::ReentrancyGuard guard;
   return TUNERD_REAL(cudnnBackendFinalize)(descriptor);
 }
 
@@ -119,23 +123,24 @@ cudnnStatus_t cudnnBackendGetAttribute(
     cudnnBackendAttributeName_t attributeName,
     cudnnBackendAttributeType_t attributeType, int64_t requestedElementCount,
     int64_t* elementCount, void* arrayOfElements) {
-  const shim::ShadowDescriptor* note = shim::FindShadow(descriptor);
+  const shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
   const auto* nested = static_cast<cudnnBackendDescriptor_t*>(arrayOfElements);
   const int64_t nested_count =
       attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR && nested != nullptr
           ? std::max<int64_t>(requestedElementCount, 0)
           : 0;
   // cuDNN is about to overwrite them.
-  std::for_each_n(nested, nested_count, shim::Forget);
+  std::for_each_n(nested, nested_count, shim::RemoveShadow);
 
-  if (note != nullptr && note->answer != nullptr) {
+  if (shadow != nullptr && shadow->answer != nullptr) {
     if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS &&
         attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR &&
-        shim::GiveResults(note->answer, nested_count, elementCount, nested)) {
+        shim::GiveResults(shadow->answer, nested_count, elementCount, nested)) {
       return CUDNN_STATUS_SUCCESS;
     }
-    // For anything else cuDNN needs the finalizing that it was spared.
-    const shim::ReentrancyGuard inside;
+    // cuDNN answers any other attribute, and needs the finalize that was
+    // skipped.
+    const shim::ReentrancyGuard guard;
     TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   }
   return TUNERD_REAL(cudnnBackendGetAttribute)(

@@ -12,7 +12,7 @@
 
 #include "base/unique_fd.h"
 #include "client/job/messages.h"
-#include "client/job/switches.h"
+#include "client/job/variables.h"
 #include "client/preload/shim/real.h"
 
 namespace tunerd::preload {
@@ -35,19 +35,19 @@ struct Text {
   char bytes[PATH_MAX];
 };
 
-const char* Setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+// The agent warns of a bad value, if it is loaded.
+bool IsOn(const char* name) {
+  return ParseSwitch(ReadVariable(name)) == Switch::kOn;
 }
 
 void WarnOfNoAgent(const char* cause) {
   static std::atomic<bool> warned = false;
   if (warned.exchange(true)) return;
-  WarnOnceInJob(Setting("TUNERD_JOB_DIR"), kDaemonTopic,
+  WarnOnceInJob(ReadVariable(kJobDirVariable), kDaemonTopic,
                 Text("%s; going on with cuDNN's heuristic", cause).bytes);
 }
 
-// In doubt the answer is yes, since the agent can say what is wrong.
+// Returns true when in doubt, because the agent can then report what is wrong.
 bool MayListen(const char* path) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   if (std::strlen(path) >= sizeof address.sun_path) return true;
@@ -72,17 +72,18 @@ bool HasDaemon(const Text& folder) {
   return found;
 }
 
-// For any GPU, in each folder that host/paths.h could name.
+// Looks for a daemon of any GPU, in each folder that host/paths.h could name.
+// The shim cannot link that code.
 bool AnyDaemonListens() {
-  if (const char* socket = Setting("TUNERD_SOCKET"); *socket != '\0') {
+  if (const char* socket = ReadVariable(kSocketVariable); *socket != '\0') {
     return MayListen(socket);
   }
-  const char* root = Setting("TUNERD_SYSTEM_ROOT");
-  const char* job = Setting("SLURM_JOB_ID");
+  const char* root = ReadVariable("TUNERD_SYSTEM_ROOT");
+  const char* job = ReadVariable("SLURM_JOB_ID");
   const char* infix = *job != '\0' ? "-job" : "";
   return HasDaemon(Text("%s/run/tunerd", root)) ||
-         HasDaemon(
-             Text("%s/tunerd%s%s", Setting("XDG_RUNTIME_DIR"), infix, job)) ||
+         HasDaemon(Text("%s/tunerd%s%s", ReadVariable("XDG_RUNTIME_DIR"), infix,
+                        job)) ||
          HasDaemon(Text("%s/tmp/tunerd-%u%s%s", root, geteuid(), infix, job));
 }
 
@@ -128,13 +129,13 @@ const Agent* LoadAgent() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   if (now.tv_sec < next_look) return nullptr;
 
-  if (ReadSwitch("TUNERD_DISABLE") == Switch::kOn) {
+  if (IsOn(kDisableVariable)) {
     next_look = kNever;
   } else if (LoadedCudnn() == nullptr) {
     WarnOfNoAgent("this program does not use libcudnn.so.9");
     next_look = kNever;
-  } else if (ReadSwitch("TUNERD_AUTOSTART") != Switch::kOn &&
-             *Setting("TUNERD_FROZEN") == '\0' && !AnyDaemonListens()) {
+  } else if (!IsOn(kAutostartVariable) &&
+             *ReadVariable(kFrozenVariable) == '\0' && !AnyDaemonListens()) {
     WarnOfNoAgent("no daemon is running");
     next_look = now.tv_sec + kSecondsBetweenLooks;
   } else {
@@ -143,7 +144,7 @@ const Agent* LoadAgent() {
     next_look = kNever;
   }
   const Agent* agent = loaded_agent;
-  if (agent == nullptr) MarkJob(Setting("TUNERD_JOB_DIR"), kBypassedMark);
+  if (agent == nullptr) MarkJob(ReadVariable(kJobDirVariable), kBypassedMark);
   return agent;
 }
 

@@ -4,12 +4,12 @@
 
 namespace tunerd::preload {
 
-// Loads the agent if a daemon listens or may be started; that is what brings
-// gRPC into the process. Null otherwise, after one warning; it then looks again
-// every few seconds. Thread-safe, without a lock.
+// Loads the agent, and with it gRPC, if a daemon listens or may be started, or
+// if there is a frozen export. Otherwise warns once, returns null, and looks
+// again every few seconds. Thread-safe, without a lock.
 const Agent* LoadAgent();
 
-// For those who hold one of the agent's objects, so that it must be loaded.
+// The agent must have been loaded. It has been if you hold one of its objects.
 const Agent& LoadedAgent();
 
 }  // namespace tunerd::preload

@@ -1,12 +1,12 @@
-// cuDNN's own functions, behind the shim's of the same names.
+// Finds cuDNN's own functions, which the shim's replacements hide.
 #pragma once
 
 #include <cudnn.h>
 
 #include <atomic>
 
-// TUNERD_REAL(cudnnBackendFinalize)(descriptor) calls cuDNN's. It must stand in
-// an exported function itself, so that it knows that function's caller.
+// TUNERD_REAL(cudnnBackendFinalize)(descriptor) calls cuDNN's. Use it directly
+// in an exported function, because it takes that function's return address.
 #define TUNERD_REAL(name) \
   ::tunerd::preload::Real<name> { #name, __builtin_return_address(0) }
 
@@ -36,8 +36,9 @@ struct Real {
   const void* caller;
 };
 
-// While one lives, the thread's calls pass straight through: they are cuDNN's
-// own, made on behalf of a call that the shim is already handling.
+// While a guard exists, the shim passes this thread's calls straight to cuDNN.
+// cuDNN itself makes such calls, while it serves one that the shim is already
+// handling.
 class ReentrancyGuard {
  public:
   ReentrancyGuard() { ++depth_; }
@@ -45,7 +46,7 @@ class ReentrancyGuard {
   ReentrancyGuard& operator=(const ReentrancyGuard&) = delete;
   ~ReentrancyGuard() { --depth_; }
 
-  static bool Now() { return depth_ > 0; }
+  static bool Active() { return depth_ > 0; }
 
  private:
   static inline thread_local int depth_ = 0;

@@ -11,11 +11,11 @@ namespace {
 template <typename Perf>
 bool AnswerSearch(const SearchCall& call, int requested, int* returned,
                   Perf* perfs) {
-  if (ReentrancyGuard::Now() || requested < 1 || returned == nullptr ||
+  if (ReentrancyGuard::Active() || requested < 1 || returned == nullptr ||
       perfs == nullptr || call.handle == nullptr) {
     return false;
   }
-  const ReentrancyGuard inside;
+  const ReentrancyGuard guard;
   const Agent* agent = LoadAgent();
   constexpr int kMost = 8;
   SearchResult results[kMost];
@@ -47,7 +47,7 @@ cudnnStatus_t Search(const SearchCall& call, int requested, int* returned,
   if (AnswerSearch(call, requested, returned, perfs)) {
     return CUDNN_STATUS_SUCCESS;
   }
-  const ReentrancyGuard inside;
+  const ReentrancyGuard guard;
   return real(arguments...);
 }
 
@@ -61,38 +61,38 @@ SearchCall Allocating(SearchCall call) {
 
 // The passes differ in the order and types of their operands, which are two
 // inputs, the convolution and the output.
-#define TUNERD_SEARCH_CALLS(Name, Perf, A, a, B, b, Out, out)                \
-  cudnnStatus_t cudnnGetConvolution##Name##Algorithm_v7(                     \
-      cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv,     \
-      Out out, int requested, int* returned, Perf perfs[]) {                 \
-    return tunerd::preload::Search(                                          \
-        {tunerd::preload::NotedPass::k##Name, handle, x, w, conv, y},        \
-        requested, returned, perfs,                                          \
-        TUNERD_REAL(cudnnGetConvolution##Name##Algorithm_v7), handle, a, b,  \
-        conv, out, requested, returned, perfs);                              \
-  }                                                                          \
-  cudnnStatus_t cudnnFindConvolution##Name##Algorithm(                       \
-      cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv,     \
-      Out out, int requested, int* returned, Perf perfs[]) {                 \
-    return tunerd::preload::Search(                                          \
-        tunerd::preload::Allocating(                                         \
-            {tunerd::preload::NotedPass::k##Name, handle, x, w, conv, y}),   \
-        requested, returned, perfs,                                          \
-        TUNERD_REAL(cudnnFindConvolution##Name##Algorithm), handle, a, b,    \
-        conv, out, requested, returned, perfs);                              \
-  }                                                                          \
-  cudnnStatus_t cudnnFindConvolution##Name##AlgorithmEx(                     \
-      cudnnHandle_t handle, A a, const void* a##_data, B b,                  \
-      const void* b##_data, cudnnConvolutionDescriptor_t conv, Out out,      \
-      void* out##_data, int requested, int* returned, Perf perfs[],          \
-      void* workspace, size_t bytes) {                                       \
-    return tunerd::preload::Search(                                          \
-        {tunerd::preload::NotedPass::k##Name, handle, x, w, conv, y, x_data, \
-         w_data, y_data, workspace != nullptr ? bytes : 0},                  \
-        requested, returned, perfs,                                          \
-        TUNERD_REAL(cudnnFindConvolution##Name##AlgorithmEx), handle, a,     \
-        a##_data, b, b##_data, conv, out, out##_data, requested, returned,   \
-        perfs, workspace, bytes);                                            \
+#define TUNERD_SEARCH_CALLS(Name, Perf, A, a, B, b, Out, out)                 \
+  cudnnStatus_t cudnnGetConvolution##Name##Algorithm_v7(                      \
+      cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv,      \
+      Out out, int requested, int* returned, Perf perfs[]) {                  \
+    return tunerd::preload::Search(                                           \
+        {tunerd::preload::ShadowPass::k##Name, handle, x, w, conv, y},        \
+        requested, returned, perfs,                                           \
+        TUNERD_REAL(cudnnGetConvolution##Name##Algorithm_v7), handle, a, b,   \
+        conv, out, requested, returned, perfs);                               \
+  }                                                                           \
+  cudnnStatus_t cudnnFindConvolution##Name##Algorithm(                        \
+      cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv,      \
+      Out out, int requested, int* returned, Perf perfs[]) {                  \
+    return tunerd::preload::Search(                                           \
+        tunerd::preload::Allocating(                                          \
+            {tunerd::preload::ShadowPass::k##Name, handle, x, w, conv, y}),   \
+        requested, returned, perfs,                                           \
+        TUNERD_REAL(cudnnFindConvolution##Name##Algorithm), handle, a, b,     \
+        conv, out, requested, returned, perfs);                               \
+  }                                                                           \
+  cudnnStatus_t cudnnFindConvolution##Name##AlgorithmEx(                      \
+      cudnnHandle_t handle, A a, const void* a##_data, B b,                   \
+      const void* b##_data, cudnnConvolutionDescriptor_t conv, Out out,       \
+      void* out##_data, int requested, int* returned, Perf perfs[],           \
+      void* workspace, size_t bytes) {                                        \
+    return tunerd::preload::Search(                                           \
+        {tunerd::preload::ShadowPass::k##Name, handle, x, w, conv, y, x_data, \
+         w_data, y_data, workspace != nullptr ? bytes : 0},                   \
+        requested, returned, perfs,                                           \
+        TUNERD_REAL(cudnnFindConvolution##Name##AlgorithmEx), handle, a,      \
+        a##_data, b, b##_data, conv, out, out##_data, requested, returned,    \
+        perfs, workspace, bytes);                                             \
   }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)

@@ -8,11 +8,11 @@
 namespace tunerd::preload {
 namespace {
 
-// A descriptor can be in one bucket only, whose keys are one cache line.
+// A lookup searches a single bucket, whose keys fill one cache line.
 struct alignas(64) Bucket {
   static constexpr int kSlots = 8;
   std::atomic<cudnnBackendDescriptor_t> keys[kSlots];
-  ShadowDescriptor* notes[kSlots];
+  ShadowDescriptor* shadows[kSlots];
 };
 
 // A few dozen descriptors are alive at a time, or some thousands in a program
@@ -42,39 +42,39 @@ int SlotOf(const Bucket& bucket, cudnnBackendDescriptor_t descriptor) {
 
 ShadowDescriptor* AddShadow(cudnnBackendDescriptor_t descriptor,
                             cudnnBackendDescriptorType_t type) {
-  auto* note =
+  auto* shadow =
       static_cast<ShadowDescriptor*>(std::calloc(1, sizeof(ShadowDescriptor)));
-  if (note == nullptr) return nullptr;
-  note->type = type;
-  note->serial = ++last_serial;
+  if (shadow == nullptr) return nullptr;
+  shadow->type = type;
+  shadow->serial = ++last_serial;
   Bucket& bucket = BucketOf(descriptor);
   for (int slot = 0; slot < Bucket::kSlots; ++slot) {
     cudnnBackendDescriptor_t vacant = nullptr;
     if (bucket.keys[slot].compare_exchange_strong(vacant, descriptor)) {
-      return bucket.notes[slot] = note;
+      return bucket.shadows[slot] = shadow;
     }
   }
-  std::free(note);
+  std::free(shadow);
   return nullptr;
 }
 
 ShadowDescriptor* FindShadow(cudnnBackendDescriptor_t descriptor) {
   const Bucket& bucket = BucketOf(descriptor);
   const int slot = SlotOf(bucket, descriptor);
-  return slot < 0 ? nullptr : bucket.notes[slot];
+  return slot < 0 ? nullptr : bucket.shadows[slot];
 }
 
-void Forget(cudnnBackendDescriptor_t descriptor) {
+void RemoveShadow(cudnnBackendDescriptor_t descriptor) {
   Bucket& bucket = BucketOf(descriptor);
   const int slot = SlotOf(bucket, descriptor);
   if (slot < 0) return;
-  ShadowDescriptor* note = bucket.notes[slot];
+  ShadowDescriptor* shadow = bucket.shadows[slot];
   bucket.keys[slot] = nullptr;
-  if (note->answer != nullptr) LoadedAgent().release_answer(note->answer);
-  if (note->stored_plan != nullptr) {
-    LoadedAgent().release_plan(note->stored_plan);
+  if (shadow->answer != nullptr) LoadedAgent().release_answer(shadow->answer);
+  if (shadow->stored_plan != nullptr) {
+    LoadedAgent().release_plan(shadow->stored_plan);
   }
-  std::free(note);
+  std::free(shadow);
 }
 
 }  // namespace tunerd::preload

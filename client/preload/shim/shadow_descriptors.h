@@ -1,9 +1,11 @@
-// What the shim knows of a program's backend descriptors. A descriptor without
-// a note is none of the shim's business, so to forget one is always safe.
+// cuDNN's backend descriptors are opaque, so the shim keeps a shadow of each
+// one that matters: a copy of what the program has set on it. A descriptor
+// without a shadow goes to cuDNN untouched, so removing a shadow is always
+// safe.
 //
-// There is no lock, for forks and for the sake of the calls that come with
-// every execution. Threads may use different descriptors at once, and read the
-// same.
+// The table has no lock, because a forked child could inherit it held, and
+// because every execution of a plan makes calls that look here. Threads may
+// change different descriptors at once, and may read the same one.
 #pragma once
 
 #include "client/preload/agent_api.h"
@@ -14,26 +16,27 @@ struct ShadowDescriptor {
   cudnnBackendDescriptorType_t type;
   uint64_t serial;
 
-  // Of these, a descriptor has what its type calls for.
-  NotedTensor tensor;
-  NotedGraph graph;  // A convolution and an operation fill in their parts.
+  // The descriptor's type decides which of the fields below are used.
+  ShadowTensor tensor;
+  ShadowGraph graph;  // A convolution and an operation fill in their parts.
   // For heuristics.
   cudnnBackendDescriptor_t asked_graph;
   uint64_t asked_serial;
   cudnnBackendHeurMode_t mode;
-  GraphAnswer* answer;  // Owned. With one, cuDNN has not finalized it.
+  GraphAnswer* answer;  // Owned. If set, cuDNN's finalize was skipped.
   // For an engine configuration. Owned.
   LoadablePlan* stored_plan;
 };
 
-// A blank note for a descriptor that has none. Null if there is no room.
+// Adds an empty shadow for a descriptor that has none. Null if there is no
+// room.
 ShadowDescriptor* AddShadow(cudnnBackendDescriptor_t descriptor,
                             cudnnBackendDescriptorType_t type);
 
 // Null if it has none.
 ShadowDescriptor* FindShadow(cudnnBackendDescriptor_t descriptor);
 
-// Frees its note, if it has one, and what that owns.
-void Forget(cudnnBackendDescriptor_t descriptor);
+// Frees the descriptor's shadow, if it has one, with all that the shadow owns.
+void RemoveShadow(cudnnBackendDescriptor_t descriptor);
 
 }  // namespace tunerd::preload

@@ -35,7 +35,8 @@ void RunAndPrint(const Words& step) {
   FakeGpuState& gpu = FakeState();
   gpu.capturing = step.contains("capture");
   gpu.free_bytes = step.Number("free", int64_t{64} << 30);
-  gpu.heuristics = gpu.plans_loaded = gpu.synchronizations = 0;
+  gpu.heuristics = gpu.plans_built = gpu.plans_loaded = gpu.synchronizations =
+      0;
   Words report;
   if (step.contains("chdir")) std::filesystem::current_path("/");
   if (step.contains("thread")) {
@@ -44,6 +45,7 @@ void RunAndPrint(const Words& step) {
     Convolve(step, report);
   }
   report["heuristics"] = std::to_string(gpu.heuristics);
+  report["built"] = std::to_string(gpu.plans_built);
   report["loaded"] = std::to_string(gpu.plans_loaded);
   report["synchronizations"] = std::to_string(gpu.synchronizations);
   DescribeProcess(report);

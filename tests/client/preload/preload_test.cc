@@ -160,6 +160,25 @@ TEST_F(PreloadGraph, LeavesOutWhatTheCallersGraphRefuses) {
   EXPECT_EQ(Step("pass=wgrad")["listed"], Unaided("pass=wgrad")["listed"]);
 }
 
+TEST_F(PreloadGraph, LeavesOutAnEngineWhoseWorkspaceIsNotWhatWasStored) {
+  v1::Candidate changed = tf32_;
+  changed.set_workspace_bytes(tf32_.workspace_bytes() + 1);
+  Seed(graph_, {changed, plain_});
+  EXPECT_EQ(Step("pass=wgrad")["listed"], Tag(plain_) + ",");
+}
+
+TEST_F(PreloadGraph, LeavesOutAnEngineThatConvertsItsInputsDown) {
+  v1::Candidate converting = tf32_;
+  converting.mutable_notes()->set_down_converts(true);
+  Seed(graph_, {converting, plain_});
+  EXPECT_EQ(Step("pass=wgrad")["listed"], Tag(plain_) + ",");
+}
+
+TEST_F(PreloadGraph, BuildsAPlanOnlyForTheHeadOfTheList) {
+  Seed(graph_, {tf32_, racy_, plain_});
+  EXPECT_EQ(Step("pass=wgrad")["built"], "2");  // One is the framework's own.
+}
+
 TEST_F(PreloadGraph, PassesThroughWhereTheHeuristicWentUntimed) {
   machine_.Set("TUNERD_ON_MISS", "skip");
   Seed(graph_, {plain_}, {}, "provisional: PROVISIONAL_MEMORY");

@@ -15,25 +15,25 @@ using ::testing::HasSubstr;
 using ::testing::internal::CaptureStderr;
 using ::testing::internal::GetCapturedStderr;
 
-struct ScriptedWorkplace : CallerDevice {
-  absl::StatusOr<Platform> Identify() const override { return platform; }
-  absl::StatusOr<Drain> PrepareToWait() const override {
-    ++drains;
-    return drain;
+struct ScriptedDevice : CallerDevice {
+  absl::StatusOr<CallerIdentity> Identify() const override { return caller; }
+  absl::StatusOr<SynchronizeFn> PrepareToWait() const override {
+    ++synchronizations;
+    return synchronize;
   }
 
-  Platform platform = {
+  CallerIdentity caller = {
       kScriptedUuid,
       Parse<v1::DeviceModel>(
           "name: 'Scripted GPU' compute_capability: 90 sm_count: 132"),
       Parse<v1::CudnnLibrary>("version { version: 91900 cuda_major: 13 }")};
-  Drain drain = absl::OkStatus;
-  mutable std::atomic<int> drains = 0;
+  SynchronizeFn synchronize = absl::OkStatus;
+  mutable std::atomic<int> synchronizations = 0;
 };
 
-class Advising : public testing::Test {
+class Resolving : public testing::Test {
  protected:
-  Advising() { machine_.MakeFolder("run/tunerd"); }
+  Resolving() { machine_.MakeFolder("run/tunerd"); }
 
   void StartSystemDaemon() {
     ASSERT_OK(daemon_.Start({"--socket", SystemSocket(kScriptedUuid)}));
@@ -46,19 +46,19 @@ class Advising : public testing::Test {
   }
 
   v1::Decision Ask(Resolver& whom, int batch) {
-    return *whom.Ask(workplace_, {{SampleProblem(batch)}})[0];
+    return *whom.Ask(device_, {{SampleProblem(batch)}})[0];
   }
   v1::Decision Ask(int batch) { return Ask(resolver(), batch); }
 
   TestMachine machine_;
   DaemonProcess daemon_;
   FakeClock clock_;
-  ScriptedWorkplace workplace_;
+  ScriptedDevice device_;
   ClientSettings settings_;
   std::optional<Resolver> resolver_;
 };
 
-TEST_F(Advising, RemembersAnAnswerButNeverAMiss) {
+TEST_F(Resolving, RemembersAnAnswerButNeverAMiss) {
   StartSystemDaemon();
   Resolver waiting(settings_);
   settings_.on_miss = v1::ON_MISS_SKIP;
@@ -68,10 +68,10 @@ TEST_F(Advising, RemembersAnAnswerButNeverAMiss) {
   daemon_.Stop();
   EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_HIT);
   EXPECT_EQ(Ask(waiting, 1).outcome(), v1::OUTCOME_HIT);
-  EXPECT_EQ(workplace_.drains, 1);
+  EXPECT_EQ(device_.synchronizations, 1);
 }
 
-TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
+TEST_F(Resolving, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
   StartSystemDaemon();
   // Returns how many of a step's 40 layers got a kernel.
   const auto step = [this](Resolver& whom, int batch) {
@@ -82,7 +82,7 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
                        ", 8, 9, 9] } w { dims: [", layer, ", 8, 3, 3] }"));
       const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
       if (whom.WorthAsking(*query.sizing) &&
-          whom.Ask(workplace_, query)[0]->has_pick()) {
+          whom.Ask(device_, query)[0]->has_pick()) {
         ++picks;
       }
     }
@@ -107,7 +107,7 @@ TEST_F(Advising, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
   EXPECT_EQ(misses() - before, 127 + 200);
 }
 
-TEST_F(Advising, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
+TEST_F(Resolving, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
   StartSystemDaemon();
   const auto served = [this](Resolver& whom, int filters, int batch) {
     const v1::Problem problem = CanonicalProblem(
@@ -115,7 +115,7 @@ TEST_F(Advising, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
                      ", 8, 9, 9] } w { dims: [", filters, ", 8, 3, 3] }"));
     const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
     return whom.WorthAsking(*query.sizing) &&
-           whom.Ask(workplace_, query)[0]->has_pick();
+           whom.Ask(device_, query)[0]->has_pick();
   };
   Resolver ahead(settings_);
   for (const int batch : {1, 7}) ASSERT_TRUE(served(ahead, 2, batch));
@@ -127,7 +127,7 @@ TEST_F(Advising, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
   }
 }
 
-TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
+TEST_F(Resolving, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
   StartSystemDaemon();
   Ask(1500);
   settings_.on_miss = v1::ON_MISS_SKIP;
@@ -135,50 +135,51 @@ TEST_F(Advising, AnswersMoreProblemsThanOneCallMayHoldInTheirOrder) {
   for (int batch = 1; batch <= 1600; ++batch) {
     query.problems.push_back(SampleProblem(batch));
   }
-  const std::vector<Advice> advice = Resolver(settings_).Ask(workplace_, query);
+  const std::vector<SharedDecision> decisions =
+      Resolver(settings_).Ask(device_, query);
   for (int i = 0; i < 1600; ++i) {
-    ASSERT_EQ(advice.at(i)->outcome(),
+    ASSERT_EQ(decisions.at(i)->outcome(),
               i == 1499 ? v1::OUTCOME_HIT : v1::OUTCOME_MISS);
   }
 }
 
-TEST_F(Advising, QueuesAMissInTheBackgroundWithoutWaiting) {
+TEST_F(Resolving, QueuesAMissInTheBackgroundWithoutWaiting) {
   StartSystemDaemon();
   settings_.on_miss = v1::ON_MISS_BACKGROUND;
   EXPECT_THAT(Ask(1).message(), HasSubstr("queued"));
-  EXPECT_EQ(workplace_.drains, 0);
+  EXPECT_EQ(device_.synchronizations, 0);
 }
 
-TEST_F(Advising, WaitsToHaveAProvisionalEntryMeasuredAgain) {
+TEST_F(Resolving, WaitsToHaveAProvisionalEntryMeasuredAgain) {
   StartSystemDaemon();
   daemon_.Set(Cue::kDisturbed);
   ASSERT_EQ(Ask(1).provisional(), v1::PROVISIONAL_CONTENTION);
   Resolver later(settings_);
   EXPECT_TRUE(Ask(later, 1).has_pick());
-  EXPECT_EQ(workplace_.drains, 2);
+  EXPECT_EQ(device_.synchronizations, 2);
 }
 
-TEST_F(Advising, TakesTheUsersDaemonWhereTheSystemsLacksItsCudnn) {
+TEST_F(Resolving, TakesTheUsersDaemonWhereTheSystemsLacksItsCudnn) {
   StartSystemDaemon();
   DaemonProcess own;
-  workplace_.platform.cudnn.mutable_version()->set_version(91400);
-  workplace_.platform.cudnn.set_dir(own.InstallCudnn(91400));
+  device_.caller.cudnn.mutable_version()->set_version(91400);
+  device_.caller.cudnn.set_dir(own.InstallCudnn(91400));
   EXPECT_THAT(Ask(1).message(), HasSubstr("lacks cuDNN 9.14.0"));
 
   ASSERT_OK(
       own.Start({"--user", "--socket", UserSocket(kScriptedUuid).value()}));
-  clock_.Advance(DaemonLink::kShortQuiet);
+  clock_.Advance(DaemonLink::kShortBackoff);
   EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_SWEPT);
   EXPECT_THAT(own.Opened(), ElementsAre(1));
 }
 
-TEST_F(Advising, StartsTheUsersDaemonAgainAfterItHasLeft) {
+TEST_F(Resolving, StartsTheUsersDaemonAgainAfterItHasLeft) {
   machine_.Set(kScriptVariable, daemon_.path());
   machine_.WriteScript(
       "bin/tunerd", absl::StrCat("exec '", BuildPath("bin/tunerd"),
                                  "' \"$@\" --worker '", Stage::Worker(), "'"));
   settings_.autostart = true;
-  workplace_.platform.cudnn.set_dir(daemon_.InstallCudnn(91900));
+  device_.caller.cudnn.set_dir(daemon_.InstallCudnn(91900));
   CaptureStderr();
   for (const int batch : {1, 2}) {
     const v1::Decision decision = Ask(batch);
@@ -192,26 +193,26 @@ TEST_F(Advising, StartsTheUsersDaemonAgainAfterItHasLeft) {
   EXPECT_EQ(GetCapturedStderr(), "");
 }
 
-TEST_F(Advising, WaitsOnceForADaemonThatHangsWhileStartingAndUsesItLater) {
+TEST_F(Resolving, WaitsOnceForADaemonThatHangsWhileStartingAndUsesItLater) {
   machine_.WriteScript(
       "bin/tunerd",
       absl::StrCat("echo $$ >> '", machine_ / "pids", "'; exec sleep 60"));
   settings_.autostart = true;
   settings_.max_wait = absl::Seconds(1);
   EXPECT_THAT(Ask(1).message(), HasSubstr("still not listening"));
-  clock_.Advance(DaemonLink::kLongQuiet);
+  clock_.Advance(DaemonLink::kLongBackoff);
   EXPECT_THAT(Ask(1).message(), HasSubstr("no daemon runs"));
   const std::string pids = FileBytes(machine_ / "pids");
   ASSERT_EQ(std::ranges::count(pids, '\n'), 1);
   kill(std::stoi(pids), SIGKILL);
 
   ASSERT_OK(daemon_.Start({"--socket", UserSocket(kScriptedUuid).value()}));
-  clock_.Advance(DaemonLink::kShortQuiet);
+  clock_.Advance(DaemonLink::kShortBackoff);
   Ask(1);
   EXPECT_GT(daemon_.status().counters().misses(), 0);
 }
 
-TEST_F(Advising, WarnsOnceOfADaemonThatCannotSweep) {
+TEST_F(Resolving, WarnsOnceOfADaemonThatCannotSweep) {
   StartSystemDaemon();
   int batch = 0;
   for (const Cue cue : {Cue::kNoKernels, Cue::kNoMemory, Cue::kGpuBusy,
@@ -230,7 +231,7 @@ TEST_F(Advising, WarnsOnceOfADaemonThatCannotSweep) {
   }
 }
 
-TEST_F(Advising, WarnsOnceOfADaemonWithAnotherSharedTier) {
+TEST_F(Resolving, WarnsOnceOfADaemonWithAnotherSharedTier) {
   const std::string tier = "file://" + machine_ / "tier";
   ASSERT_OK(daemon_.Start({"--user", "--remote", tier}));
   settings_.socket = daemon_.socket();
@@ -249,30 +250,30 @@ TEST_F(Advising, WarnsOnceOfADaemonWithAnotherSharedTier) {
   EXPECT_EQ(said(tier + "2"), "");
 }
 
-TEST_F(Advising, TakesNothingFromADaemonOfAnotherModel) {
+TEST_F(Resolving, TakesNothingFromADaemonOfAnotherModel) {
   ASSERT_OK(daemon_.Start());
   settings_.socket = daemon_.socket();
-  workplace_.platform.model.set_sm_count(16);
+  device_.caller.model.set_sm_count(16);
   EXPECT_THAT(Ask(1).message(), HasSubstr("not of this one's model"));
   EXPECT_THAT(daemon_.Opened(), ElementsAre());
 }
 
-TEST_F(Advising, WarnsOnceOfAKilledDaemonAndUsesItsSuccessor) {
+TEST_F(Resolving, WarnsOnceOfAKilledDaemonAndUsesItsSuccessor) {
   StartSystemDaemon();
   Ask(1);
   daemon_.Stop(SIGKILL);
   CaptureStderr();
   EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_ERROR);
-  clock_.Advance(DaemonLink::kShortQuiet);
+  clock_.Advance(DaemonLink::kShortBackoff);
   EXPECT_EQ(Ask(3).outcome(), v1::OUTCOME_ERROR);
   EXPECT_EQ(std::ranges::count(GetCapturedStderr(), '\n'), 1);
 
   ASSERT_OK(daemon_.Restart());
-  clock_.Advance(DaemonLink::kShortQuiet);
+  clock_.Advance(DaemonLink::kShortBackoff);
   EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_SWEPT);
 }
 
-TEST_F(Advising, LeavesAFrozenDaemonAloneForAWhile) {
+TEST_F(Resolving, LeavesAFrozenDaemonAloneForAWhile) {
   StartSystemDaemon();
   Ask(1);
   daemon_.process().Kill(SIGSTOP);
@@ -281,13 +282,13 @@ TEST_F(Advising, LeavesAFrozenDaemonAloneForAWhile) {
   }));
   EXPECT_THAT(Ask(2).message(), HasSubstr("did not answer"));
   daemon_.process().Kill(SIGCONT);
-  clock_.Advance(DaemonLink::kLongQuiet - absl::Seconds(1));
+  clock_.Advance(DaemonLink::kLongBackoff - absl::Seconds(1));
   EXPECT_THAT(Ask(2).message(), HasSubstr("did not answer"));
   clock_.Advance(absl::Seconds(1));
   EXPECT_EQ(Ask(2).outcome(), v1::OUTCOME_SWEPT);
 }
 
-TEST_F(Advising, NoticesADaemonThatFreezesOrDiesDuringALongWait) {
+TEST_F(Resolving, NoticesADaemonThatFreezesOrDiesDuringALongWait) {
   settings_.max_wait = absl::Hours(1);
   daemon_.Set(Cue::kHold);
   int opened = 0;
@@ -299,15 +300,15 @@ TEST_F(Advising, NoticesADaemonThatFreezesOrDiesDuringALongWait) {
     });
     EXPECT_THAT(Ask(signal).message(), HasSubstr("tunerd at "));
     daemon_.Stop(SIGKILL);
-    clock_.Advance(DaemonLink::kLongQuiet);
+    clock_.Advance(DaemonLink::kLongBackoff);
   }
 }
 
-TEST_F(Advising, GivesUpOnAGpuThatNeverComesToRest) {
+TEST_F(Resolving, GivesUpOnAGpuThatNeverComesToRest) {
   StartSystemDaemon();
   settings_.max_wait = absl::Milliseconds(50);
   const auto rest = std::make_shared<absl::Notification>();
-  workplace_.drain = [rest] {
+  device_.synchronize = [rest] {
     rest->WaitForNotification();
     return absl::OkStatus();
   };
@@ -316,7 +317,7 @@ TEST_F(Advising, GivesUpOnAGpuThatNeverComesToRest) {
   EXPECT_THAT(daemon_.Opened(), ElementsAre());
 }
 
-TEST_F(Advising, SharesOneBudgetWithTheJobsOtherProcesses) {
+TEST_F(Resolving, SharesOneBudgetWithTheJobsOtherProcesses) {
   StartSystemDaemon();
   daemon_.Set(Cue::kHold);
   settings_.job_dir = machine_.MakeFolder("job");
@@ -325,14 +326,14 @@ TEST_F(Advising, SharesOneBudgetWithTheJobsOtherProcesses) {
   Resolver second(settings_);
   EXPECT_EQ(Ask(first, 1).outcome(), v1::OUTCOME_MISS);
   EXPECT_THAT(Ask(second, 2).message(), HasSubstr("used up"));
-  EXPECT_EQ(workplace_.drains, 1);
+  EXPECT_EQ(device_.synchronizations, 1);
 }
 
-TEST_F(Advising, LogsEachProblemOnceForTheJob) {
+TEST_F(Resolving, LogsEachProblemOnceForTheJob) {
   StartSystemDaemon();
   settings_.job_dir = machine_.MakeFolder("job");
   settings_.max_wait = absl::Seconds(5);
-  workplace_.drain = [this] {
+  device_.synchronize = [this] {
     clock_.Advance(absl::Seconds(5));
     return absl::OkStatus();
   };
@@ -347,7 +348,7 @@ TEST_F(Advising, LogsEachProblemOnceForTheJob) {
   EXPECT_THAT(records[1].problem(), EqualsProto(SampleProblem(2)));
 }
 
-TEST_F(Advising, AsksNothingWhenDisabled) {
+TEST_F(Resolving, AsksNothingWhenDisabled) {
   StartSystemDaemon();
   settings_.disabled = true;
   EXPECT_EQ(Ask(1).message(), "TUNERD_DISABLE is set");

@@ -1,4 +1,4 @@
-// From the shim's notes to tunerd's vocabulary.
+// Converts the shim's shadow of a graph into tunerd's messages.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -8,15 +8,15 @@
 
 namespace tunerd::preload {
 
-v1::Pass PassOf(NotedPass pass);
+v1::Pass PassOf(ShadowPass pass);
 
 // The canonical problem. InvalidArgument unless the graph says everything about
 // a convolution that tunerd tunes, since cuDNN's defaults need not be tunerd's.
-absl::StatusOr<v1::Problem> ProblemOf(const NotedGraph& graph);
+absl::StatusOr<v1::Problem> ProblemOf(const ShadowGraph& graph);
 
-// Far cheaper than by way of ProblemOf.
-Sizing SizingOf(const NotedGraph& graph);
+// Much cheaper than calling ProblemOf first.
+Sizing SizingOf(const ShadowGraph& graph);
 
-v1::TensorUids UidsOf(const NotedGraph& graph);
+v1::TensorUids UidsOf(const ShadowGraph& graph);
 
 }  // namespace tunerd::preload

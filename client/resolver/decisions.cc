@@ -1,8 +1,12 @@
-#include "client/resolver/advice.h"
+#include "client/resolver/decisions.h"
 
 #include "conv/key.h"
 
 namespace tunerd {
+
+bool PrefersStoredKernels(const v1::Decision& decision) {
+  return decision.has_pick() && !decision.prefer_heuristic();
+}
 
 std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision) {
   std::vector<const v1::Candidate*> ranked;
@@ -21,15 +25,16 @@ const v1::Plan* StoredPlan(const v1::Decision& decision,
   return nullptr;
 }
 
-bool IsBehindHeuristic(const v1::Decision& decision,
-                       const v1::Candidate& candidate) {
+bool IsSlowerThanHeuristic(const v1::Decision& decision,
+                           const v1::Candidate& candidate) {
   const v1::Candidate& baseline = decision.baseline();
   return baseline.has_timing() &&
          ChoiceKey(candidate.choice()) != ChoiceKey(baseline.choice()) &&
          candidate.timing().time_us() > baseline.timing().time_us();
 }
 
-Provenance Explain(const v1::Decision& decision, const v1::Candidate* served) {
+AnswerSource ExplainSource(const v1::Decision& decision,
+                           const v1::Candidate* served) {
   if (!decision.has_pick()) return {v1::OUTCOME_MISS, decision.message()};
   if (served == nullptr) {
     return {v1::OUTCOME_MISS,

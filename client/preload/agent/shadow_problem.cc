@@ -1,4 +1,4 @@
-#include "client/preload/agent/noted_problem.h"
+#include "client/preload/agent/shadow_problem.h"
 
 #include <algorithm>
 
@@ -9,8 +9,8 @@
 namespace tunerd::preload {
 namespace {
 
-// Whether it has `count` values.
-bool Take(const NotedNumbers& numbers, int count,
+// Copies the values, and returns whether there are `count` of them.
+bool Take(const ShadowInts& numbers, int count,
           google::protobuf::RepeatedField<int64_t>* field) {
   field->Assign(numbers.values, numbers.values + numbers.count);
   return numbers.count == count;
@@ -23,31 +23,31 @@ v1::DataType TypeOf(int dtype) {
   return FromCudnn(static_cast<cudnnDataType_t>(dtype));
 }
 
-bool Take(const NotedTensor& noted, const NotedTensor& like,
+bool Take(const ShadowTensor& shadow, const ShadowTensor& like,
           v1::Tensor* tensor) {
   tensor->set_alignment(
-      static_cast<int>(std::min<int64_t>(noted.alignment, kMaxAlignment)));
-  return noted.dtype == like.dtype && noted.alignment > 0 &&
-         Take(noted.dims, like.dims.count, tensor->mutable_dims()) &&
-         Take(noted.strides, like.dims.count, tensor->mutable_strides());
+      static_cast<int>(std::min<int64_t>(shadow.alignment, kMaxAlignment)));
+  return shadow.dtype == like.dtype && shadow.alignment > 0 &&
+         Take(shadow.dims, like.dims.count, tensor->mutable_dims()) &&
+         Take(shadow.strides, like.dims.count, tensor->mutable_strides());
 }
 
 }  // namespace
 
-v1::Pass PassOf(NotedPass pass) {
+v1::Pass PassOf(ShadowPass pass) {
   return static_cast<v1::Pass>(v1::PASS_FWD + static_cast<int>(pass));
 }
 
-absl::StatusOr<v1::Problem> ProblemOf(const NotedGraph& graph) {
-  const NotedConvolution& convolution = graph.convolution;
+absl::StatusOr<v1::Problem> ProblemOf(const ShadowGraph& graph) {
+  const ShadowConvolution& convolution = graph.convolution;
   const int axes = graph.x.dims.count - 2;
   v1::Problem problem;
   problem.set_api(v1::API_GRAPH);
   problem.set_pass(PassOf(graph.pass));
   problem.set_dtype(TypeOf(graph.x.dtype));
   problem.set_compute_type(TypeOf(convolution.compute_type));
-  // Sweeps give a 1D problem a second axis, so their engines are not a 1D
-  // graph's.
+  // A sweep gives a 1D problem a second axis, so its engines do not apply to a
+  // graph that really has one axis.
   const bool understood =
       axes >= 2 && problem.compute_type() != v1::DATA_TYPE_UNSPECIFIED &&
       (convolution.mode == CUDNN_CONVOLUTION ||
@@ -65,8 +65,8 @@ absl::StatusOr<v1::Problem> ProblemOf(const NotedGraph& graph) {
   return Canonicalize(problem);
 }
 
-Sizing SizingOf(const NotedGraph& graph) {
-  const auto all = [](const NotedNumbers& numbers) {
+Sizing SizingOf(const ShadowGraph& graph) {
+  const auto all = [](const ShadowInts& numbers) {
     return absl::MakeConstSpan(numbers.values, numbers.count);
   };
   const int64_t channels = graph.x.dims.values[1];
@@ -77,7 +77,7 @@ Sizing SizingOf(const NotedGraph& graph) {
           absl::HashOf(all(graph.x.dims)), PassOf(graph.pass)};
 }
 
-v1::TensorUids UidsOf(const NotedGraph& graph) {
+v1::TensorUids UidsOf(const ShadowGraph& graph) {
   v1::TensorUids uids;
   uids.set_x(graph.x.uid);
   uids.set_w(graph.w.uid);

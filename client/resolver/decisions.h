@@ -1,0 +1,44 @@
+// How a client reads a daemon's decision.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tunerd/v1/tuner.pb.h"
+
+namespace tunerd {
+
+// Decisions are shared and not copied, because their stored plans are large.
+using SharedDecision = std::shared_ptr<const v1::Decision>;
+
+// Whether the stored kernels go before cuDNN's heuristic. They do not if there
+// are none, or if the sweep could not time the heuristic's pick.
+bool PrefersStoredKernels(const v1::Decision& decision);
+
+// The pick and then the alternatives. They point into `decision`.
+std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
+
+// The stored plan of `choice`, or null.
+const v1::Plan* StoredPlan(const v1::Decision& decision,
+                           const v1::Choice& choice);
+
+// Whether the sweep found `candidate` slower than the heuristic's pick.
+bool IsSlowerThanHeuristic(const v1::Decision& decision,
+                           const v1::Candidate& candidate);
+
+// Where the kernel that a caller got came from, and why.
+struct AnswerSource {
+  v1::Outcome outcome;  // OUTCOME_MISS stands for cuDNN's heuristic.
+  std::string reason;
+};
+
+// `served` is the element of Ranked(decision) that the caller got, or null if
+// it got the heuristic.
+AnswerSource ExplainSource(const v1::Decision& decision,
+                           const v1::Candidate* served);
+
+// "cache", "swept", "pinned" or "heuristic".
+const char* SourceName(v1::Outcome outcome);
+
+}  // namespace tunerd
