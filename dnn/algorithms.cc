@@ -37,7 +37,8 @@ auto Bind(Operand<A> a, Operand<B> b, Operand<Out> out,
   return Bound<Perf, A, B, Out, Functions...>{a, b, out, functions...};
 }
 
-// The table of the three passes. Their types differ, so `use` is generic.
+// Calls `use` with the operands and functions of one pass. Their types differ
+// between the passes, so `use` must be generic.
 template <typename Use>
 auto WithPass(const Cudnn& cudnn, const LegacyCall& call,
               const Buffers& buffers, Use use) {
@@ -139,9 +140,10 @@ v1::Notes AlgorithmNotes(v1::Pass pass, v1::DataType dtype,
   notes.set_nondeterministic((facts.nondeterministic & bit) != 0);
   notes.set_fft((facts.fft & bit) != 0);
   notes.set_winograd((facts.winograd & bit) != 0);
-  // Only this math type is a promise; under the others cuDNN may use them.
+  // Only FMA math rules out tensor cores. Under any other, cuDNN may use them.
   notes.set_tensor_core(algorithm.math_type() != v1::MATH_TYPE_FMA);
-  // Nor does an algorithm tell in which type its slices meet.
+  // An algorithm does not say in which type it adds up partial sums, so assume
+  // the worst for 16-bit data.
   notes.set_reduced_precision_reduction(ElementBytes(dtype) == 2);
   notes.set_tf32(f32 && notes.tensor_core());
   notes.set_down_converts(f32 && algorithm.math_type() ==

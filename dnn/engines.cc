@@ -8,7 +8,7 @@
 namespace tunerd {
 namespace {
 
-// More than any release has of notes, or an engine of knobs.
+// An upper bound on the notes of any release, and on the knobs of any engine.
 constexpr int64_t kMaxListed = 32;
 // More than a search could try.
 constexpr size_t kMaxKernelsPerEngine = 256;
@@ -150,8 +150,8 @@ bool Accepts(const Descriptor& built, const worker::Offer& offer) {
     knob.set_type(type);
     knob.set_value(value);
   };
-  // Left unset, these mean "no split", which some ways of adding the slices up
-  // are refused for.
+  // Unset split-K knobs mean "no split", and cuDNN refuses some reduction modes
+  // without a split. So the check uses a split.
   if (std::ranges::count(offer.knobs(), kKnobSplitKBuffers,
                          &worker::KnobRange::type) > 0) {
     set(kKnobSplitKBuffers, 1);
@@ -162,10 +162,10 @@ bool Accepts(const Descriptor& built, const worker::Offer& offer) {
   return parts.ok() && Configure(*parts, config).ok();
 }
 
-// Adds to `offers`, until it has `most`, each way to set the knobs of `rest` on
-// top of those of `offer`. Few of the combinations name a kernel, but cuDNN
-// takes an unset knob as "any", so a refusal rules out all that would follow
-// from it.
+// Extends `offer` with each combination of the knobs in `rest`, and adds those
+// that cuDNN accepts to `offers`, up to `most`. Few combinations name a kernel.
+// But cuDNN reads an unset knob as "any", so one refusal rules out every
+// combination that extends the refused one.
 void Enumerate(const Descriptor& engine,
                absl::Span<const worker::KnobRange> rest, size_t most,
                worker::Offer& offer, std::vector<worker::Offer>& offers) {

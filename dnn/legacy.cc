@@ -135,7 +135,8 @@ absl::Status ReadDescriptors(const Cudnn& cudnn, const LegacyCall& call,
     return absl::InvalidArgumentError("dtype: must be f16, bf16, f32 or f64");
   }
   problem.set_dtype(FromCudnn(dtype));
-  // The filter alone has no strides, so the layout speaks for it alone.
+  // Only the filter has no strides of its own, so the layout applies only to
+  // it.
   problem.set_layout(format == CUDNN_TENSOR_NHWC ? v1::LAYOUT_NHWC
                                                  : v1::LAYOUT_NCHW);
   Widen(dims, rank, *problem.mutable_w()->mutable_dims());

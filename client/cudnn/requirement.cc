@@ -1,6 +1,7 @@
 #include "client/cudnn/requirement.h"
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/problem.h"
 #include "conv/select.h"
 #include "host/environment.h"
@@ -82,7 +83,11 @@ Requirement Requirement::ForProblem(const Cudnn& cudnn,
 }
 
 bool Requirement::Accepts(const v1::Candidate& candidate) const {
-  return Fits(problem(), candidate, constraints) && AllowsMathOf(candidate) &&
+  const ChoiceKind kind = problem().api() == v1::API_LEGACY
+                              ? ChoiceKind::kAlgorithm
+                              : ChoiceKind::kEngine;
+  return KindOf(candidate.choice()) == kind &&
+         Fits(problem(), candidate, constraints) && AllowsMathOf(candidate) &&
          !candidate.notes().down_converts() &&
          FindDenial(key, candidate.choice(), {}) == nullptr;
 }

@@ -19,8 +19,9 @@ struct Requirement {
   // For a canonical problem whose caller states no constraints.
   static Requirement ForProblem(const Cudnn& cudnn, const v1::Problem& problem);
 
-  // Whether the kernel meets the constraints and the math type, keeps the
-  // precision of its inputs, and is not one of the built-in denials.
+  // Whether the kernel is of the problem's API, meets the constraints and the
+  // math type, keeps the precision of its inputs, and is not one of the
+  // built-in denials.
   bool Accepts(const v1::Candidate& candidate) const;
 
   // The part of Accepts that concerns the descriptor's math type.

@@ -147,6 +147,15 @@ TEST_F(Library, PassesOverAKernelWhoseWorkspaceIsNotWhatWasStored) {
   EXPECT_EQ(none.workspace_bytes, 1 << 20);
 }
 
+TEST_F(Library, DoesNotReadAnotherKindOfChoiceAsAlgorithmZero) {
+  v1::Candidate engine = FakeAlgorithm(0);
+  engine.mutable_choice()->mutable_engine()->set_index(7);
+  Seed(legacy_, {engine, FakeAlgorithm(1)});
+  const AlgorithmChoice choice = client_.ChooseAlgorithm(handle_, Describe());
+  EXPECT_EQ(choice.source, Source::kCache);
+  EXPECT_EQ(choice.algorithm, 1);
+}
+
 TEST_F(Library, TakesTheHeuristicBeforeASubstituteThatIsSlower) {
   v1::Candidate changed = FakeAlgorithm(1);
   changed.set_workspace_bytes(100);
