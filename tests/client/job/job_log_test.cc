@@ -6,7 +6,7 @@
 
 #include "client/job/messages.h"
 #include "host/files.h"
-#include "tests/support/support.h"
+#include "tests/host/machine.h"
 
 namespace tunerd {
 namespace {

@@ -11,16 +11,16 @@ namespace tunerd {
 namespace {
 
 struct IdleScriptedGpu : CallerDevice {
-  absl::StatusOr<Platform> Identify() const override {
-    return Platform{
+  absl::StatusOr<CallerIdentity> Identify() const override {
+    return CallerIdentity{
         kScriptedUuid,
         Parse<v1::DeviceModel>(
             "name: 'Scripted GPU' compute_capability: 90 sm_count: 132"),
         Parse<v1::CudnnLibrary>("version {version: 91900 cuda_major: 13}")};
   }
-  absl::StatusOr<Drain> PrepareToWait() const override {
+  absl::StatusOr<SynchronizeFn> PrepareToWait() const override {
     ++waits;
-    return Drain(absl::OkStatus);
+    return SynchronizeFn(absl::OkStatus);
   }
 
   mutable int waits = 0;
