@@ -14,7 +14,7 @@ include(Dependencies)
 include(Targets)
 
 # One target a folder, lowest layer first, so that the linker holds the layering.
-foreach(folder base proto conv host dnn cache tuner server client examples)
+foreach(folder base proto conv host dnn rewrite cache tuner server client examples)
   add_subdirectory(${folder})
 endforeach()
 include(Packaging)

@@ -4,13 +4,8 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
-#ifdef __CUDACC__
-#define TUNERD_ANYWHERE __host__ __device__ inline
-#else
-#define TUNERD_ANYWHERE inline
-#endif
+#include "base/host_device.h"
 
 namespace tunerd {
 
@@ -65,35 +60,27 @@ TUNERD_ANYWHERE bool IsFinite(Format format, uint64_t bits) {
   return (bits & exponent) != exponent;
 }
 
-template <typename To, typename From>
-TUNERD_ANYWHERE To Reinterpret(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 // Exact, for finite values.
 TUNERD_ANYWHERE double Decode(Format format, uint64_t bits) {
   const auto low = static_cast<uint32_t>(bits);
   switch (format) {
     case Format::kF16:
       // As a float it has the right mantissa, and an exponent 112 too low.
-      return Reinterpret<float>((low & 0x8000U) << 16 | (low & 0x7FFFU) << 13) *
+      return BitCast<float>((low & 0x8000U) << 16 | (low & 0x7FFFU) << 13) *
              0x1p112;
     case Format::kBf16:
-      return Reinterpret<float>(low << 16);
+      return BitCast<float>(low << 16);
     case Format::kF32:
-      return Reinterpret<float>(low);
+      return BitCast<float>(low);
     default:
-      return Reinterpret<double>(bits);
+      return BitCast<double>(bits);
   }
 }
 
 // Rounds towards zero. `value` is within the format's range.
 TUNERD_ANYWHERE uint64_t Encode(Format format, double value) {
-  if (format == Format::kF64) return Reinterpret<uint64_t>(value);
-  const auto bits = Reinterpret<uint32_t>(
+  if (format == Format::kF64) return BitCast<uint64_t>(value);
+  const auto bits = BitCast<uint32_t>(
       static_cast<float>(format == Format::kF16 ? value * 0x1p-112 : value));
   if (format == Format::kF16) {
     return (bits >> 16 & 0x8000U) | (bits >> 13 & 0x7FFFU);
@@ -135,6 +122,17 @@ TUNERD_ANYWHERE void Count(Format format, const void* data, int64_t i,
     ++tally.not_finite;
   }
   tally.digest += HashAt(i, bits);
+}
+
+// Whether element `i` of two tensors is more than `most` apart. Equal bits
+// never are, so that the poison in a strided tensor's gaps passes.
+TUNERD_ANYWHERE bool Differs(Format format, const void* a, const void* b,
+                             int64_t i, double most) {
+  const uint64_t of_a = LoadBits(format, a, i);
+  const uint64_t of_b = LoadBits(format, b, i);
+  return of_a != of_b &&
+         (!IsFinite(format, of_a) || !IsFinite(format, of_b) ||
+          fabs(Decode(format, of_a) - Decode(format, of_b)) > most);
 }
 
 }  // namespace tunerd

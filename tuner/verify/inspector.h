@@ -43,6 +43,12 @@ class Inspector {
       Format format, const void* output, int64_t span,
       const std::array<const void*, 4>& guards,
       absl::Span<const int64_t> offsets) = 0;
+
+  virtual void Copy(void* to, const void* from, size_t bytes) = 0;
+  // For how many of the first `span` elements Differs() holds.
+  virtual absl::StatusOr<uint64_t> CountDifferent(Format format, const void* a,
+                                                  const void* b, int64_t span,
+                                                  double most) = 0;
 };
 
 }  // namespace tunerd

@@ -16,19 +16,6 @@ namespace {
 constexpr int64_t kReferenceTerms = int64_t{1} << 26;
 constexpr int64_t kMinSamples = 96;
 
-Format FormatOf(v1::DataType dtype) {
-  switch (dtype) {
-    case v1::DATA_TYPE_F16:
-      return Format::kF16;
-    case v1::DATA_TYPE_BF16:
-      return Format::kBf16;
-    case v1::DATA_TYPE_F32:
-      return Format::kF32;
-    default:
-      return Format::kF64;
-  }
-}
-
 Operand OperandOf(const v1::Tensor& tensor, void* data) {
   Operand operand = {data, {{1, 1, 1, 1, 1}}, {}};
   for (int i = 0; i < tensor.dims_size(); ++i) {
@@ -100,6 +87,19 @@ void Fail(v1::Failure::Cause cause, const std::string& detail,
 }
 
 }  // namespace
+
+Format FormatOf(v1::DataType dtype) {
+  switch (dtype) {
+    case v1::DATA_TYPE_F16:
+      return Format::kF16;
+    case v1::DATA_TYPE_BF16:
+      return Format::kBf16;
+    case v1::DATA_TYPE_F32:
+      return Format::kF32;
+    default:
+      return Format::kF64;
+  }
+}
 
 Geometry GeometryOf(const v1::Problem& problem,
                     const TensorAddresses& tensors) {
@@ -226,14 +226,42 @@ absl::StatusOr<Verifier::Finding> Verifier::Judge(
   return finding;
 }
 
-void Verifier::CompareSamples(const Observation& seen,
-                              worker::Verdict& verdict) const {
-  // One scale for all: transforms spread their errors evenly, also onto outputs
-  // that have few terms. The floor keeps f16's subnormals from mattering.
+void Verifier::KeepOutput(void* copy) const {
+  const Workspace output = OutputBytes();
+  inspector_->Copy(copy, output.data, output.bytes);
+}
+
+absl::StatusOr<worker::Verdict> Verifier::JudgeAgainst(
+    const void* copy, worker::Verdict own,
+    const worker::Verdict& trusted) const {
+  if (own.has_failure()) return own;
+  const double most =
+      (own.check().tolerance() + trusted.check().tolerance()) * TypicalOutput();
+  ASSIGN_OR_RETURN(
+      const uint64_t count,
+      inspector_->CountDifferent(geometry_.format, OutputBytes().data, copy,
+                                 Span(Output(problem_)), most));
+  if (count > 0) {
+    Fail(v1::Failure::CAUSE_WRONG_RESULT,
+         absl::StrFormat("%d outputs differ from a plain kernel's by over %.2g",
+                         count, most),
+         own);
+  }
+  return own;
+}
+
+// All outputs share one scale, because transforms spread their errors evenly,
+// also onto outputs that have few terms.
+double Verifier::TypicalOutput() const {
+  // The floor keeps f16's subnormals from mattering.
   double squares = 0x1p-20;
   for (const Sum& sum : expected_) squares = std::max(squares, sum.squares);
-  const double typical = std::sqrt(squares);
+  return std::sqrt(squares);
+}
 
+void Verifier::CompareSamples(const Observation& seen,
+                              worker::Verdict& verdict) const {
+  const double typical = TypicalOutput();
   v1::Check& check = *verdict.mutable_check();
   check.set_samples(static_cast<int>(expected_.size()));
   for (size_t i = 0; i < expected_.size(); ++i) {

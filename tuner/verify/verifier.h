@@ -22,6 +22,7 @@ struct Workspace {
   size_t bytes = 0;
 };
 
+Format FormatOf(v1::DataType dtype);
 Geometry GeometryOf(const v1::Problem& problem, const TensorAddresses& tensors);
 
 // Decides whether a kernel has computed one problem rightly. Around each run:
@@ -47,6 +48,17 @@ class Verifier {
                                 v1::DataType compute_type,
                                 const v1::Notes& notes) const;
 
+  // The samples can miss a mistake that touches only a few elements. So for a
+  // rewrite: run a trusted kernel, KeepOutput, run the rewrite, JudgeAgainst.
+  // `copy` has room for OutputBytes().
+  void KeepOutput(void* copy) const;
+  // `own` and `trusted` are the verdicts of Judge on the two runs. Each output
+  // may differ by the sum of their tolerances.
+  absl::StatusOr<worker::Verdict> JudgeAgainst(
+      const void* copy, worker::Verdict own,
+      const worker::Verdict& trusted) const;
+  Workspace OutputBytes() const;
+
   // Writes the same inputs, and a poisoned output, at other addresses, for runs
   // that are only timed.
   void Rehearse(const TensorAddresses& tensors) const;
@@ -56,7 +68,7 @@ class Verifier {
            const TensorAddresses& tensors);
 
   void FillInputs(const TensorAddresses& tensors) const;
-  Workspace OutputBytes() const;
+  double TypicalOutput() const;
   void CompareSamples(const Observation& seen, worker::Verdict& verdict) const;
 
   Inspector* inspector_;

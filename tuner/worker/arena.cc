@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/integers.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "conv/problem.h"
@@ -18,11 +19,6 @@ constexpr uint64_t kPlacementGap = 1803 * kAllocatorAlignment;
 // With four, the ratio of two kernels' times differs three times as much from
 // one process to the next.
 constexpr uint64_t kPlacements = 16;
-
-uint64_t RoundUp(uint64_t bytes) {
-  return (bytes + kAllocatorAlignment - 1) / kAllocatorAlignment *
-         kAllocatorAlignment;
-}
 
 // What makes timing fair, as far as there is room for it.
 struct Extras {
@@ -61,7 +57,8 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
     // A tensor of small alignment gets exactly that, and no more by luck.
     const uint64_t offset =
         end + (tensor.alignment() < kMaxAlignment ? tensor.alignment() : 0);
-    end = RoundUp(offset + Span(tensor) * ElementBytes(problem.dtype())) +
+    end = CeilTo(offset + Span(tensor) * ElementBytes(problem.dtype()),
+                 kAllocatorAlignment) +
           kGuardBytes;
     return offset;
   };

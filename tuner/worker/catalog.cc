@@ -3,15 +3,33 @@
 #include <map>
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "dnn/algorithms.h"
 #include "dnn/engines.h"
 #include "dnn/plan.h"
+#include "rewrite/gpu/executor.h"
 
 namespace tunerd {
 namespace {
 
 absl::Status NoSuchList() {
   return absl::UnimplementedError("this API has no such list");
+}
+
+absl::StatusOr<std::vector<worker::Offer>> ListEngines(
+    const Graph& graph, worker::List::Source source) {
+  switch (source) {
+    case worker::List::SOURCE_HEURISTIC:
+      return Suggest(graph, CUDNN_HEUR_MODE_INSTANT);
+    case worker::List::SOURCE_HEURISTIC_B:
+      return Suggest(graph, CUDNN_HEUR_MODE_B);
+    case worker::List::SOURCE_FALLBACK:
+      return Suggest(graph, CUDNN_HEUR_MODE_FALLBACK);
+    case worker::List::SOURCE_ENGINES:
+      return ListKernels(graph);
+    default:
+      return NoSuchList();
+  }
 }
 
 class GraphCatalog : public Catalog {
@@ -21,22 +39,13 @@ class GraphCatalog : public Catalog {
 
   absl::StatusOr<std::vector<worker::Offer>> List(
       const worker::List& list, const Provide& /*provide*/) override {
+    if (list.has_recipe()) return ListRewrites(list);
     ASSIGN_OR_RETURN(const Graph* graph, GraphFor(list.compute_type()));
-    switch (list.source()) {
-      case worker::List::SOURCE_HEURISTIC:
-        return Suggest(*graph, CUDNN_HEUR_MODE_INSTANT);
-      case worker::List::SOURCE_HEURISTIC_B:
-        return Suggest(*graph, CUDNN_HEUR_MODE_B);
-      case worker::List::SOURCE_FALLBACK:
-        return Suggest(*graph, CUDNN_HEUR_MODE_FALLBACK);
-      case worker::List::SOURCE_ENGINES:
-        return ListKernels(*graph);
-      default:
-        return NoSuchList();
-    }
+    return ListEngines(*graph, list.source());
   }
 
   absl::StatusOr<Kernel> Build(const v1::Choice& choice) override {
+    if (IsRewrite(choice)) return BuildRewrite(choice);
     ASSIGN_OR_RETURN(const Graph* graph, GraphFor(choice.compute_type()));
     Descriptor config(cudnn_, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     RETURN_IF_ERROR(Configure(*graph, choice.engine(), config));
@@ -51,6 +60,30 @@ class GraphCatalog : public Catalog {
   }
 
  private:
+  absl::StatusOr<std::vector<worker::Offer>> ListRewrites(
+      const worker::List& list) {
+    ASSIGN_OR_RETURN(
+        const Graph inner,
+        rewrite::BuildInnerGraph(cudnn_, {.handle = handle_}, problem_,
+                                 list.recipe(), list.compute_type()));
+    ASSIGN_OR_RETURN(std::vector<worker::Offer> offers,
+                     ListEngines(inner, list.source()));
+    for (worker::Offer& offer : offers) {
+      *offer.mutable_choice() = RewriteOf(list.recipe(), offer.choice());
+    }
+    return offers;
+  }
+
+  absl::StatusOr<Kernel> BuildRewrite(const v1::Choice& choice) {
+    ASSIGN_OR_RETURN(const rewrite::Executor executor,
+                     rewrite::Executor::Build(cudnn_, {.handle = handle_},
+                                              problem_, choice));
+    return Kernel{executor.workspace_bytes(), executor.notes(),
+                  [executor, handle = handle_](const Buffers& buffers) {
+                    return executor.Execute(handle, buffers);
+                  }};
+  }
+
   absl::StatusOr<const Graph*> GraphFor(v1::DataType compute_type) {
     auto it = graphs_.find(compute_type);
     if (it == graphs_.end()) {

@@ -16,7 +16,7 @@ struct Kernel {
   uint64_t workspace_bytes = 0;
   v1::Notes notes;
   std::function<absl::Status(const Buffers&)> enqueue;
-  // Empty for an algorithm.
+  // Empty unless it is an engine.
   std::function<absl::StatusOr<std::string>()> serialize;
 };
 

@@ -71,8 +71,22 @@ class CudaInspector : public Inspector {
                        {tray.samples, tray.samples + offsets.size()}};
   }
 
+  void Copy(void* to, const void* from, size_t bytes) override {
+    cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_);
+  }
+
+  absl::StatusOr<uint64_t> CountDifferent(Format format, const void* a,
+                                          const void* b, int64_t span,
+                                          double most) override {
+    Counter count = 0;
+    RETURN_IF_ERROR(RoundTrip(count, [&](Counter* on_gpu) {
+      LaunchCountDifferent(stream_, format, a, b, span, most, on_gpu);
+    }));
+    return count;
+  }
+
  private:
-  // Also reports the errors of FillRandom and Poison.
+  // Also reports the errors of the calls that return none.
   template <typename Tray, typename Launch>
   absl::Status RoundTrip(Tray& tray, Launch launch) {
     auto* on_gpu = reinterpret_cast<Tray*>(scratch_.get());

@@ -64,6 +64,9 @@ class GpuRunner : public Runner {
       ASSIGN_OR_RETURN(*result.mutable_timings(), open_->Time(step.time()));
     } else if (step.has_verify()) {
       ASSIGN_OR_RETURN(*result.mutable_verdict(), open_->Verify(step.verify()));
+    } else if (step.has_compare()) {
+      ASSIGN_OR_RETURN(*result.mutable_verdict(),
+                       open_->Compare(step.compare()));
     } else if (step.has_serialize()) {
       ASSIGN_OR_RETURN(*result.mutable_plan(),
                        open_->Serialize(step.serialize()));

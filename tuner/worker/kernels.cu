@@ -67,6 +67,15 @@ __global__ void Observe(const __grid_constant__ ObserveJob job) {
   }
 }
 
+__global__ void CountDifferent(Format format, const void* a, const void* b,
+                               int64_t span, double most, Counter* count) {
+  Counter own = 0;
+  for (int64_t i = FirstItem(); i < span; i += ItemStep()) {
+    own += Differs(format, a, b, i, most);
+  }
+  AddUp(own, count);
+}
+
 __device__ uint64_t Nanoseconds() {
   uint64_t now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
@@ -110,6 +119,13 @@ void LaunchObserve(cudaStream_t stream, const ObserveJob& job) {
       Observe<Format::kF64>};
   const unsigned blocks = BlocksFor(job.span + 4 * job.guard_bytes, 1024);
   kernels[static_cast<int>(job.format)]<<<blocks, kThreads, 0, stream>>>(job);
+}
+
+void LaunchCountDifferent(cudaStream_t stream, Format format, const void* a,
+                          const void* b, int64_t span, double most,
+                          Counter* count) {
+  CountDifferent<<<BlocksFor(span), kThreads, 0, stream>>>(format, a, b, span,
+                                                           most, count);
 }
 
 void LaunchGate(cudaStream_t stream, volatile GateState* state, uint32_t number,

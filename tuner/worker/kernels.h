@@ -30,6 +30,13 @@ struct ObserveJob {
 };
 void LaunchObserve(cudaStream_t stream, const ObserveJob& job);
 
+using Counter = decltype(Tally::digest);  // What CUDA's atomicAdd takes.
+
+// Adds to `count` the elements for which Differs() holds.
+void LaunchCountDifferent(cudaStream_t stream, Format format, const void* a,
+                          const void* b, int64_t span, double most,
+                          Counter* count);
+
 // Shared by the host and the gate kernel.
 struct GateState {
   uint32_t opened;     // The host's: gates up to this number may end.

@@ -4,8 +4,10 @@
 #include <limits>
 #include <numeric>
 
+#include "base/integers.h"
 #include "base/status.h"
-#include "conv/key.h"
+#include "conv/choice.h"
+#include "conv/problem.h"
 #include "dnn/graph.h"
 
 namespace tunerd {
@@ -192,6 +194,30 @@ absl::StatusOr<worker::Verdict> OpenProblem::Verify(const v1::Choice& choice) {
   }
   ASSIGN_OR_RETURN(const Verifier::Finding second, RunChecked(*built));
   return JudgeRepeat(first, second);
+}
+
+absl::StatusOr<worker::Verdict> OpenProblem::Compare(
+    const worker::Compare& compare) {
+  ASSIGN_OR_RETURN(Built * judged, Build(compare.choice()));
+  ASSIGN_OR_RETURN(Built * trusted, Build(compare.trusted()));
+  // The copy lies in the workspace, past what either kernel and its guard use,
+  // so that it counts against the sweep's memory limit.
+  const uint64_t offset = CeilTo(std::max(judged->kernel.workspace_bytes,
+                                          trusted->kernel.workspace_bytes) +
+                                     kGuardBytes,
+                                 kMaxAlignment);
+  ASSIGN_OR_RETURN(const Workspace room,
+                   arena_.Reserve(offset + verifier_.OutputBytes().bytes));
+  void* const copy = static_cast<char*>(room.data) + offset;
+
+  ASSIGN_OR_RETURN(const Verifier::Finding expected, RunChecked(*trusted));
+  if (expected.verdict.has_failure()) {
+    return absl::InternalError(
+        "the plain kernel to compare it with has failed");
+  }
+  verifier_.KeepOutput(copy);
+  ASSIGN_OR_RETURN(const Verifier::Finding own, RunChecked(*judged));
+  return verifier_.JudgeAgainst(copy, own.verdict, expected.verdict);
 }
 
 absl::StatusOr<v1::Plan> OpenProblem::Serialize(const v1::Choice& choice) {

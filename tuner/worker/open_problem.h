@@ -28,6 +28,7 @@ class OpenProblem {
   absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
   absl::StatusOr<worker::Timings> Time(const worker::Time& time);
   absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
+  absl::StatusOr<worker::Verdict> Compare(const worker::Compare& compare);
   absl::StatusOr<v1::Plan> Serialize(const v1::Choice& choice);
 
  private:

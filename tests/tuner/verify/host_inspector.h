@@ -45,6 +45,18 @@ class HostInspector : public Inspector {
       seen.samples.push_back(LoadBits(format, output, i));
     return seen;
   }
+
+  void Copy(void* to, const void* from, size_t bytes) override {
+    memcpy(to, from, bytes);
+  }
+
+  absl::StatusOr<uint64_t> CountDifferent(Format format, const void* a,
+                                          const void* b, int64_t span,
+                                          double most) override {
+    uint64_t count = 0;
+    for (int64_t i = 0; i < span; ++i) count += Differs(format, a, b, i, most);
+    return count;
+  }
 };
 
 // Host memory with room for guards on both sides.

@@ -1,0 +1,21 @@
+// How long a rewrite is expected to take. The estimate only orders recipes and
+// drops hopeless ones: what is served has been timed.
+#pragma once
+
+#include "rewrite/lowering.h"
+
+namespace tunerd::rewrite {
+
+// In microseconds.
+struct Estimate {
+  double copies_us = 0;
+  double inner_us = 0;
+
+  double Total() const { return copies_us + inner_us; }
+};
+
+// `lowering` is that of `problem` and `recipe`.
+Estimate EstimateTime(const v1::DeviceModel& device, const v1::Problem& problem,
+                      const v1::Recipe& recipe, const Lowering& lowering);
+
+}  // namespace tunerd::rewrite

@@ -1,0 +1,21 @@
+// The recipes that are worth trying on a problem.
+#pragma once
+
+#include <vector>
+
+#include "rewrite/cost_model.h"
+
+namespace tunerd::rewrite {
+
+struct Proposal {
+  v1::Recipe recipe;
+  Estimate estimate;
+};
+
+// Every combination of the parts of a recipe that applies to `problem` and
+// keeps the inner channels within reason, the fastest by the cost model first.
+// Empty for a problem that has no rewrites, such as one of the legacy API.
+std::vector<Proposal> Propose(const v1::DeviceModel& device,
+                              const v1::Problem& problem);
+
+}  // namespace tunerd::rewrite

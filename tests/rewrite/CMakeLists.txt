@@ -1,0 +1,8 @@
+tunerd_library(test_cpu_executor SOURCES cpu_executor.cc random_rewrites.cc
+  DEPS tunerd_rewrite tunerd_verifier)
+# It runs every thread of the copy kernels, and the reference in full.
+target_compile_options(tunerd_test_cpu_executor PRIVATE -O1)
+
+tunerd_test(rewrite
+  SOURCES lowering_test.cc proposals_test.cc schedule_test.cc
+  DEPS tunerd_test_cpu_executor)
