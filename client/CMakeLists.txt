@@ -1,12 +1,12 @@
 tunerd_library(connection SOURCES rpc/connection.cc DEPS tunerd_host tunerd_proto_grpc)
 
-tunerd_library(job_log
+tunerd_library(job
   SOURCES job/job_log.cc job/settings.cc job/wait_ledger.cc
   DEPS tunerd_conv tunerd_host)
 tunerd_library(resolver
   SOURCES resolver/answer_cache.cc resolver/daemon_link.cc resolver/decisions.cc
           resolver/frozen.cc resolver/resolver.cc resolver/size_limit.cc
-  DEPS tunerd_connection tunerd_job_log)
+  DEPS tunerd_connection tunerd_job)
 
 # For a library that lives in other people's processes: it exports what the
 # version script names, and is never unloaded, since it leaves threads behind.

@@ -25,7 +25,7 @@ tunerd_library(ctl
           report/advice.cc report/command.cc report/render_html.cc report/render_text.cc
           report/report.cc
           run/command.cc run/environment.cc run/process.cc run/summary.cc
-  DEPS tunerd_remote tunerd_cache tunerd_connection tunerd_conv tunerd_host tunerd_job_log CLI11::CLI11)
+  DEPS tunerd_remote tunerd_cache tunerd_connection tunerd_conv tunerd_host tunerd_job CLI11::CLI11)
 target_link_libraries(tunerd_ctl PRIVATE PkgConfig::RAPIDJSON PkgConfig::UTF8PROC)
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(run/environment.cc PROPERTIES

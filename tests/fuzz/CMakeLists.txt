@@ -1,6 +1,6 @@
 tunerd_library(fuzz_targets
   SOURCES files.cc requests.cc targets.cc texts.cc
-  DEPS tunerd_ctl tunerd_fake_gpu tunerd_job_log tunerd_remote tunerd_server
+  DEPS tunerd_ctl tunerd_fake_gpu tunerd_job tunerd_remote tunerd_server
        tunerd_test_support)
 
 tunerd_test(fuzz SOURCES fuzz_test.cc DEPS tunerd_fuzz_targets)

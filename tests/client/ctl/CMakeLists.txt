@@ -5,5 +5,5 @@ tunerd_test(ctl_output
 
 tunerd_test(tunerctl
   SOURCES commands/cache_test.cc commands/daemons_test.cc fixture.cc run/run_test.cc commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc
-  DEPS tunerd_cache tunerd_job_log tunerd_test_daemon
+  DEPS tunerd_cache tunerd_job tunerd_test_daemon
   PROGRAMS tunerctl tunerd-replay-worker)
