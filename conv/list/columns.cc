@@ -57,6 +57,13 @@ absl::Status SetPadding(absl::string_view text, Case& c) {
   return SetField<&Layer::padding, ParseSizes>(text, c);
 }
 
+absl::Status SetCount(absl::string_view text, Case& c) {
+  ASSIGN_OR_RETURN(c.count, ParseInteger(text));
+  if (c.count >= 0 && c.count <= kMaxCount) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("must be from 0 to %d, not %d", kMaxCount, c.count));
+}
+
 absl::StatusOr<std::vector<Layer::Sizes>> ParseLists(absl::string_view text) {
   std::vector<Layer::Sizes> lists;
   for (const absl::string_view list : absl::StrSplit(text, '/')) {
@@ -106,6 +113,8 @@ constexpr Column kColumns[] = {
     Plain<&Layer::tensor_alignments, ParseSizes>(
         "tensor_alignments", "Of input x weight x output, if they differ"),
     Plain<&Layer::api, ParseApi>("api", "graph (the default) or legacy"),
+    {"count", "How often one training step runs each pass. Default: 1", false,
+     [](const Case& c) { return ToCell(c.count); }, SetCount},
 };
 
 absl::string_view TextOf(const RowText& row, const char* column) {

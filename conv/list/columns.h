@@ -19,7 +19,11 @@ struct Case {
   std::string name;
   v1::Problem problem;  // Canonical: the key that PyTorch's call would have.
   Layer layer;          // As it was given, spelled out.
+  int64_t count = 1;    // How often one training step runs it. May be 0.
 };
+
+// The most that Case::count may be.
+inline constexpr int64_t kMaxCount = INT32_MAX;
 
 // The nameless case of a canonical problem.
 Case ToCase(const v1::Problem& problem);

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "conv/list/csv.h"
 #include "conv/list/values.h"
+#include "conv/names.h"
 
 namespace tunerd {
 namespace {
@@ -234,6 +235,16 @@ bool MayBeNumberedLayer(const ListHeader& header, CsvReader reader,
          ParseRecord(header, 0, cells, defaults).ok();
 }
 
+// The case's row, with the cell of its pass left empty.
+Cells CellsButPass(const Case& c) {
+  Cells cells;
+  for (const Column& column : Columns()) {
+    const bool is_pass = column.set == nullptr;
+    cells.push_back(is_pass ? "" : CsvCell(CellText(column.get(c))));
+  }
+  return cells;
+}
+
 }  // namespace
 
 absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
@@ -266,16 +277,22 @@ absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
 }
 
 std::string FormatProblemList(absl::Span<const Case> cases) {
-  std::string text;
-  const auto add_line = [&text](const auto& cell_of) {
-    Cells cells;
-    std::ranges::transform(Columns(), std::back_inserter(cells), cell_of);
-    absl::StrAppend(&text, absl::StrJoin(cells, ","), "\n");
-  };
-  add_line([](const Column& column) { return column.name; });
-  for (const Case& c : cases) {
-    add_line(
-        [&](const Column& column) { return CsvCell(CellText(column.get(c))); });
+  Cells headings;
+  for (const Column& column : Columns()) headings.emplace_back(column.name);
+  std::string text = absl::StrJoin(headings, ",") + "\n";
+  const auto pass_column = FindColumn("pass") - Columns().data();
+  while (!cases.empty()) {
+    Cells row = CellsButPass(cases.front());
+    Cells passes;
+    v1::Pass last = v1::PASS_UNSPECIFIED;
+    do {
+      last = cases.front().layer.pass;
+      passes.push_back(Name(last));
+      cases.remove_prefix(1);
+    } while (!cases.empty() && cases.front().layer.pass > last &&
+             CellsButPass(cases.front()) == row);
+    row[pass_column] = passes.size() == 3 ? "all" : absl::StrJoin(passes, " ");
+    absl::StrAppend(&text, absl::StrJoin(row, ","), "\n");
   }
   return text;
 }

@@ -20,7 +20,9 @@ struct ProblemList {
 absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
                                              const ListDefaults& defaults = {});
 
-// A list that ParseProblemList reads back as the same cases.
+// A list that ParseProblemList reads back as the same cases. Neighbours that
+// differ only in their pass share a row, if they come in the order fwd, dgrad,
+// wgrad.
 std::string FormatProblemList(absl::Span<const Case> cases);
 
 }  // namespace tunerd

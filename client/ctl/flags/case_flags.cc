@@ -68,7 +68,7 @@ void CaseFlags::Declare(const Flags& flags) {
   const Flags shape = flags.Group("One shape, in place of FILE");
   for (const Column& column : Columns()) {
     const std::string name = column.name;
-    if (name == "pass" || name == "api") continue;
+    if (name == "pass" || name == "api" || name == "count") continue;
     if (name == "transposed") {
       shape.Switch(FlagName(name), transposed_, column.help);
       continue;

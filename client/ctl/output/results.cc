@@ -70,8 +70,11 @@ Cell TimeCell(const v1::Candidate& candidate) {
 
 Record CaseRecord(const Case& c, Record more) {
   Record record;
-  for (const Column& column : Columns())
-    record.emplace_back(column.name, column.get(c));
+  for (const Column& column : Columns()) {
+    // `count` goes last, so that the older fields of a CSV keep their places.
+    (column.name == absl::string_view("count") ? more : record)
+        .emplace_back(column.name, column.get(c));
+  }
   std::ranges::move(more, std::back_inserter(record));
   return record;
 }

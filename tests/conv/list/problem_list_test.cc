@@ -1,8 +1,10 @@
 #include "conv/list/problem_list.h"
 
 #include <fstream>
+#include <map>
 #include <sstream>
 
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "conv/names.h"
 #include "rapidcheck.h"
@@ -13,6 +15,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+using ::testing::Pair;
 
 constexpr char kListHeader[] =
     "name,dtype,layout,input,out_channels,kernel,padding\n";
@@ -59,10 +62,14 @@ TEST(ProblemList, RefusesAShortRowAlsoIfTheLastColumnIsUnknown) {
               testing::HasSubstr("line 2, column 7 (notes): the row has 6"));
 }
 
-TEST(ProblemList, TheExampleHasThreePassesOfEachLayer) {
+absl::StatusOr<ProblemList> ExampleList() {
   std::stringstream bytes;
   bytes << std::ifstream(SourcePath("examples/resnet50.csv")).rdbuf();
-  ASSERT_OK_AND_ASSIGN(const ProblemList list, ParseProblemList(bytes.str()));
+  return ParseProblemList(bytes.str());
+}
+
+TEST(ProblemList, TheExampleHasThreePassesOfEachLayer) {
+  ASSERT_OK_AND_ASSIGN(const ProblemList list, ExampleList());
   ASSERT_EQ(list.cases.size(), 69);
   EXPECT_THAT(list.warnings, IsEmpty());
   EXPECT_EQ(list.cases[2].name, "resnet50.0");
@@ -73,6 +80,51 @@ TEST(ProblemList, TheExampleHasThreePassesOfEachLayer) {
                 x { dims: [ 128, 1024, 14, 14 ] }
                 w { dims: [ 2048, 1024, 1, 1 ] }
                 stride: 2)pb")));
+}
+
+TEST(ProblemList, TheExampleCountsTheLayersOfResNet50) {
+  ASSERT_OK_AND_ASSIGN(const ProblemList list, ExampleList());
+  std::map<std::string, int64_t> calls, weights;
+  for (const Case& c : list.cases) {
+    const auto& dims = c.problem.w().dims();
+    calls[Name(c.layer.pass)] += c.count;
+    weights[Name(c.layer.pass)] +=
+        c.count * dims[0] * dims[1] * dims[2] * dims[3];
+  }
+  EXPECT_THAT(calls, ElementsAre(Pair("dgrad", 52), Pair("fwd", 53),
+                                 Pair("wgrad", 53)));
+  // The model's parameters, less those of its classifier and batch norms.
+  constexpr int64_t kWeights = 25'557'032 - 2'049'000 - 53'120;
+  EXPECT_THAT(weights,
+              ElementsAre(Pair("dgrad", kWeights - int64_t{64} * 3 * 7 * 7),
+                          Pair("fwd", kWeights), Pair("wgrad", kWeights)));
+}
+
+TEST(ProblemList, ACountHoldsForEachPassOfItsRowAndIsWrittenBack) {
+  const std::string bytes =
+      "dtype,input,out_channels,kernel,pass,Count\n"
+      "f32,1x2x9,2,3,fwd "
+      "wgrad,4.0\nf32,1x2x9,2,3,dgrad,0\nf32,1x2x9,2,5,fwd,\n";
+  for (const std::string& text : {bytes, Rewritten(bytes)}) {
+    ASSERT_OK_AND_ASSIGN(const ProblemList list, ParseProblemList(text));
+    const auto runs = [](int n) { return testing::Field(&Case::count, n); };
+    EXPECT_THAT(list.cases, ElementsAre(runs(4), runs(4), runs(0), runs(1)));
+    EXPECT_THAT(list.warnings, IsEmpty());
+  }
+}
+
+TEST(ProblemList, PassesShareAWrittenRowUnlessTheyDifferOrRepeat) {
+  const std::vector<std::string> lines = absl::StrSplit(
+      Rewritten("dtype,input,out_channels,kernel,pass,count\n"
+                "f32,1x2x9,2,3,all,2\nf32,1x2x9,2,3,fwd,2\n"
+                "f32,1x2x9,2,3,dgrad,2\nf32,1x2x9,2,3,wgrad,1\n"),
+      '\n', absl::SkipEmpty());
+  const auto row = [](const std::string& passes, const std::string& count) {
+    return testing::AllOf(testing::HasSubstr("," + passes + ","),
+                          testing::EndsWith("," + count));
+  };
+  EXPECT_THAT(lines, ElementsAre(row("pass", "count"), row("all", "2"),
+                                 row("fwd dgrad", "2"), row("wgrad", "1")));
 }
 
 TEST(ProblemList, EachWayOfSavingItGivesTheCleanFilesResult) {
@@ -164,6 +216,9 @@ TEST(ProblemList, ABadValueIsNamedByItsColumn) {
       {{{"groups", "0"}}, "groups: must be at least 1"},
       {{{"groups", "4"}}, "groups: 4 does not divide both"},
       {{{"pass", "backward"}}, "pass: 'backward' is not one of"},
+      {{{"count", "-1"}}, "count: must be from 0 to 2147483647, not -1"},
+      {{{"count", "1e10"}}, "count: must be from 0 to 2147483647"},
+      {{{"count", "0.5"}}, "count: '0.5' is not a whole number"},
       {{{"alignment", "12"}}, "alignment: must be a power of two"},
       {{{"output_padding", "1"}}, "output_padding: is for transposed layers"},
       {{{"output_padding", "1"}, {"transposed", "true"}},
