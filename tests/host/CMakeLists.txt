@@ -19,7 +19,7 @@ tunerd_library(test_machine SOURCES machine.cc DEPS tunerd_host tunerd_test_supp
 add_dependencies(tunerd_test_machine mock_nvml mock_cudnn)
 
 tunerd_test(host
-  SOURCES cudnn_install_test.cc gpus_test.cc paths_test.cc subprocess_test.cc
+  SOURCES atomic_file_test.cc cudnn_install_test.cc gpus_test.cc paths_test.cc subprocess_test.cc
           user_daemon_test.cc
   DEPS tunerd_test_machine
   PROGRAMS mock_daemon)

@@ -81,6 +81,7 @@ class ExportCommand : public Command {
     if (file_ != "-") {
       RETURN_IF_ERROR(CheckExportTarget(file_, cache.path()));
       ASSIGN_OR_RETURN(file, AtomicFile::Create(Canonical(file_)));
+      file->RemoveOnFatalSignal();
     }
     const absl::Status status =
         cache.Export(filters_.Filters(), [&](const v1::ExportLine& line) {
