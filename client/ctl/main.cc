@@ -5,7 +5,11 @@
 int main(int argc, char** argv) {
   namespace ctl = tunerd::ctl;
   // When the reader of a pipe exits, the write then fails and ends the command.
-  std::signal(SIGPIPE, SIG_IGN);
+  // Unlike SIG_IGN, a handler does not outlast exec, so the job of `run` starts
+  // with what our caller chose.
+  if (std::signal(SIGPIPE, [](int) {}) == SIG_IGN) {
+    std::signal(SIGPIPE, SIG_IGN);
+  }
   std::vector<std::unique_ptr<ctl::Command>> commands;
   commands.push_back(ctl::MakeTuneCommand());
   commands.push_back(ctl::MakeQueryCommand());

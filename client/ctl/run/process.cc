@@ -118,7 +118,6 @@ absl::StatusOr<ProcessExit> JobProcess::Run(std::vector<std::string> argv) {
 void JobProcess::Exec(std::vector<std::string> argv, pid_t parent) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
-  std::signal(SIGPIPE, SIG_DFL);  // tunerctl ignores it.
   std::signal(SIGCHLD, inherited_sigchld_);
   pthread_sigmask(SIG_SETMASK, &inherited_mask_, nullptr);
 

@@ -78,9 +78,10 @@ def test_what_cannot_be_run_ends_as_in_a_shell(program, status):
     assert f"cannot run {program}" in done.stderr
 
 
-def test_the_job_inherits_descriptors_and_what_is_ignored():
+@pytest.mark.parametrize("ignored", ["HUP CHLD", "PIPE", "INT QUIT TERM USR1 ALRM XFSZ TSTP"])
+def test_the_job_inherits_descriptors_and_what_is_ignored(ignored):
     def seen(*prefix):
-        shell = ["bash", "-c", 'trap "" HUP CHLD; exec "$@" 7<&0', "-", *prefix]
+        shell = ["bash", "-c", f'trap "" {ignored}; exec "$@" 7<&0', "-", *prefix]
         job = ["grep", "-hE", "^(Sig(Ign|Blk)|input)", "/proc/self/status", "/dev/fd/7"]
         return subprocess.check_output([*shell, *job], input=b"input\n", timeout=60)
 
