@@ -10,6 +10,7 @@
 #include "base/file_system.h"
 #include "base/release.h"
 #include "cache/cache.h"
+#include "client/job/variables.h"
 #include "conv/names.h"
 #include "google/protobuf/util/json_util.h"
 #include "host/files.h"
@@ -59,12 +60,13 @@ absl::StatusOr<worker::Hello> AskWorker(const std::string& program,
 std::string FixForSocket(const std::string& socket) {
   switch (ConnectUnix(socket).status().code()) {
     case absl::StatusCode::kNotFound:
-      return "start tunerd with that --socket, or correct --socket or "
-             "TUNERD_SOCKET";
+      return absl::StrCat(
+          "start tunerd with that --socket, or correct --socket or ",
+          kSocketVariable);
     case absl::StatusCode::kPermissionDenied:
       return "ask its owner for access, or add --user to have your own daemon";
     case absl::StatusCode::kInvalidArgument:
-      return "correct --socket or TUNERD_SOCKET";
+      return absl::StrCat("correct --socket or ", kSocketVariable);
     default:
       return "the daemon is stopped or stuck, so restart it";
   }

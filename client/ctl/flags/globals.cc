@@ -1,9 +1,10 @@
 #include "client/ctl/flags/globals.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
-#include "host/environment.h"
+#include "client/job/variables.h"
 #include "host/files.h"
 
 namespace tunerd::ctl {
@@ -28,8 +29,9 @@ absl::StatusOr<std::string> ParseDevice(absl::string_view text) {
 
 void DeclareGlobals(const Flags& command_flags, Globals& globals) {
   const Flags flags = command_flags.Group("Options of every command");
-  flags.Text("--socket", "PATH", globals.socket,
-             "The daemon on this socket (or TUNERD_SOCKET)");
+  flags.Text(
+      "--socket", "PATH", globals.socket,
+      absl::StrCat("The daemon on this socket (or ", kSocketVariable, ")"));
   flags.Parsed("--device", "GPU", globals.device, ParseDevice,
                "An ordinal, a UUID, or replay:FILE");
   flags.Switch("--system", globals.system,
@@ -57,7 +59,7 @@ absl::Status ResolveGlobals(Globals& globals) {
     globals.user = true;
   }
   globals.names_daemon = chosen || !globals.socket.empty();
-  if (!globals.names_daemon) globals.socket = EnvironmentValue("TUNERD_SOCKET");
+  if (!globals.names_daemon) globals.socket = ReadVariable(kSocketVariable);
   return absl::OkStatus();
 }
 
