@@ -1,4 +1,6 @@
-tunerd_library(connection SOURCES rpc/connection.cc DEPS tunerd_host tunerd_proto_grpc)
+tunerd_library(connection
+  SOURCES rpc/connection.cc rpc/freeze_watch.cc
+  DEPS tunerd_host tunerd_proto_grpc)
 
 tunerd_library(job
   SOURCES job/job_log.cc job/settings.cc job/wait_ledger.cc

@@ -5,8 +5,10 @@
 #include "client/rpc/connection.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -14,6 +16,7 @@
 #include "absl/time/clock.h"
 #include "base/clock.h"
 #include "base/status.h"
+#include "client/rpc/freeze_watch.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/wrappers.pb.h"
 #include "grpc/grpc.h"
@@ -32,8 +35,8 @@ constexpr int kMaxReplyBytes = 256 << 20;
 
 // One connected socket. It cannot be used after the daemon has hung up.
 struct Link {
-  // gRPC takes over `fd`.
-  explicit Link(int fd) {
+  // gRPC takes over `fd`, which is a duplicate of `original`.
+  Link(UniqueFd original, int fd) : socket(std::move(original)) {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(kMaxReplyBytes);
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
@@ -41,12 +44,17 @@ struct Link {
     tuner = v1::Tuner::NewStub(channel);
   }
 
+  // Ends the calls in flight. Cancelling does not end one that is writing to a
+  // full socket.
+  void Cut() const { shutdown(socket.get(), SHUT_RDWR); }
+
+  UniqueFd socket;
   std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<v1::Tuner::Stub> tuner;
 };
 
 absl::StatusOr<std::shared_ptr<Link>> Dial(const std::string& socket) {
-  const absl::StatusOr<UniqueFd> fd = ConnectUnix(socket);
+  absl::StatusOr<UniqueFd> fd = ConnectUnix(socket);
   const int copy = fd.ok() ? fcntl(fd->get(), F_DUPFD_CLOEXEC, 0) : -1;
   if (copy < 0) {
     return absl::UnavailableError(
@@ -57,7 +65,7 @@ absl::StatusOr<std::shared_ptr<Link>> Dial(const std::string& socket) {
   // threads. It is never shut down, which can block for ten seconds.
   static std::once_flag started;
   std::call_once(started, grpc_init);
-  return std::make_shared<Link>(copy);
+  return std::make_shared<Link>(*std::move(fd), copy);
 }
 
 using Attempt = absl::FunctionRef<grpc::Status(Link&, grpc::ClientContext&)>;
@@ -65,8 +73,10 @@ using Attempt = absl::FunctionRef<grpc::Status(Link&, grpc::ClientContext&)>;
 // One call's socket and time limit, which span its attempts.
 class CallScope {
  public:
-  CallScope(std::string socket, absl::Duration timeout)
+  CallScope(std::string socket, absl::Duration timeout,
+            absl::Duration watch_period)
       : socket_(std::move(socket)),
+        watch_period_(watch_period),
         timeout_(timeout),
         deadline_(Clock::Steady().Now() + timeout) {}
 
@@ -80,10 +90,33 @@ class CallScope {
     grpc::ClientContext context;
     context.set_deadline(
         absl::ToChronoTime(absl::Now() + (deadline_ - Clock::Steady().Now())));
+    if (watch_period_ != absl::InfiniteDuration()) {
+      return RunWatched(link, context, attempt);
+    }
     return Convert(attempt(link, context));
   }
 
  private:
+  absl::Status RunWatched(Link& link, grpc::ClientContext& context,
+                          Attempt attempt) const {
+    Connection probe(socket_);
+    bool frozen = false;
+    std::optional<FreezeWatch> watch(
+        std::in_place, watch_period_,
+        [&](absl::Duration limit) { return probe.CheckHealth(limit); },
+        [&] {
+          frozen = true;
+          link.Cut();
+        });
+    const grpc::Status status = attempt(link, context);
+    watch.reset();
+    if (status.ok() || !frozen) return Convert(status);
+    return absl::DeadlineExceededError(
+        absl::StrCat("tunerd at ", socket_, " has not answered for ",
+                     absl::FormatDuration(FreezeWatch::kMisses * watch_period_),
+                     "; it is stopped or stuck, so restart it"));
+  }
+
   absl::Status Convert(const grpc::Status& status) const {
     if (status.ok()) return absl::OkStatus();
     const auto code = static_cast<absl::StatusCode>(status.error_code());
@@ -99,6 +132,7 @@ class CallScope {
   }
 
   std::string socket_;
+  absl::Duration watch_period_;
   absl::Duration timeout_;
   absl::Time deadline_;
 };
@@ -127,14 +161,22 @@ grpc::Status CallHealth(Link& link, grpc::ClientContext& context,
 
 class Connection::Impl {
  public:
-  explicit Impl(std::string socket) : socket_(std::move(socket)) {}
+  Impl(std::string socket, absl::Duration watch_period)
+      : socket_(std::move(socket)), watch_period_(watch_period) {}
 
   const std::string& socket() const { return socket_; }
+
+  CallScope ClientScope(absl::Duration timeout) const {
+    return {socket_, timeout, watch_period_};
+  }
+  CallScope AdminScope(absl::Duration timeout) const {
+    return {AdminSocket(socket_), timeout, watch_period_};
+  }
 
   // For a call that can be repeated. It uses the open link, and dials a new one
   // if that turns out to be dead.
   absl::Status CallShared(absl::Duration timeout, Attempt attempt) {
-    const CallScope scope(socket_, timeout);
+    const CallScope scope = ClientScope(timeout);
     const std::shared_ptr<Link> standing = Standing();
     if (standing != nullptr) {
       absl::Status status = scope.Run(*standing, attempt);
@@ -163,11 +205,11 @@ class Connection::Impl {
                                               const Request&, Response*),
       const Request& request, absl::Duration timeout) {
     Response response;
-    RETURN_IF_ERROR(CallScope(AdminSocket(socket_), timeout)
-                        .RunOnce([&](Link& link, grpc::ClientContext& context) {
-                          v1::Admin::Stub admin(link.channel);
-                          return (admin.*method)(&context, request, &response);
-                        }));
+    RETURN_IF_ERROR(AdminScope(timeout).RunOnce(
+        [&](Link& link, grpc::ClientContext& context) {
+          v1::Admin::Stub admin(link.channel);
+          return (admin.*method)(&context, request, &response);
+        }));
     return response;
   }
 
@@ -189,12 +231,13 @@ class Connection::Impl {
   }
 
   const std::string socket_;
+  const absl::Duration watch_period_;
   absl::Mutex mutex_;
   std::shared_ptr<Link> standing_ ABSL_GUARDED_BY(mutex_);
 };
 
-Connection::Connection(const std::string& socket)
-    : impl_(std::make_unique<Impl>(socket)) {}
+Connection::Connection(const std::string& socket, absl::Duration watch_period)
+    : impl_(std::make_unique<Impl>(socket, watch_period)) {}
 
 Connection::~Connection() = default;
 
@@ -220,8 +263,8 @@ absl::StatusOr<v1::DecideResponse> Connection::Decide(
 absl::Status Connection::Tune(
     const v1::TuneRequest& request, absl::Duration timeout,
     const std::function<void(const v1::TuneResponse&)>& report) {
-  return CallScope(socket(), timeout)
-      .RunOnce([&](Link& link, grpc::ClientContext& context) {
+  return impl_->ClientScope(timeout).RunOnce(
+      [&](Link& link, grpc::ClientContext& context) {
         const auto stream = link.tuner->Tune(&context, request);
         for (v1::TuneResponse step; stream->Read(&step);) report(step);
         return stream->Finish();
@@ -271,21 +314,20 @@ absl::StatusOr<v1::ImportResponse> Connection::Import(
     absl::Duration timeout) {
   v1::ImportResponse response;
   absl::Status own_fault;
-  const absl::Status status =
-      CallScope(AdminSocket(socket()), timeout)
-          .RunOnce([&](Link& link, grpc::ClientContext& context) {
-            v1::Admin::Stub admin(link.channel);
-            const auto stream = admin.Import(&context, &response);
-            bool open = true;
-            const absl::Status sent = lines([&](const v1::ExportLine& line) {
-              open = stream->Write(line);
-              return open ? absl::OkStatus() : absl::CancelledError();
-            });
-            if (open) own_fault = sent;  // Otherwise the daemon says why.
-            if (!own_fault.ok()) context.TryCancel();
-            stream->WritesDone();
-            return stream->Finish();
-          });
+  const absl::Status status = impl_->AdminScope(timeout).RunOnce(
+      [&](Link& link, grpc::ClientContext& context) {
+        v1::Admin::Stub admin(link.channel);
+        const auto stream = admin.Import(&context, &response);
+        bool open = true;
+        const absl::Status sent = lines([&](const v1::ExportLine& line) {
+          open = stream->Write(line);
+          return open ? absl::OkStatus() : absl::CancelledError();
+        });
+        if (open) own_fault = sent;  // Otherwise the daemon says why.
+        if (!own_fault.ok()) context.TryCancel();
+        stream->WritesDone();
+        return stream->Finish();
+      });
   RETURN_IF_ERROR(own_fault);
   RETURN_IF_ERROR(status);
   return response;

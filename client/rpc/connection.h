@@ -22,8 +22,11 @@ namespace tunerd {
 // DeadlineExceeded after `timeout`.
 class Connection {
  public:
-  // `socket` is the client socket's path.
-  explicit Connection(const std::string& socket);
+  // `socket` is the client socket's path. With a finite `watch_period`, a
+  // FreezeWatch runs beside each call, and ends it with DeadlineExceeded if the
+  // daemon stops answering health checks.
+  explicit Connection(const std::string& socket,
+                      absl::Duration watch_period = absl::InfiniteDuration());
   ~Connection();
 
   const std::string& socket() const;

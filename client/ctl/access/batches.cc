@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/ctl/output/tables.h"
+#include "conv/decision.h"
 #include "conv/names.h"
 
 namespace tunerd::ctl {
@@ -44,6 +45,42 @@ void Fill(const Response& response, const v1::Decision& decision,
   answer.decision = decision;
 }
 
+// The answers to a list, which come in any order and are passed on in the
+// list's.
+class AnswerSequence {
+ public:
+  AnswerSequence(size_t size, const Answer& open, const AnswerVisitor& visit)
+      : answers_(size, open), settled_(size), visit_(visit) {}
+
+  Answer& operator[](size_t i) { return answers_[i]; }
+
+  // Declares that answer `i` will not change.
+  void Settle(size_t i) {
+    settled_[i] = true;
+    for (; next_ < answers_.size() && settled_[next_]; ++next_) {
+      if (visit_) visit_(next_, answers_[next_]);
+    }
+  }
+
+  // Settles the rest. Those that are still open become `error`.
+  std::vector<Answer> Finish(const absl::Status& error) && {
+    while (next_ < answers_.size()) {
+      if (IsOpen(answers_[next_])) {
+        answers_[next_].decision = ErrorDecision(
+            absl::Status(error.code(), ValidUtf8(error.message())));
+      }
+      Settle(next_);
+    }
+    return std::move(answers_);
+  }
+
+ private:
+  std::vector<Answer> answers_;
+  std::vector<bool> settled_;
+  size_t next_ = 0;  // The first that has not been passed on.
+  const AnswerVisitor& visit_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
@@ -69,24 +106,23 @@ absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
   return answers;
 }
 
-TuneProgress ProgressBar(size_t total, Console& out) {
-  return [total, &out](size_t done, const Case& c) {
-    out.ShowProgress(done, total, Name(c.layer.pass) + " " + DescribeLayer(c));
-  };
-}
-
-std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
-                            absl::Span<const Case> cases,
-                            const TuneProgress& progress) {
+TunedList TuneAll(const TunerClient& tuner, v1::TuneRequest request,
+                  absl::Span<const Case> cases, Console& out,
+                  const AnswerVisitor& visit) {
   *request.mutable_caller() = tuner.caller;
   const v1::Limits& limits = tuner.daemon.status.limits();
   // Half of the queue is left to the jobs that share it.
   const size_t batch_size =
       std::clamp(limits.max_queue() / 2, 1, BatchSize(limits));
-  std::vector<Answer> answers(cases.size(), OpenAnswer(tuner));
+  AnswerSequence answers(cases.size(), OpenAnswer(tuner), visit);
   std::deque<size_t> waiting(cases.size());
   std::iota(waiting.begin(), waiting.end(), 0);
   size_t done = 0;
+  const auto show_progress = [&](const Case& c) {
+    out.Flush();
+    out.ShowProgress(done, cases.size(),
+                     Name(c.layer.pass) + " " + DescribeLayer(c));
+  };
   absl::Status status;
   while (status.ok() && !waiting.empty()) {
     std::vector<size_t> batch;
@@ -96,7 +132,7 @@ std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
       *request.add_problems() = cases[waiting.front()].problem;
     }
     const size_t done_before = done;
-    progress(done, cases[batch.front()]);
+    show_progress(cases[batch.front()]);
     // The daemon limits each sweep's time, but not how many other clients'
     // sweeps run first.
     status = tuner.daemon.connection->Tune(
@@ -105,24 +141,28 @@ std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
           const size_t i = batch[step.index()];
           if (step.has_decision()) {
             Fill(step, step.decision(), answers[i]);
-            if (!WasTurnedAway(answers[i])) ++done;
+            if (!WasTurnedAway(answers[i])) {
+              ++done;
+              answers.Settle(i);
+            }
           }
-          progress(done, cases[i]);
+          show_progress(cases[i]);
         });
     // Cases that found the queue full are sent again while the queue makes
     // progress.
-    for (const size_t i : batch) {
-      if (done > done_before && WasTurnedAway(answers[i])) waiting.push_back(i);
+    for (auto i = batch.rbegin(); i != batch.rend(); ++i) {
+      if (!WasTurnedAway(answers[*i])) continue;
+      if (done > done_before) {
+        waiting.push_front(*i);
+      } else {
+        answers.Settle(*i);
+      }
     }
   }
-  if (status.ok()) status = absl::InternalError("the daemon gave no answer");
-  for (Answer& answer : answers) {
-    if (!IsOpen(answer)) continue;
-    answer.decision.set_outcome(v1::OUTCOME_ERROR);
-    answer.decision.set_error_code(status.raw_code());
-    answer.decision.set_message(ValidUtf8(status.message()));
-  }
-  return answers;
+  return {std::move(answers).Finish(
+              status.ok() ? absl::InternalError("the daemon gave no answer")
+                          : status),
+          status};
 }
 
 }  // namespace tunerd::ctl

@@ -18,16 +18,21 @@ absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
                                               v1::DecideRequest request,
                                               absl::Span<const Case> cases);
 
-// Called with the number of cases answered so far, and the case that the daemon
-// last reported on.
-using TuneProgress = std::function<void(size_t done, const Case& current)>;
+// Called with a case's index and its final answer.
+using AnswerVisitor = std::function<void(size_t index, const Answer& answer)>;
 
-// Shows the progress through `total` cases on `out`.
-TuneProgress ProgressBar(size_t total, Console& out);
+struct TunedList {
+  std::vector<Answer> answers;
+  // If a call failed, the answers until then are kept and the rest are this
+  // error.
+  absl::Status status;
+};
 
-// If a call fails, the answers so far are kept and the rest are that error.
-std::vector<Answer> TuneAll(const TunerClient& tuner, v1::TuneRequest request,
-                            absl::Span<const Case> cases,
-                            const TuneProgress& progress);
+// Shows its progress on `out`. `visit`, if given, gets every answer in the
+// list's order, each as soon as it and those before it are known. What it
+// writes to `out` is flushed.
+TunedList TuneAll(const TunerClient& tuner, v1::TuneRequest request,
+                  absl::Span<const Case> cases, Console& out,
+                  const AnswerVisitor& visit = {});
 
 }  // namespace tunerd::ctl

@@ -24,6 +24,9 @@ using Installed = absl::StatusOr<v1::CudnnLibrary>;
 // A daemon that is stopped or stuck still accepts connections.
 constexpr absl::Duration kProbeTimeout = absl::Seconds(5);
 
+// A daemon that freezes in mid-call fails that call within five of these.
+constexpr absl::Duration kWatchPeriod = absl::Seconds(4);
+
 // The UUID of --device, by default of the first GPU; or "replay:FILE".
 absl::StatusOr<std::string> ResolveDevice(const Globals& globals) {
   if (!ReplayFile(globals.device).empty()) return globals.device;
@@ -118,7 +121,7 @@ void AddSocketsIn(const std::string& folder, std::set<std::string>& sockets) {
 }  // namespace
 
 absl::StatusOr<ConnectedDaemon> ConnectDaemon(const std::string& socket) {
-  ConnectedDaemon daemon = {std::make_unique<Connection>(socket)};
+  ConnectedDaemon daemon = {std::make_unique<Connection>(socket, kWatchPeriod)};
   ASSIGN_OR_RETURN(daemon.status, daemon.connection->GetStatus(kProbeTimeout));
   return daemon;
 }

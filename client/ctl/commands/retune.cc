@@ -1,6 +1,7 @@
 // tunerctl retune: sweeps the cache's shapes again, and shows what changed.
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
@@ -182,17 +183,20 @@ class RetuneCommand : public Command {
       WriteCases(cases, globals.format, out);
       return Exit::kDone;
     }
-    const std::vector<Answer> answers =
-        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
+    std::optional<RecordWriter> records;
     if (globals.format != Format::kTable) {
-      RecordWriter writer(globals.format, RetuneRecord({}, {}, {}), out);
-      for (size_t i = 0; i < cases.size(); ++i) {
-        writer.Write(RetuneRecord(cases[i], known.before[i], answers[i]));
-      }
-    } else if (!cases.empty()) {
-      out.Write(RetuneTable(known, answers));
+      records.emplace(globals.format, RetuneRecord({}, {}, {}), out);
     }
-    if (!cases.empty()) out.Note(RetuneSummary(known, answers));
+    const auto [answers, status] = TuneAll(
+        tuner, request, cases, out, [&](size_t i, const Answer& answer) {
+          if (!records) return;
+          records->Write(RetuneRecord(cases[i], known.before[i], answer));
+        });
+    if (!cases.empty()) {
+      if (!records) out.Write(RetuneTable(known, answers));
+      out.Note(RetuneSummary(known, answers));
+    }
+    if (!status.ok()) out.Fault(status);
     return std::ranges::all_of(answers, HasPick) ? Exit::kDone : Exit::kFailed;
   }
 

@@ -68,16 +68,14 @@ class TuneCommand : public Command {
     }
     ASSIGN_OR_RETURN(const TunerClient tuner,
                      ConnectTuner(globals, cudnn_, out));
-    const absl::Time start = Clock::Steady().Now();
-    const std::vector<Answer> answers =
-        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
-    const absl::Duration time = Clock::Steady().Now() - start;
-
     const auto writer = ResultWriter::Create(globals.format, out);
-    for (size_t i = 0; i < cases.size(); ++i) {
-      writer->Write(cases[i], answers[i]);
-    }
-    out.Note(Summarize(answers, time));
+    const absl::Time start = Clock::Steady().Now();
+    const auto [answers, status] = TuneAll(tuner, request, cases, out,
+                                           [&](size_t i, const Answer& answer) {
+                                             writer->Write(cases[i], answer);
+                                           });
+    out.Note(Summarize(answers, Clock::Steady().Now() - start));
+    if (!status.ok()) out.Fault(status);
     return std::ranges::all_of(answers, HasPick) ? Exit::kDone : Exit::kFailed;
   }
 

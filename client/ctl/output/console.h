@@ -26,6 +26,9 @@ class Console {
   // Does nothing once a write has failed.
   void Write(absl::string_view text);
 
+  // Hands what was written to the reader, so that a signal cannot lose it.
+  void Flush();
+
   // False once a write has failed: a long listing should then stop.
   bool ok() const { return write_error_ == 0; }
 
@@ -46,7 +49,6 @@ class Console {
   bool Finish();
 
  private:
-  void Flush();
   void WipeProgress();
 
   std::FILE* const data_;

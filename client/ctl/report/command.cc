@@ -33,9 +33,9 @@ absl::Status WritePage(const std::string& path, const std::string& html) {
 absl::Status RunScenario(const TunerClient& tuner, const v1::TuneRequest& tune,
                          ScenarioQuery& query, Console& out) {
   if (query.scenario.changes_layout()) {
-    query.decisions = DecisionsOf(TuneAll(
-        tuner, tune, query.cases, ProgressBar(query.cases.size(), out)));
-    return absl::OkStatus();
+    const auto [answers, status] = TuneAll(tuner, tune, query.cases, out);
+    query.decisions = DecisionsOf(answers);
+    return status;
   }
   v1::DecideRequest request;
   *request.mutable_constraints() = query.constraints;
@@ -67,8 +67,8 @@ class ReportCommand : public Command {
     }
     ASSIGN_OR_RETURN(const TunerClient tuner,
                      ConnectTuner(globals, cudnn_, out));
-    const std::vector<Answer> answers =
-        TuneAll(tuner, request, cases, ProgressBar(cases.size(), out));
+    const auto [answers, status] = TuneAll(tuner, request, cases, out);
+    RETURN_IF_ERROR(status);
     if (std::ranges::none_of(answers, HasPick)) {
       return absl::FailedPreconditionError(
           "no case has an answer: " + WhyUnanswered(answers.front().decision));

@@ -4,6 +4,9 @@ tunerd_test(ctl_output
   DEPS tunerd_ctl tunerd_test_machine)
 
 tunerd_test(tunerctl
-  SOURCES commands/cache_test.cc commands/daemons_test.cc fixture.cc run/run_test.cc commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc
+  SOURCES commands/cache_test.cc commands/daemons_test.cc commands/interruption_test.cc
+          commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc
+          fixture.cc
+          run/run_test.cc
   DEPS tunerd_cache tunerd_job tunerd_test_daemon
   PROGRAMS tunerctl tunerd-replay-worker)
