@@ -14,6 +14,8 @@ tunerd_library(server
 target_link_libraries(tunerd_server PRIVATE spdlog::spdlog)
 
 tunerd_program(tunerd INSTALL
-  SOURCES lifetime.cc main.cc metrics.cc common/options.cc rpc/rpc_server.cc rpc/socket_lock.cc
+  SOURCES lifetime.cc main.cc metrics.cc common/options.cc
+          rpc/connection_table.cc rpc/listener.cc rpc/reactors.cc rpc/rpc_server.cc
+          rpc/socket_lock.cc
   DEPS tunerd_server tunerd_proto_grpc ${GRPC_REFLECTION} CLI11::CLI11
        PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)

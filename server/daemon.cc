@@ -21,7 +21,7 @@ Daemon::Daemon(DaemonOptions options, ServedDevice device,
       storage_(std::move(cache), std::move(tier)),
       worker_(options_.worker, device_, stats_),
       queue_(options_.max_queue, [this] { worker_.Interrupt(); }),
-      limiter_(options_.max_waiting_calls),
+      waiting_calls_(options_.max_waiting_calls),
       drain_(options_, device_, queue_) {}
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(DaemonOptions options,
@@ -46,7 +46,8 @@ absl::Status Daemon::Init() {
                                 queue_,   worker_, stats_,      drain_};
   ASSIGN_OR_RETURN(sweeper_, Sweeper::Create(parts));
   tuner_handler_ = std::make_unique<TunerHandler>(
-      PendingCall::Parts{storage_, queue_, limiter_, stats_}, *inventory_);
+      PendingCall::Parts{storage_, queue_, waiting_calls_, stats_},
+      *inventory_);
   status_handler_ = std::make_unique<StatusHandler>(parts, *sweeper_);
   admin_handler_ =
       std::make_unique<AdminHandler>(storage_, *inventory_, drain_, worker_);

@@ -53,7 +53,7 @@ class Daemon {
   Storage storage_;
   WorkerProcess worker_;
   SweepQueue queue_;
-  CallLimiter limiter_;
+  FairShare waiting_calls_;
   DrainController drain_;
   std::unique_ptr<GpuInventory> inventory_;
   std::unique_ptr<Sweeper> sweeper_;

@@ -11,11 +11,15 @@
 #include <cerrno>
 #include <csignal>
 
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "server/common/log.h"
 
 namespace tunerd {
 namespace {
+
+// Long enough for a loaded machine. A stop signal waits for the probe.
+constexpr absl::Duration kProbeTimeout = absl::Seconds(5);
 
 // Never closed, since a signal can come at any time.
 std::atomic<int> stop_event = -1;
@@ -26,12 +30,48 @@ void OnStopSignal(int) {
   errno = saved;
 }
 
+template <int Status>
+void ExitWith(int) {
+  _exit(Status);
+}
+
 void HandleSignal(int signal, void (*handler)(int)) {
   struct sigaction action {};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   sigaction(signal, &action, nullptr);
 }
+
+// Feeds systemd's watchdog, if there is one, for as long as calls get through.
+class Watchdog {
+ public:
+  Watchdog() {
+    if (uint64_t micros = 0; sd_watchdog_enabled(0, &micros) > 0) {
+      interval_ = absl::Microseconds(micros) / 6;
+    }
+  }
+
+  absl::Duration interval() const { return interval_; }
+
+  void FeedIfDue(const Vitals& vitals) {
+    if (Clock::Steady().Now() - fed_at_ < interval_) return;
+    const absl::Status answered = vitals.probe(kProbeTimeout);
+    if (answered.ok()) {
+      sd_notify(0, "WATCHDOG=1");
+      fed_at_ = Clock::Steady().Now();
+    } else if (!starving_) {
+      LogWarning(absl::StrCat(
+          "the watchdog is not fed, because calls do not get through: ",
+          answered.message()));
+    }
+    starving_ = !answered.ok();
+  }
+
+ private:
+  absl::Duration interval_ = absl::InfiniteDuration();
+  absl::Time fed_at_ = Clock::Steady().Now();
+  bool starving_ = false;
+};
 
 }  // namespace
 
@@ -43,31 +83,33 @@ absl::Status CatchStopSignals() {
   return absl::OkStatus();
 }
 
-void AwaitStop(absl::Duration idle_exit,
-               const std::function<bool()>& was_busy) {
-  absl::Duration tick = std::min(idle_exit / 4, absl::Seconds(5));
-  if (uint64_t micros = 0; sd_watchdog_enabled(0, &micros) > 0) {
-    tick = std::min(tick, absl::Microseconds(micros) / 3);
-  }
-  const timespec timeout = absl::ToTimespec(tick);
+absl::Status AwaitStop(absl::Duration idle_exit, const Vitals& vitals) {
+  Watchdog watchdog;
+  const timespec tick = absl::ToTimespec(
+      std::min({idle_exit / 4, watchdog.interval(), absl::Seconds(1)}));
 
   sd_notify(0, "READY=1");
+  absl::Status status;
   absl::Time busy_at = Clock::Steady().Now();
   pollfd signalled = {.fd = stop_event, .events = POLLIN};
-  while (ppoll(&signalled, 1, &timeout, nullptr) <= 0) {
+  while (ppoll(&signalled, 1, &tick, nullptr) <= 0) {
     const absl::Time now = Clock::Steady().Now();
-    if (was_busy()) busy_at = now;
-    if (now - busy_at >= idle_exit) break;
-    sd_notify(0, "WATCHDOG=1");
+    if (vitals.was_busy()) busy_at = now;
+    status = vitals.status();
+    if (!status.ok() || now - busy_at >= idle_exit) break;
+    watchdog.FeedIfDue(vitals);
   }
 
   // A forced exit is safe: acknowledged results are already committed, and the
   // worker dies with the daemon.
-  HandleSignal(SIGALRM, [](int) { _exit(0); });
+  HandleSignal(SIGALRM, status.ok() ? ExitWith<0> : ExitWith<1>);
   const itimerval limit = {.it_value = absl::ToTimeval(absl::Seconds(1.5))};
   setitimer(ITIMER_REAL, &limit, nullptr);
   sd_notify(0, "STOPPING=1");
-  LogInfo(signalled.revents != 0 ? "stopping" : "stopping, since it is idle");
+  if (status.ok()) {
+    LogInfo(signalled.revents != 0 ? "stopping" : "stopping, since it is idle");
+  }
+  return status;
 }
 
 }  // namespace tunerd

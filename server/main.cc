@@ -61,7 +61,7 @@ void LogStart(const v1::GetStatusResponse& status, const std::string& socket) {
 absl::Status Serve(DaemonOptions options) {
   ASSIGN_OR_RETURN(const ServedDevice device, FindServedDevice(options));
   RETURN_IF_ERROR(PlaceFiles(device, options));
-  ASSIGN_OR_RETURN(const UniqueFd lock, LockSocket(options.socket));
+  ASSIGN_OR_RETURN(SocketLock lock, SocketLock::Take(options.socket));
   ASSIGN_OR_RETURN(const auto daemon, Daemon::Create(options, device));
 
   std::unique_ptr<MetricsServer> metrics;
@@ -74,19 +74,24 @@ absl::Status Serve(DaemonOptions options) {
       const auto server,
       RpcServer::Start({daemon->tuner_handler(), daemon->status_handler(),
                         daemon->admin_handler()},
-                       options.socket, options.system));
+                       lock, options.system));
   daemon->Start();
   LogStart(daemon->status_handler().GetStatus(), options.socket);
 
   uint64_t calls = 0;
-  AwaitStop(options.idle_exit, [&] {
+  const auto was_busy = [&] {
     // Asking the queue first lets the watchdog notice if its lock is stuck.
     const bool sweeping = daemon->queue_depth() > 0;
     const uint64_t now = server->calls();
     return std::exchange(calls, now) != now || sweeping;
-  });
+  };
+  absl::Status end = AwaitStop(
+      options.idle_exit,
+      {.was_busy = was_busy,
+       .status = [&] { return server->status(); },
+       .probe = [&](absl::Duration limit) { return server->CallSelf(limit); }});
   daemon->Stop();
-  return absl::OkStatus();
+  return end;
 }
 
 }  // namespace

@@ -12,7 +12,9 @@
 
 namespace tunerd {
 
-inline constexpr int kMaxMessageBytes = 4 << 20;
+// On the clients' socket. A full batch of the largest problems takes half of
+// it.
+inline constexpr int kMaxMessageBytes = 1 << 20;
 inline constexpr int kMaxBatch = 1024;
 
 struct DaemonOptions {

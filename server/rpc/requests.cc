@@ -1,9 +1,12 @@
 #include "server/rpc/requests.h"
 
 #include <climits>
+#include <cstdint>
 
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/wire_format_lite.h"
 #include "server/common/options.h"
 
 namespace tunerd {
@@ -11,6 +14,39 @@ namespace {
 
 // A deep sweep keeps waiting clients from the GPU for this long.
 constexpr absl::Duration kMaxBudget = absl::Hours(1);
+
+absl::Status CheckProblemCount(int problems) {
+  if (problems > kMaxBatch) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("problems: ", problems, " are more than the ", kMaxBatch,
+                     " that one request may hold"));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Request>
+absl::Status ParseBatch(absl::string_view bytes, Request& request) {
+  using ::google::protobuf::internal::WireFormatLite;
+  const int size = static_cast<int>(bytes.size());
+  google::protobuf::io::CodedInputStream fields(
+      reinterpret_cast<const uint8_t*>(bytes.data()), size);
+  int problems = 0;
+  for (uint32_t tag = fields.ReadTag();
+       tag != 0 && WireFormatLite::SkipField(&fields, tag);
+       tag = fields.ReadTag()) {
+    if (WireFormatLite::GetTagFieldNumber(tag) ==
+        Request::kProblemsFieldNumber) {
+      ++problems;
+    }
+  }
+  RETURN_IF_ERROR(CheckProblemCount(problems));
+  if (!request.ParseFromArray(bytes.data(), size)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the request is not a ", request.GetTypeName()));
+  }
+  request.DiscardUnknownFields();
+  return absl::OkStatus();
+}
 
 absl::Status CheckBatch(const v1::Caller& caller, int problems) {
   const v1::CudnnLibrary& cudnn = caller.cudnn();
@@ -21,12 +57,7 @@ absl::Status CheckBatch(const v1::Caller& caller, int problems) {
   if (cudnn.dir().size() >= PATH_MAX) {
     return absl::InvalidArgumentError("caller.cudnn.dir: too long for a path");
   }
-  if (problems > kMaxBatch) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("problems: ", problems, " are more than the ", kMaxBatch,
-                     " that one request may hold"));
-  }
-  return absl::OkStatus();
+  return CheckProblemCount(problems);
 }
 
 absl::Status CheckDuration(absl::string_view field,
@@ -37,6 +68,14 @@ absl::Status CheckDuration(absl::string_view field,
 }
 
 }  // namespace
+
+absl::Status ParseRequest(absl::string_view bytes, v1::DecideRequest& request) {
+  return ParseBatch(bytes, request);
+}
+
+absl::Status ParseRequest(absl::string_view bytes, v1::TuneRequest& request) {
+  return ParseBatch(bytes, request);
+}
 
 absl::Status CheckRequest(const v1::DecideRequest& request) {
   RETURN_IF_ERROR(CheckBatch(request.caller(), request.problems_size()));

@@ -3,9 +3,16 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd {
+
+// These refuse a request with too many problems before they parse it, since a
+// problem of two bytes takes a hundred times that in memory. Unknown fields are
+// dropped.
+absl::Status ParseRequest(absl::string_view bytes, v1::DecideRequest& request);
+absl::Status ParseRequest(absl::string_view bytes, v1::TuneRequest& request);
 
 absl::Status CheckRequest(const v1::DecideRequest& request);
 absl::Status CheckRequest(const v1::TuneRequest& request);

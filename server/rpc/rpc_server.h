@@ -2,13 +2,14 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace tunerd {
 
 class AdminHandler;
+class SocketLock;
 class StatusHandler;
 class TunerHandler;
 
@@ -23,17 +24,22 @@ class RpcServer {
     AdminHandler& admin;
   };
 
-  // The caller holds the socket's lock. Every user may connect to `socket` if
-  // it is `shared`. Changes the umask for a moment, so no other thread may be
-  // creating files.
+  // Listens on the socket of `lock`, which must outlive the server. Every user
+  // may connect to it if it is `shared`.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      const Handlers& handlers, const std::string& socket, bool shared);
+      const Handlers& handlers, SocketLock& lock, bool shared);
 
-  // Gives the calls in flight a moment, cancels them, and removes the sockets.
+  // Removes the sockets, gives the calls in flight a moment, and cancels them.
   ~RpcServer();
 
-  // The number of calls so far, without health checks and reflection.
+  // The number of calls so far, without health checks, reflection and CallSelf.
   uint64_t calls() const;
+
+  // Not OK once clients can no longer reach it, and never will again.
+  absl::Status status() const;
+
+  // Connects to the clients' socket and makes a Decide call, as a job would.
+  absl::Status CallSelf(absl::Duration timeout) const;
 
  private:
   struct Impl;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/clock.h"
+#include "base/status.h"
 #include "host/paths.h"
 #include "host/user_daemon.h"
 
@@ -21,7 +22,7 @@ constexpr absl::Duration kHandoverTimeout = absl::Seconds(2);
 
 }  // namespace
 
-absl::StatusOr<UniqueFd> LockSocket(const std::string& socket) {
+absl::StatusOr<SocketLock> SocketLock::Take(const std::string& socket) {
   const size_t max_size =
       sizeof(sockaddr_un::sun_path) - 1 - AdminSocket("").size();
   if (socket.size() > max_size) {
@@ -37,22 +38,39 @@ absl::StatusOr<UniqueFd> LockSocket(const std::string& socket) {
     }
   }
 
-  // Never removed, or two daemons could each lock a file of this name.
-  const std::string path = socket + ".lock";
-  UniqueFd lock(
-      open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!lock.valid()) return absl::ErrnoToStatus(errno, "cannot open " + path);
+  SocketLock lock(socket);
   const absl::Time deadline = Clock::Steady().Now() + kHandoverTimeout;
   while (!IsListening(socket) && Clock::Steady().Now() < deadline) {
-    if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
-    if (errno != EWOULDBLOCK) {
-      return absl::ErrnoToStatus(errno, "cannot lock " + path);
-    }
+    ASSIGN_OR_RETURN(const bool locked, lock.TryLock());
+    if (locked) return lock;
     absl::SleepFor(absl::Milliseconds(10));
   }
   return absl::AlreadyExistsError(
       absl::StrCat("another daemon already serves ", socket,
                    "; stop it, or choose another with --socket"));
+}
+
+absl::Status SocketLock::Renew() {
+  ASSIGN_OR_RETURN(const bool locked, TryLock());
+  return locked
+             ? absl::OkStatus()
+             : absl::AlreadyExistsError("another daemon has taken its place");
+}
+
+absl::StatusOr<bool> SocketLock::TryLock() {
+  // Never removed, or two daemons could each lock a file of this name.
+  const std::string path = socket_ + ".lock";
+  if (fd_.valid() && FileId::Of(path) == file_) return true;
+  UniqueFd fd(
+      open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!fd.valid()) return absl::ErrnoToStatus(errno, "cannot open " + path);
+  if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) return false;
+    return absl::ErrnoToStatus(errno, "cannot lock " + path);
+  }
+  fd_ = std::move(fd);
+  file_ = FileId::Of(path);
+  return true;
 }
 
 }  // namespace tunerd

@@ -1,16 +1,37 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/unique_fd.h"
+#include "cache/files.h"
 
 namespace tunerd {
 
-// Takes the right to listen on `socket` and its admin socket, for as long as
-// the descriptor is open. Without it, gRPC would silently take over a running
-// daemon's socket. AlreadyExists if another daemon has it; InvalidArgument if
-// the path is too long, or something else is there.
-absl::StatusOr<UniqueFd> LockSocket(const std::string& socket);
+// The right to listen on a socket and its admin socket, and so to replace their
+// files.
+class SocketLock {
+ public:
+  // AlreadyExists if another daemon has it; InvalidArgument if the path is too
+  // long, or something else is there.
+  static absl::StatusOr<SocketLock> Take(const std::string& socket);
+
+  // Takes the right again if the lock's file has been deleted, since a lock on
+  // a deleted file keeps nobody out. Fails if another daemon was faster.
+  absl::Status Renew();
+
+  const std::string& socket() const { return socket_; }
+
+ private:
+  explicit SocketLock(std::string socket) : socket_(std::move(socket)) {}
+
+  // Whether the lock is held now.
+  absl::StatusOr<bool> TryLock();
+
+  std::string socket_;
+  UniqueFd fd_;
+  FileId file_;
+};
 
 }  // namespace tunerd

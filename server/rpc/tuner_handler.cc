@@ -13,6 +13,7 @@ namespace tunerd {
 
 // What Decide and Tune have in common, and the state of answering one.
 struct TunerHandler::Call {
+  uid_t user;
   const v1::Caller& caller;
   DecideOptions options;
   // The priority of its sweeps. Empty if it asks for none.
@@ -23,15 +24,19 @@ struct TunerHandler::Call {
   std::optional<absl::StatusOr<std::string>> cudnn_dir;  // See CudnnDir.
   std::vector<PendingCall::Item> items;
 
-  uint64_t caller_hash() const { return std::hash<std::string>()(caller.id()); }
+  Requester requester() const {
+    return {user, std::hash<std::string>()(caller.id())};
+  }
   bool tunes() const { return priority == SweepQueue::kTune; }
   bool waits() const { return tunes() || priority == SweepQueue::kWaiting; }
 };
 
 absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
-    const v1::DecideRequest& request, v1::DecideResponse& response) {
+    uid_t user, const v1::DecideRequest& request,
+    v1::DecideResponse& response) {
   RETURN_IF_ERROR(CheckRequest(request));
-  Call call{.caller = request.caller(),
+  Call call{.user = user,
+            .caller = request.caller(),
             .options = {request.constraints(), request.want_alternatives()}};
   if (request.has_plan_uids()) call.options.plan_uids = request.plan_uids();
   if (request.on_miss() == v1::ON_MISS_WAIT) {
@@ -43,9 +48,10 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
 }
 
 absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Tune(
-    const v1::TuneRequest& request, v1::DecideResponse& response) {
+    uid_t user, const v1::TuneRequest& request, v1::DecideResponse& response) {
   RETURN_IF_ERROR(CheckRequest(request));
-  Call call{.caller = request.caller(),
+  Call call{.user = user,
+            .caller = request.caller(),
             .options = {request.constraints()},
             .priority = SweepQueue::kTune,
             .sweep = {.from_tune = true}};
@@ -81,7 +87,7 @@ std::shared_ptr<PendingCall> TunerHandler::AnswerAll(
   response.set_allocated_cudnn(call.key.release_cudnn());
   if (call.items.empty()) return nullptr;
   return std::make_shared<PendingCall>(parts_, std::move(call.options),
-                                       *call.priority, call.caller_hash(),
+                                       *call.priority, call.requester(),
                                        std::move(call.items));
 }
 
@@ -156,7 +162,7 @@ v1::Decision TunerHandler::AnswerMiss(Call& call) {
   }
   if (call.priority == SweepQueue::kBackground) {
     const auto submitted = parts_.queue.Submit(
-        call.key, {.request = call.sweep, .caller = call.caller_hash()});
+        call.key, {.request = call.sweep, .caller = call.requester()});
     if (const auto* refusal = std::get_if<v1::Decision>(&submitted)) {
       return *refusal;
     }

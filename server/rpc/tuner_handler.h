@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
 #include <optional>
 
@@ -21,11 +23,12 @@ class TunerHandler {
 
   // Each gives `response` one decision for each problem. Those that need a
   // sweep are left empty for the returned PendingCall to answer. It is null if
-  // there are none.
+  // there are none. The sweeps count against `user`'s share of the queue.
   absl::StatusOr<std::shared_ptr<PendingCall>> Decide(
-      const v1::DecideRequest& request, v1::DecideResponse& response);
+      uid_t user, const v1::DecideRequest& request,
+      v1::DecideResponse& response);
   absl::StatusOr<std::shared_ptr<PendingCall>> Tune(
-      const v1::TuneRequest& request, v1::DecideResponse& response);
+      uid_t user, const v1::TuneRequest& request, v1::DecideResponse& response);
 
  private:
   struct Call;

@@ -6,29 +6,8 @@
 
 namespace tunerd {
 
-std::optional<v1::Decision> CallLimiter::Acquire(uint64_t caller) {
-  absl::MutexLock lock(&mutex_);
-  const auto held = by_caller_.find(caller);
-  if (!WithinFairShare(held == by_caller_.end() ? 0 : held->second,
-                       capacity_ - calls_)) {
-    return MissDecision(
-        v1::MISS_REASON_OVERLOADED,
-        absl::StrCat("too many calls are waiting (--max-waiting-calls ",
-                     capacity_, "); ask again later"));
-  }
-  ++calls_;
-  ++by_caller_[caller];
-  return std::nullopt;
-}
-
-void CallLimiter::Release(uint64_t caller) {
-  absl::MutexLock lock(&mutex_);
-  --calls_;
-  if (--by_caller_[caller] == 0) by_caller_.erase(caller);
-}
-
 PendingCall::PendingCall(const Parts& parts, DecideOptions options,
-                         SweepQueue::Priority priority, uint64_t caller,
+                         SweepQueue::Priority priority, Requester caller,
                          std::vector<Item> items)
     : parts_(parts),
       options_(std::move(options)),
@@ -44,12 +23,16 @@ void PendingCall::Start(Listener& listener) {
   for (Item& item : items) {
     pending_[item.index].fallback = std::move(item.sweep.fallback);
   }
-  const std::optional<v1::Decision> refusal = parts_.limiter.Acquire(caller_);
-  admitted_ = !refusal;
+  admitted_ = parts_.waiting_calls.Take(caller_.user);
   for (Item& item : items) {
     const int index = item.index;
-    if (refusal) {
-      Fail(index, *refusal);
+    if (!admitted_) {
+      Fail(index,
+           MissDecision(
+               v1::MISS_REASON_OVERLOADED,
+               absl::StrCat("too many calls are waiting (--max-waiting-calls ",
+                            parts_.waiting_calls.capacity(),
+                            "); ask again later")));
       continue;
     }
     const auto submitted = parts_.queue.Submit(
@@ -125,7 +108,9 @@ void PendingCall::Fail(int index, const v1::Decision& failure) {
 void PendingCall::Settle(int index, v1::Decision decision) {
   pending_.erase(index);
   parts_.stats.Count(decision);
-  if (pending_.empty() && admitted_) parts_.limiter.Release(caller_);
+  if (pending_.empty() && admitted_) {
+    parts_.waiting_calls.GiveBack(caller_.user);
+  }
   listener_->Decided(index, std::move(decision));
   if (pending_.empty()) listener_->Finished();
 }

@@ -1,36 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "conv/decision.h"
+#include "server/common/fair_share.h"
 #include "server/common/stats.h"
 #include "server/storage/storage.h"
 #include "server/sweeps/queue.h"
 
 namespace tunerd {
-
-// Limits the number of calls that wait for sweeps, and each caller's share of
-// them. Thread-safe.
-class CallLimiter {
- public:
-  explicit CallLimiter(int capacity) : capacity_(capacity) {}
-
-  // Takes a place, or returns the miss that refuses the call.
-  std::optional<v1::Decision> Acquire(uint64_t caller);
-  void Release(uint64_t caller);
-
- private:
-  const int capacity_;
-  absl::Mutex mutex_;
-  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::flat_hash_map<uint64_t, int> by_caller_ ABSL_GUARDED_BY(mutex_);
-};
 
 // The part of a Decide or Tune call that needs sweeps. It holds no thread.
 class PendingCall : public std::enable_shared_from_this<PendingCall> {
@@ -57,12 +39,12 @@ class PendingCall : public std::enable_shared_from_this<PendingCall> {
   struct Parts {
     Storage& storage;
     SweepQueue& queue;
-    CallLimiter& limiter;
+    FairShare& waiting_calls;
     Stats& stats;
   };
 
   PendingCall(const Parts& parts, DecideOptions options,
-              SweepQueue::Priority priority, uint64_t caller,
+              SweepQueue::Priority priority, Requester caller,
               std::vector<Item> items);
 
   // Queues the sweeps. `listener` may be finished before this returns.
@@ -90,7 +72,7 @@ class PendingCall : public std::enable_shared_from_this<PendingCall> {
   const Parts parts_;
   const DecideOptions options_;
   const SweepQueue::Priority priority_;
-  const uint64_t caller_;
+  const Requester caller_;
 
   absl::Mutex mutex_;
   std::vector<Item> unsubmitted_ ABSL_GUARDED_BY(mutex_);

@@ -34,11 +34,10 @@ bool SweepQueue::HasRoom(const Ticket& ticket) const {
   // waiting clients found no room.
   const int usable =
       ticket.priority == kBackground ? (capacity_ + 1) / 2 : capacity_;
-  const auto& lanes = lanes_[ticket.priority];
-  const auto lane = lanes.find(ticket.caller);
-  return WithinFairShare(
-      lane == lanes.end() ? 0 : std::ssize(lane->second.tickets),
-      usable - std::ssize(slots_));
+  const auto& shares = shares_[ticket.priority];
+  const auto share = shares.find(ticket.caller.user);
+  return WithinFairShare(share == shares.end() ? 0 : share->second.tickets,
+                         usable - std::ssize(slots_));
 }
 
 bool SweepQueue::AnyoneWaits() const {
@@ -53,6 +52,8 @@ SweepQueue::TicketId SweepQueue::Insert(Slots::iterator slot, Ticket ticket) {
   Lane& lane = lanes_[ticket.priority][ticket.caller];
   if (lane.tickets.empty()) lane.turn = id;
   lane.tickets.insert(id);
+  Share& share = shares_[ticket.priority][ticket.caller.user];
+  if (share.tickets++ == 0) share.turn = id;
   slot->second.tickets.insert(id);
   tickets_.emplace(id, Held{std::move(ticket), slot});
   changed_.Signal();
@@ -64,6 +65,10 @@ SweepQueue::Ticket SweepQueue::Remove(TicketId id) {
   auto& lanes = lanes_[ticket.priority];
   lanes[ticket.caller].tickets.erase(id);
   if (lanes[ticket.caller].tickets.empty()) lanes.erase(ticket.caller);
+  auto& shares = shares_[ticket.priority];
+  if (--shares[ticket.caller.user].tickets == 0) {
+    shares.erase(ticket.caller.user);
+  }
   if (lanes_[kTune].empty()) {
     ahead_of_tune_ = 0;
     put_off_at_.reset();
@@ -87,7 +92,7 @@ std::variant<SweepQueue::TicketId, v1::Decision> SweepQueue::Submit(
     if (!HasRoom(ticket)) {
       return MissDecision(
           v1::MISS_REASON_OVERLOADED,
-          absl::StrCat("this caller's share of the queue is full (--max-queue ",
+          absl::StrCat("this user's share of the queue is full (--max-queue ",
                        capacity_, "); ask again later"));
     }
     slot = slots_.emplace(std::move(text), Slot{.key = key}).first;
@@ -171,16 +176,18 @@ std::optional<SweepQueue::TicketId> SweepQueue::Choose(absl::Time now,
       break;
     }
     std::optional<TicketId> chosen;
-    uint64_t turn = UINT64_MAX;
+    std::pair<uint64_t, uint64_t> earliest = {UINT64_MAX, UINT64_MAX};
     for (const auto& [caller, lane] : lanes_[priority]) {
-      if (lane.turn > turn) continue;
+      const std::pair turn = {shares_[priority].at(caller.user).turn,
+                              lane.turn};
+      if (turn > earliest) continue;
       for (const TicketId id : lane.tickets) {
         const auto& [ticket, slot] = tickets_.at(id);
         if (GivesWay(ticket)) continue;
         const absl::Time ready = slot->second.not_before;
         if (ready <= now) {
           chosen = id;
-          turn = lane.turn;
+          earliest = turn;
           break;
         }
         wake = std::min(wake, ready);
@@ -263,6 +270,11 @@ void SweepQueue::EndTurn() {
   if (const auto lane = lanes.find(running_->ticket.caller);
       lane != lanes.end()) {
     lane->second.turn = ++serial_;
+  }
+  auto& shares = shares_[running_->ticket.priority];
+  if (const auto share = shares.find(running_->ticket.caller.user);
+      share != shares.end()) {
+    share->second.turn = ++serial_;
   }
   if (running_->slot->second.tickets.empty()) slots_.erase(running_->slot);
   running_.reset();

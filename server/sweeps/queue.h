@@ -13,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "base/clock.h"
 #include "conv/key_state.h"
+#include "server/common/fair_share.h"
 #include "server/sweeps/needs_sweep.h"
 #include "tunerd/v1/tuner.pb.h"
 
@@ -21,15 +22,10 @@ namespace tunerd {
 // How a sweep ended: with an entry, or with the miss or error to answer.
 using SweepOutcome = std::variant<KeyState, v1::Decision>;
 
-// Whether a caller that has `held` places may take another, when `free` places
-// are left. So the first caller can get half of all places, and the next one
-// half of the rest.
-inline bool WithinFairShare(int64_t held, int64_t free) { return held < free; }
-
 // The sweeps to be done, one at a time. Each request holds a ticket. A sweep
 // ends every ticket of its key whose request it covers. Waiting jobs go first,
 // but tune gets a turn after every few of their sweeps. Within a priority,
-// callers take turns. Thread-safe.
+// users take turns, and so do the callers of each user. Thread-safe.
 class SweepQueue {
  public:
   enum Priority { kWaiting, kTune, kBackground };
@@ -38,7 +34,7 @@ class SweepQueue {
   struct Ticket {
     SweepRequest request;
     Priority priority = kBackground;
-    uint64_t caller = 0;
+    Requester caller;
     // Either may be empty. They run without the queue's lock, so one may still
     // come just after the ticket was withdrawn.
     std::function<void()> on_begin;
@@ -117,6 +113,12 @@ class SweepQueue {
     uint64_t turn = 0;  // The lane with the lowest goes next.
   };
 
+  // One user's lanes of one priority.
+  struct Share {
+    int tickets = 0;
+    uint64_t turn = 0;  // Goes before the turns of the lanes.
+  };
+
   struct Running {
     TicketId id;
     Ticket ticket;  // A copy, since the ticket may be withdrawn.
@@ -152,7 +154,8 @@ class SweepQueue {
   Slots slots_ ABSL_GUARDED_BY(mutex_);
   std::map<TicketId, Held> tickets_ ABSL_GUARDED_BY(mutex_);
   // By priority, then caller. No lane is empty.
-  std::array<std::map<uint64_t, Lane>, 3> lanes_ ABSL_GUARDED_BY(mutex_);
+  std::array<std::map<Requester, Lane>, 3> lanes_ ABSL_GUARDED_BY(mutex_);
+  std::array<std::map<uid_t, Share>, 3> shares_ ABSL_GUARDED_BY(mutex_);
   std::optional<Running> running_ ABSL_GUARDED_BY(mutex_);
   uint64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;  // Of tickets and of turns.
   // Waiting clients' sweeps that have gone before a queued tune.

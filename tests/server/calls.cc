@@ -1,5 +1,9 @@
 #include "tests/server/calls.h"
 
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 namespace tunerd {
 namespace {
 
@@ -64,6 +68,25 @@ void DenyEngine(const DaemonProcess& daemon, int engine, bool lift) {
 
 bool AwaitQueueDepth(const DaemonProcess& daemon, int depth) {
   return BecomesTrue([&] { return daemon.status().queue_depth() == depth; });
+}
+
+std::unique_ptr<Connection> ConnectAsAnotherUser(const DaemonProcess& daemon) {
+  constexpr uid_t kNobody = 65534;
+  chmod(daemon.path().c_str(), 0755);
+  // Unlike seteuid, the system call changes this thread alone.
+  if (geteuid() != 0 || syscall(SYS_setresuid, -1, kNobody, -1) != 0) {
+    return nullptr;
+  }
+  auto connection = std::make_unique<Connection>(daemon.socket());
+  EXPECT_OK(connection->CheckHealth(kPatience));
+  EXPECT_EQ(syscall(SYS_setresuid, -1, 0, -1), 0);
+  return connection;
+}
+
+int64_t MemoryOf(const DaemonProcess& daemon, const std::string& field) {
+  const std::string status =
+      FileBytes(absl::StrCat("/proc/", daemon.process().pid(), "/status"));
+  return std::stoll(status.substr(status.find(field) + field.size() + 1)) << 10;
 }
 
 }  // namespace tunerd

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <future>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,13 @@ v1::Entry StoredEntry(const DaemonProcess& daemon, int batch);
 void DenyEngine(const DaemonProcess& daemon, int engine, bool lift = false);
 
 bool AwaitQueueDepth(const DaemonProcess& daemon, int depth);
+
+// A connection whose unary calls the daemon takes for another user's. Null if
+// this process may not change its user.
+std::unique_ptr<Connection> ConnectAsAnotherUser(const DaemonProcess& daemon);
+
+// A size from the daemon's /proc/PID/status, such as "VmHWM", in bytes.
+int64_t MemoryOf(const DaemonProcess& daemon, const std::string& field);
 
 // With the scripted worker's fastest kernel.
 inline auto IsSwept() { return Picks(v1::OUTCOME_SWEPT, 2); }

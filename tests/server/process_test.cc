@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/release.h"
 #include "base/unique_fd.h"
@@ -62,6 +63,20 @@ class ProcessTest : public testing::Test {
   // The exit status and the log of a daemon that must not start.
   std::string Refusal(const std::vector<std::string>& flags) {
     return std::string(daemon_.Start(flags).message());
+  }
+
+  // The socket on which the next daemon notifies systemd and feeds its
+  // watchdog.
+  UniqueFd PlaySystemd() {
+    UniqueFd systemd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    sockaddr_un address = {.sun_family = AF_UNIX};
+    (daemon_ / "notify").copy(address.sun_path, sizeof address.sun_path - 1);
+    EXPECT_EQ(bind(systemd.get(), reinterpret_cast<const sockaddr*>(&address),
+                   sizeof address),
+              0);
+    daemon_.environment = {{"NOTIFY_SOCKET", address.sun_path},
+                           {"WATCHDOG_USEC", "300000"}};
+    return systemd;
   }
 
   DaemonProcess daemon_;
@@ -203,14 +218,7 @@ TEST_F(ProcessTest, ItExitsWhenIdleButNotDuringASweep) {
 }
 
 TEST_F(ProcessTest, SystemdHearsOfItsStartItsHealthAndItsEnd) {
-  const UniqueFd systemd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  (daemon_ / "notify").copy(address.sun_path, sizeof address.sun_path - 1);
-  ASSERT_EQ(bind(systemd.get(), reinterpret_cast<const sockaddr*>(&address),
-                 sizeof address),
-            0);
-  daemon_.environment = {{"NOTIFY_SOCKET", address.sun_path},
-                         {"WATCHDOG_USEC", "300000"}};
+  const UniqueFd systemd = PlaySystemd();
   ASSERT_OK(daemon_.Start());
   EXPECT_EQ(ReceiveSome(systemd), "READY=1");
   EXPECT_EQ(ReceiveSome(systemd), "WATCHDOG=1");
@@ -219,6 +227,38 @@ TEST_F(ProcessTest, SystemdHearsOfItsStartItsHealthAndItsEnd) {
   while ((message = ReceiveSome(systemd)) == "WATCHDOG=1") {
   }
   EXPECT_EQ(message, "STOPPING=1");
+}
+
+TEST_F(ProcessTest, TheWatchdogIsFedOnlyWhileACallGetsThrough) {
+  const UniqueFd systemd = PlaySystemd();
+  if (geteuid() == 0) {
+    // Root must not get past the socket's mode.
+    daemon_.wrapper = {"setpriv", "--bounding-set=-dac_override"};
+  }
+  ASSERT_OK(daemon_.Start());
+  const auto hears = [&] {
+    char byte = 0;
+    return recv(systemd.get(), &byte, 1, MSG_DONTWAIT) > 0;
+  };
+  ASSERT_EQ(chmod(daemon_.socket().c_str(), 0), 0);
+  ASSERT_TRUE(BecomesTrue([&] {
+    hears();
+    return absl::StrContains(daemon_.log(), "the watchdog is not fed");
+  }));
+  while (hears()) {
+  }
+  EXPECT_FALSE(daemon_.process().Wait(absl::Milliseconds(500)));
+  EXPECT_FALSE(hears());
+
+  ASSERT_EQ(chmod(daemon_.socket().c_str(), 0666), 0);
+  EXPECT_EQ(ReceiveSome(systemd), "WATCHDOG=1");
+}
+
+TEST_F(ProcessTest, ItsCallsToItselfDoNotKeepItFromExitingWhenIdle) {
+  const UniqueFd systemd = PlaySystemd();
+  ASSERT_OK(daemon_.Start({"--idle-exit", "1"}));
+  EXPECT_TRUE(
+      BecomesTrue([&] { return ReceiveSome(systemd) == "STOPPING=1"; }));
 }
 
 TEST_F(ProcessTest, ABatchOrAMessageAboveItsLimitIsRefused) {

@@ -40,9 +40,30 @@ TEST(SharingTest, SixtyFourClientsShareOneSweep) {
   EXPECT_THAT(daemon.Opened(), testing::Contains(1).Times(1));
 }
 
-TEST(SharingTest, OneClientsFloodDelaysAnotherByOneSweep) {
+std::future<v1::Decision> AskLaterOn(Connection& connection, int batch) {
+  return std::async(std::launch::async, [&connection, batch] {
+    return connection.Decide(DecideOn({batch}, kWait), kPatience)
+        .value()
+        .decisions(0);
+  });
+}
+
+TEST(SharingTest, AUserGetsNoSecondShareOfTheQueueWithAnotherId) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-queue", "8"}));
+  daemon.Set(Cue::kHold);
+  for (int id = 1; id <= 4; ++id) {
+    Ask(daemon, id,
+        absl::StrCat("on_miss: ON_MISS_BACKGROUND caller {id: '", id, "'}"));
+  }
+  EXPECT_EQ(daemon.status().queue_depth(), 2);
+}
+
+TEST(SharingTest, OneUsersFloodDelaysAnotherByOneSweep) {
+  DaemonProcess daemon;
+  ASSERT_OK(daemon.Start({"--max-queue", "8"}));
+  const auto stranger = ConnectAsAnotherUser(daemon);
+  if (stranger == nullptr) GTEST_SKIP() << "needs root and a second user";
   daemon.Set(Cue::kHold);
   auto flood = std::async(std::launch::async, [&] {
     return daemon.connection().Decide(DecideOn({1, 2, 3, 4, 5}, WaitAs(1)),
@@ -50,7 +71,7 @@ TEST(SharingTest, OneClientsFloodDelaysAnotherByOneSweep) {
   });
   ASSERT_TRUE(AwaitQueueDepth(daemon, 4));
   ASSERT_TRUE(daemon.AwaitOpened(1));
-  auto other = AskLater(daemon, 100, WaitAs(2));
+  auto other = AskLaterOn(*stranger, 100);
   ASSERT_TRUE(AwaitQueueDepth(daemon, 5));
   daemon.Set(Cue::kHold, false);
 
@@ -61,16 +82,18 @@ TEST(SharingTest, OneClientsFloodDelaysAnotherByOneSweep) {
   EXPECT_THAT(daemon.Opened(), ElementsAre(1, 100, 2, 3, 4));
 }
 
-TEST(SharingTest, WaitingCallsAreBoundedForEachCallerAndInAll) {
+TEST(SharingTest, WaitingCallsAreBoundedForEachUserAndInAll) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-waiting-calls", "2"}));
+  const auto stranger = ConnectAsAnotherUser(daemon);
+  if (stranger == nullptr) GTEST_SKIP() << "needs root and a second user";
   const auto refused =
       Misses(v1::MISS_REASON_OVERLOADED, "--max-waiting-calls");
   daemon.Set(Cue::kHold);
   auto first = AskLater(daemon, 1, WaitAs(1));
   ASSERT_TRUE(AwaitQueueDepth(daemon, 1));
-  EXPECT_THAT(Ask(daemon, 2, WaitAs(1)), refused);
-  auto second = AskLater(daemon, 2, WaitAs(2));
+  EXPECT_THAT(Ask(daemon, 2, WaitAs(2)), refused);
+  auto second = AskLaterOn(*stranger, 2);
   ASSERT_TRUE(AwaitQueueDepth(daemon, 2));
   EXPECT_THAT(TuneOne(daemon, 3), refused);
 

@@ -61,13 +61,13 @@ class NeighbourTest : public testing::Test {
   v1::Decision Decide(int batch, const std::string& rest = "") {
     v1::DecideResponse response;
     return Await(
-        daemon_->tuner_handler().Decide(DecideOn({batch}, rest), response),
+        daemon_->tuner_handler().Decide(0, DecideOn({batch}, rest), response),
         response);
   }
 
   v1::Decision Tune(int batch) {
     v1::DecideResponse response;
-    return Await(daemon_->tuner_handler().Tune(TuneOn({batch}), response),
+    return Await(daemon_->tuner_handler().Tune(0, TuneOn({batch}), response),
                  response);
   }
 

@@ -21,14 +21,14 @@ class QueueTest : public testing::Test {
 
   // Gives the ticket, or 0 if it is refused.
   SweepQueue::TicketId Add(int batch, SweepQueue::Priority priority,
-                           uint64_t caller = 0,
-                           const SweepRequest& request = {}) {
+                           uid_t user = 0, const SweepRequest& request = {},
+                           uint64_t caller_id = 0) {
     v1::Key key;
     *key.mutable_problem() = SampleProblem(batch);
     const auto submitted = queue_.Submit(
         key, {.request = request,
               .priority = priority,
-              .caller = caller,
+              .caller = {user, caller_id},
               .on_end = [this, batch](const v1::Key&, const SweepOutcome&) {
                 ended_.push_back(batch);
               }});
@@ -68,12 +68,25 @@ TEST_F(QueueTest, WaitingClientsGoBeforeTuneAndTuneBeforeBackground) {
   EXPECT_EQ(queue_.depth(), 0);
 }
 
-TEST_F(QueueTest, CallersTakeTurns) {
+TEST_F(QueueTest, UsersTakeTurns) {
   for (const int batch : {1, 2, 3}) Add(batch, kWaiting, 1);
   ASSERT_EQ(Take(), 1);
   for (const int batch : {11, 12}) Add(batch, kWaiting, 2);
   Finish();
   EXPECT_THAT(SweepAll(), ElementsAre(11, 2, 12, 3));
+}
+
+TEST_F(QueueTest, AUserGetsOneShareAndOneTurnHoweverManyIdsItUses) {
+  for (int batch = 1; batch <= 20; ++batch) Add(batch, kWaiting, 1, {}, batch);
+  EXPECT_EQ(queue_.depth(), 4);
+  for (const int batch : {21, 22}) Add(batch, kWaiting, 2);
+  EXPECT_THAT(SweepAll(), ElementsAre(1, 21, 2, 22, 3, 4));
+}
+
+TEST_F(QueueTest, OneUsersCallersTakeTurns) {
+  for (const int batch : {1, 2}) Add(batch, kWaiting, 1, {}, 1);
+  for (const int batch : {11, 12}) Add(batch, kWaiting, 1, {}, 2);
+  EXPECT_THAT(SweepAll(), ElementsAre(1, 11, 2, 12));
 }
 
 TEST_F(QueueTest, OneSweepSettlesEveryTicketOfItsKey) {

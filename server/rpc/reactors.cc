@@ -1,0 +1,277 @@
+#include "server/rpc/reactors.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
+#include "base/clock.h"
+#include "base/proto_time.h"
+#include "base/status.h"
+#include "grpcpp/alarm.h"
+#include "server/rpc/requests.h"
+#include "server/rpc/tuner_handler.h"
+
+namespace tunerd {
+namespace {
+
+constexpr absl::Duration kDefaultWait = absl::Seconds(60);
+constexpr absl::Duration kLongestWait = absl::Hours(24);
+
+// What all open calls may hold together. A quarter of it is kept for small
+// calls, so that a user's unread streams do not shut out that user's jobs.
+constexpr int64_t kMaxCallBytes = 128 << 20;
+constexpr int64_t kSmallCallBytes = 64 << 10;
+// Estimates of what is held besides the bytes of the request and the reply.
+constexpr int64_t kBytesPerCall = 16 << 10;
+constexpr int64_t kBytesPerAwaitedSweep = 2 << 10;
+
+template <typename Request>
+absl::StatusOr<Request> FromBuffer(const grpc::ByteBuffer& buffer) {
+  grpc::Slice bytes;
+  if (!buffer.DumpToSingleSlice(&bytes).ok()) {
+    return absl::InvalidArgumentError("the request is missing");
+  }
+  Request request;
+  RETURN_IF_ERROR(ParseRequest(
+      {reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, request));
+  return request;
+}
+
+grpc::ByteBuffer ToBuffer(const std::string& bytes) {
+  const grpc::Slice slice(bytes);
+  return {&slice, 1};
+}
+
+// Ends early enough for the answer to arrive before the call's deadline.
+absl::Duration AllowedWait(const grpc::CallbackServerContext& context,
+                           const v1::DecideRequest& request) {
+  const absl::Duration left =
+      std::clamp(absl::FromChrono(context.deadline()) - Clock::Wall().Now(),
+                 absl::ZeroDuration(), kLongestWait);
+  return std::min(
+      request.has_max_wait() ? FromProto(request.max_wait()) : kDefaultWait,
+      left - std::min(left / 5, absl::Milliseconds(250)));
+}
+
+// What a call holds until the client has read its last reply or has gone: its
+// connection, and a part of its user's share of memory.
+class CallAccount {
+ public:
+  CallAccount(ConnectionTable::Call peer, FairShare& call_bytes)
+      : peer_(std::move(peer)), call_bytes_(call_bytes) {}
+  CallAccount(const CallAccount&) = delete;
+  CallAccount& operator=(const CallAccount&) = delete;
+  ~CallAccount() {
+    if (bytes_ > 0) call_bytes_.GiveBack(user(), bytes_);
+  }
+
+  uid_t user() const { return peer_->user; }
+
+  // Call this once. `known` has the decisions that need no sweep.
+  absl::Status Charge(const grpc::ByteBuffer& request,
+                      const v1::DecideResponse& known) {
+    int64_t bytes = kBytesPerCall + static_cast<int64_t>(request.Length() +
+                                                         known.ByteSizeLong());
+    for (const v1::Decision& decision : known.decisions()) {
+      if (decision.outcome() == v1::OUTCOME_UNSPECIFIED) {
+        bytes += kBytesPerAwaitedSweep;
+      }
+    }
+    if (!call_bytes_.Take(user(), bytes,
+                          bytes > kSmallCallBytes ? kMaxCallBytes / 4 : 0)) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the open calls of user ", user(),
+          " hold that user's share of the daemon's memory; read their replies "
+          "or cancel them, and ask again"));
+    }
+    bytes_ = bytes;
+    return absl::OkStatus();
+  }
+
+ private:
+  const ConnectionTable::Call peer_;
+  FairShare& call_bytes_;
+  int64_t bytes_ = 0;
+};
+
+class DecideReactor : public grpc::ServerUnaryReactor, PendingCall::Listener {
+ public:
+  DecideReactor(ConnectionTable::Call peer, FairShare& call_bytes,
+                grpc::ByteBuffer& reply)
+      : account_(std::move(peer), call_bytes), reply_(reply) {}
+
+  // The caller must finish the call if this fails.
+  absl::Status Start(TunerHandler& handler,
+                     const grpc::CallbackServerContext& context,
+                     const grpc::ByteBuffer& bytes) {
+    ASSIGN_OR_RETURN(const auto request, FromBuffer<v1::DecideRequest>(bytes));
+    ASSIGN_OR_RETURN(auto call,
+                     handler.Decide(account_.user(), request, response_));
+    RETURN_IF_ERROR(account_.Charge(bytes, response_));
+    call_ = std::move(call);
+    if (call_ == nullptr) {
+      Finished();
+      return absl::OkStatus();
+    }
+    call_->Start(*this);
+    alarm_.emplace().Set(FromNow(AllowedWait(context, request)),
+                         [weak = std::weak_ptr(call_)](bool rang) {
+                           if (const auto alive = weak.lock(); alive && rang)
+                             alive->GiveUp();
+                         });
+    return absl::OkStatus();
+  }
+
+ private:
+  void Begun(int) override {}
+  void Decided(int index, v1::Decision decision) override {
+    *response_.mutable_decisions(index) = std::move(decision);
+  }
+  void Finished() override {
+    reply_ = ToBuffer(std::exchange(response_, {}).SerializeAsString());
+    Finish(grpc::Status::OK);
+  }
+
+  void OnCancel() override {
+    if (call_ != nullptr) call_->GiveUp();
+  }
+  void OnDone() override { delete this; }
+
+  CallAccount account_;
+  grpc::ByteBuffer& reply_;
+  v1::DecideResponse response_;
+  std::shared_ptr<PendingCall> call_;
+  std::optional<grpc::Alarm> alarm_;
+};
+
+class TuneReactor : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
+                    PendingCall::Listener {
+ public:
+  TuneReactor(ConnectionTable::Call peer, FairShare& call_bytes)
+      : account_(std::move(peer), call_bytes) {}
+
+  // The caller must finish the call if this fails.
+  absl::Status Start(TunerHandler& handler, const grpc::ByteBuffer& bytes) {
+    ASSIGN_OR_RETURN(const auto request, FromBuffer<v1::TuneRequest>(bytes));
+    v1::DecideResponse known;
+    ASSIGN_OR_RETURN(auto call, handler.Tune(account_.user(), request, known));
+    RETURN_IF_ERROR(account_.Charge(bytes, known));
+    call_ = std::move(call);
+    *blank_.mutable_device() = known.device();
+    *blank_.mutable_cudnn() = known.cudnn();
+    for (int index = 0; index < known.decisions_size(); ++index) {
+      if (known.decisions(index).outcome() != v1::OUTCOME_UNSPECIFIED) {
+        Send(index, known.mutable_decisions(index));
+      }
+    }
+    if (call_ != nullptr) {
+      call_->Start(*this);
+    } else {
+      EndStream();
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Begun(int index) override { Send(index, nullptr); }
+  void Decided(int index, v1::Decision decision) override {
+    Send(index, &decision);
+  }
+  void Finished() override { EndStream(); }
+
+  void OnWriteDone(bool ok) override {
+    Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      writing_ = false;
+      broken_ = !ok;
+    });
+  }
+  void OnCancel() override {
+    if (call_ != nullptr) call_->GiveUp();
+  }
+  void OnDone() override { delete this; }
+
+  void Send(int index, v1::Decision* decision) {
+    v1::TuneResponse message = blank_;
+    message.set_index(index);
+    if (decision != nullptr) message.mutable_decision()->Swap(decision);
+    Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      outbox_.push_back(message.SerializeAsString());
+    });
+  }
+
+  void EndStream() {
+    Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { ended_ = true; });
+  }
+
+  // Makes `change`, then starts the next write or finishes. gRPC is called
+  // without the lock, since it may delete the reactor.
+  template <typename Change>
+  void Update(const Change& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    absl::ReleasableMutexLock lock(&mutex_);
+    change();
+    if (writing_) return;
+    if (broken_) outbox_.clear();
+    if (!outbox_.empty()) {
+      writing_ = true;
+      written_ = ToBuffer(outbox_.front());
+      outbox_.pop_front();
+      lock.Release();
+      StartWrite(&written_);
+    } else if (ended_) {
+      lock.Release();
+      Finish(grpc::Status::OK);
+    }
+  }
+
+  CallAccount account_;
+  std::shared_ptr<PendingCall> call_;
+  v1::TuneResponse blank_;
+  grpc::ByteBuffer written_;  // gRPC's while `writing_`.
+
+  absl::Mutex mutex_;
+  std::deque<std::string> outbox_ ABSL_GUARDED_BY(mutex_);
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool broken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace
+
+Reactors::Reactors(TunerHandler& handler)
+    : handler_(handler), call_bytes_(kMaxCallBytes) {}
+
+grpc::ServerUnaryReactor* Reactors::Decide(
+    ConnectionTable::Call peer, const grpc::CallbackServerContext& context,
+    const grpc::ByteBuffer& request, grpc::ByteBuffer& response) {
+  auto* reactor = new DecideReactor(std::move(peer), call_bytes_, response);
+  const absl::Status started = reactor->Start(handler_, context, request);
+  if (!started.ok()) reactor->Finish(ToGrpc(started));
+  return reactor;
+}
+
+grpc::ServerWriteReactor<grpc::ByteBuffer>* Reactors::Tune(
+    ConnectionTable::Call peer, const grpc::ByteBuffer& request) {
+  auto* reactor = new TuneReactor(std::move(peer), call_bytes_);
+  const absl::Status started = reactor->Start(handler_, request);
+  if (!started.ok()) reactor->Finish(ToGrpc(started));
+  return reactor;
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.raw_code()),
+          std::string(status.message())};
+}
+
+gpr_timespec FromNow(absl::Duration delay) {
+  return gpr_time_add(
+      gpr_now(GPR_CLOCK_MONOTONIC),
+      gpr_time_from_nanos(absl::ToInt64Nanoseconds(delay), GPR_TIMESPAN));
+}
+
+}  // namespace tunerd

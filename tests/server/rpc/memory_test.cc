@@ -1,0 +1,97 @@
+// No client can make the daemon's memory grow without a bound.
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "grpcpp/create_channel.h"
+#include "tests/server/calls.h"
+#include "tunerd/v1/tuner.grpc.pb.h"
+
+namespace tunerd {
+namespace {
+
+constexpr auto kExhausted = absl::StatusCode::kResourceExhausted;
+
+class MemoryTest : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_OK(daemon_.Start()); }
+
+  // Each empty problem is two bytes on the wire.
+  static v1::DecideRequest EmptyProblems(int count) {
+    v1::DecideRequest request;
+    auto* unknown =
+        v1::DecideRequest::GetReflection()->MutableUnknownFields(&request);
+    for (int i = 0; i < count; ++i) {
+      unknown->AddLengthDelimited(v1::DecideRequest::kProblemsFieldNumber, "");
+    }
+    return request;
+  }
+
+  DaemonProcess daemon_;
+};
+
+TEST_F(MemoryTest, ARequestOfCountlessProblemsIsRefusedBeforeItIsParsed) {
+  const int64_t before = MemoryOf(daemon_, "VmHWM");
+  EXPECT_THAT(daemon_.connection().Decide(EmptyProblems(500'000), kPatience),
+              Fails(absl::StatusCode::kInvalidArgument, "problems: 500000"));
+  // Parsed, they would take 100 MiB.
+  EXPECT_LT(MemoryOf(daemon_, "VmHWM") - before, 48 << 20);
+  EXPECT_THAT(daemon_.connection().Decide(EmptyProblems(2'000'000), kPatience),
+              Fails(kExhausted, "larger than max"));
+}
+
+TEST_F(MemoryTest, AFullBatchOfTheLargestProblemsFitsInARequest) {
+  v1::Problem largest = SampleProblem();
+  const std::vector<int64_t> sizes(5, int64_t{1} << 62);
+  for (v1::Tensor* tensor :
+       {largest.mutable_x(), largest.mutable_w(), largest.mutable_y()}) {
+    tensor->mutable_dims()->Assign(sizes.begin(), sizes.end());
+    tensor->mutable_strides()->Assign(sizes.begin(), sizes.end());
+  }
+  v1::DecideRequest request;
+  for (int i = daemon_.status().limits().max_batch(); i > 0; --i) {
+    *request.add_problems() = largest;
+  }
+  EXPECT_OK(daemon_.connection().Decide(request, kPatience));
+}
+
+TEST_F(MemoryTest, UnreadStreamsAreBoundedAndLeaveRoomForSmallCalls) {
+  ASSERT_THAT(Ask(daemon_, 1, kWait), IsSwept());
+  v1::TuneRequest request = TuneOn(std::vector<int>(64, 1));
+  request.mutable_caller()->set_id(std::string(900'000, 'x'));
+  // The daemon can send next to nothing that is not read.
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1024);
+  v1::Tuner::Stub stub(
+      grpc::CreateCustomChannel("unix:" + daemon_.socket(),
+                                grpc::InsecureChannelCredentials(), arguments));
+
+  std::deque<grpc::ClientContext> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<v1::TuneResponse>>> streams;
+  v1::TuneResponse step;
+  do {
+    ASSERT_LT(streams.size(), 100U);
+    streams.push_back(stub.Tune(&contexts.emplace_back(), request));
+  } while (streams.back()->Read(&step));
+  const grpc::Status refusal = streams.back()->Finish();
+  EXPECT_EQ(refusal.error_code(), grpc::StatusCode::RESOURCE_EXHAUSTED);
+  EXPECT_THAT(refusal.error_message(),
+              testing::HasSubstr("read their replies"));
+  EXPECT_THAT(Ask(daemon_, 1), IsHit());
+
+  // A stream that was admitted loses nothing, however late it is read.
+  int decisions = 1;
+  while (streams.front()->Read(&step)) ++decisions;
+  EXPECT_EQ(decisions, request.problems_size());
+  for (grpc::ClientContext& context : contexts) context.TryCancel();
+  EXPECT_TRUE(BecomesTrue([&] {
+    return daemon_.connection()
+        .Tune(request, kPatience, [](const v1::TuneResponse&) {})
+        .ok();
+  }));
+}
+
+}  // namespace
+}  // namespace tunerd
