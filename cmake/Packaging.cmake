@@ -12,7 +12,7 @@ install(PROGRAMS ${deploy}/tunerd-gpus TYPE BIN)
 # Not into /etc, where it would replace the owner's settings.
 install(FILES ${deploy}/tunerd.conf DESTINATION ${data})
 install(DIRECTORY examples/ DESTINATION ${data}/examples
-        FILES_MATCHING PATTERN *.csv PATTERN *.replay)
+        FILES_MATCHING PATTERN *.csv PATTERN *.replay PATTERN *.cc)
 install(DIRECTORY docs/ TYPE DOC)
 
 find_program(PYTHON3 python3)

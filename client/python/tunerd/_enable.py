@@ -71,6 +71,10 @@ def _warn(text: str) -> None:
 
 
 def _start(arguments: list[str]) -> None:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise _programs.Error("there is no NVIDIA driver (libcuda.so.1 does not load)") from None
     # In a session of its own, Ctrl-C does not end it before this process.
     runner = subprocess.Popen(
         [_programs.find("tunerctl"), "run", *arguments, "--", *_STAND_IN],

@@ -25,6 +25,16 @@ def preload(build: Path) -> Path:
     return library
 
 
+@pytest.fixture
+def driver(build: Path, preload: Path, home: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """A folder with the fake libcuda.so.1, which child processes search."""
+    folder = home / "driver"
+    folder.mkdir()
+    (folder / "libcuda.so.1").symlink_to(build / "tests/client/fake/libcuda.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=":")
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def home(build: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
     for name in [name for name in os.environ if name.startswith("TUNERD_")]:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("preload")
+pytestmark = pytest.mark.usefixtures("driver")
 SUMMARY = "tunerd: the job asked about no convolution\n"
 
 
@@ -73,6 +73,15 @@ def test_too_late_is_a_warning(build):
     done = python(f"ctypes.CDLL('{cudnn}'); print(tunerd.enable(), os.getenv('LD_PRELOAD'))")
     assert done.stdout == "False None\n"
     assert "came too late" in done.stderr
+
+
+def test_without_a_driver_it_says_so(driver):
+    # The loader stops at this file, even on a machine that has a driver.
+    (driver / "libcuda.so.1").unlink()
+    (driver / "libcuda.so.1").touch()
+    done = python("print(tunerd.enable(), os.getenv('LD_PRELOAD'))")
+    assert done.stdout == "False None\n"
+    assert "there is no NVIDIA driver" in done.stderr
 
 
 def test_a_bad_argument_is_an_error():

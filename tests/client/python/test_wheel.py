@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.usefixtures("preload")
+@pytest.mark.usefixtures("driver")
 def test_an_installed_wheel_needs_nothing_of_the_build_folder(build, home, monkeypatch):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={home}"],
@@ -18,7 +18,10 @@ def test_an_installed_wheel_needs_nothing_of_the_build_folder(build, home, monke
     )
     (wheel,) = home.glob("*.whl")
     assert re.fullmatch(r"tunerd-[\d.]+-py3-none-manylinux_2_\d+_\w+\.whl", wheel.name)
-    assert "tunerd/py.typed" in zipfile.ZipFile(wheel).namelist()
+    with zipfile.ZipFile(wheel) as files:
+        assert {"tunerd/py.typed", "tunerd/examples/resnet50.csv"} <= set(files.namelist())
+        (metadata,) = (name for name in files.namelist() if name.endswith("/METADATA"))
+        assert "tunerctl run -- python train.py" in files.read(metadata).decode()
 
     venv = home / "my venv"
     monkeypatch.delenv("PYTHONPATH")
