@@ -1,8 +1,7 @@
 """Asks, tunes and lists through tunerctl, and so needs neither grpcio nor protobuf."""
 
-import csv
 import dataclasses
-import io
+import itertools
 import json
 import os
 import re
@@ -11,40 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from tunerd import _programs
+from tunerd._layer import Layer, Pass, problem_list, to_text
 
-Sizes = int | Sequence[int]
-Pass = Literal["fwd", "dgrad", "wgrad"]
 Api = Literal["graph", "legacy"]
 Effort = Literal["quick", "deep"]
 FilePath = str | os.PathLike[str]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Layer:
-    """A convolution as PyTorch describes it; a row of a problem list.
-
-    `input` is batch, channels and 1 to 3 sizes. Elsewhere one number stands for
-    every axis. The last five fields are for other callers than PyTorch.
-    """
-
-    dtype: Literal["f16", "bf16", "f32", "f64"]
-    input: Sequence[int]
-    out_channels: int
-    kernel: Sizes
-    name: str | None = None
-    layout: Literal["nchw", "nhwc", "strided"] = "nchw"
-    stride: Sizes = 1
-    padding: Sizes | Literal["same", "valid"] = 0
-    dilation: Sizes = 1
-    groups: int = 1
-    transposed: bool | None = None
-    output_padding: Sizes | None = None
-    alignment: int | None = None
-    compute: str | None = None
-    mode: str | None = None
-    padding_after: Sizes | None = None
-    tensor_strides: str | None = None
-    tensor_alignments: Sizes | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,7 +67,7 @@ class Client:
         no_tf32: bool = False,
     ) -> list[Row]:
         """What a job would be served, for a problem list's file or for layers. Never tunes."""
-        flags = {"pass": _joined(passes), "api": api, "cudnn": cudnn}
+        flags = {"pass": passes, "api": api, "cudnn": cudnn}
         limits = {
             "max-workspace": max_workspace,
             "deterministic": deterministic,
@@ -117,7 +87,7 @@ class Client:
         again: bool = False,
     ) -> list[Row]:
         """Sweeps what the cache lacks, and returns once all of it is stored."""
-        flags = {"pass": _joined(passes), "api": api, "cudnn": cudnn}
+        flags = {"pass": passes, "api": api, "cudnn": cudnn}
         search = {"effort": effort, "budget": budget, "again": again}
         return self._ask("tune", problems, {**flags, **search})
 
@@ -141,21 +111,25 @@ class Client:
         if isinstance(problems, str | os.PathLike):
             return self._run([command, os.path.abspath(problems)], flags)
         layers = [problems] if isinstance(problems, Layer) else list(problems)
-        return self._run([command, "-"], flags, _problem_list(layers)) if layers else []
+        return self._run([command, "-"], flags, layers) if layers else []
 
-    def _run(self, words: list[str], flags: Mapping[str, object], stdin: str = "") -> list[Row]:
+    def _run(
+        self, words: list[str], flags: Mapping[str, object], layers: Sequence[Layer] = ()
+    ) -> list[Row]:
+        flags = {**self._daemon, **flags}
         command = [_programs.find("tunerctl"), *words, "--format=json"]
-        for name, value in {**self._daemon, **flags}.items():
+        for name, value in flags.items():
             if value is True:
                 command.append(f"--{name}")
             elif value is not None and value is not False:
-                command += [f"--{name}", _text(value)]
-        done = subprocess.run(
-            command, input=stdin.encode(), capture_output=True, env=_programs.environment()
-        )
+                command += [f"--{name}", to_text(value)]
+        rows = problem_list(layers).encode()
+        done = subprocess.run(command, input=rows, capture_output=True, env=_programs.environment())
         messages = done.stderr.decode(errors="replace").strip()
         if done.returncode == 2:
-            raise ValueError(messages)
+            names = {flag: flag.replace("-", "_") for flag in flags}
+            names["pass"] = "pass_" if words == ["dump"] else "passes"
+            raise ValueError(_in_python_terms(messages, names, layers))
         if done.returncode < 0 or (done.returncode == 1 and _ended_early(done.stdout, messages)):
             raise _programs.Error(messages or f"tunerctl ended with status {done.returncode}")
         return [_row(json.loads(line)) for line in done.stdout.splitlines()]
@@ -166,30 +140,26 @@ def _ended_early(rows: bytes, messages: str) -> bool:
     return not rows or re.search("^tunerctl: ", messages, re.MULTILINE) is not None
 
 
-def _joined(passes: Sequence[Pass] | None) -> str | None:
-    return passes if passes is None or isinstance(passes, str) else ",".join(passes)
+def _in_python_terms(message: str, names: Mapping[str, str], layers: Sequence[Layer]) -> str:
+    """Names the caller's arguments, where tunerctl names flags, lines and columns."""
 
+    def place(found: re.Match[str]) -> str:
+        # The header is line 1, and a line break in a cell moves the rows after it.
+        ends = itertools.accumulate(len(problem_list([x]).splitlines()) - 1 for x in layers)
+        index = min(sum(end + 1 < int(found[1]) for end in ends), len(layers) - 1)
+        name = f"Layer {layers[index].name!r}" if layers[index].name else "Layer"
+        where = f"{name} at index {index}" if len(layers) > 1 else name
+        return f"{where}: {names.get(found[2], found[2])}" if found[2] else where
 
-def _text(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return "x".join(map(str, value))
-    return "" if value is None else str(value)
-
-
-def _problem_list(layers: Iterable[Layer]) -> str:
-    columns = [field.name for field in dataclasses.fields(Layer)]
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(columns)
-    writer.writerows([_text(getattr(layer, column)) for column in columns] for layer in layers)
-    return text.getvalue()
+    message = re.sub(r"^tunerctl: |\n.*--help.*", "", message)
+    if layers:
+        message = re.sub(r"^.*?line (\d+)(?:, column \d+ \((\w+)\))?", place, message, count=1)
+    return re.sub(r"--([a-z][\w-]*)", lambda flag: names.get(flag[1], flag[0]), message)
 
 
 def _row(record: dict[str, Any]) -> Row:
     """Fields that a later tunerctl adds are left out."""
-    layer = {field.name: record[field.name] for field in dataclasses.fields(Layer)}
+    layer = {f.name: record[f.name] for f in dataclasses.fields(Layer) if f.name != "passes"}
     for name, value in layer.items():
         is_text = name in ("name", "tensor_strides") or not isinstance(value, str)
         if not is_text and re.fullmatch(r"\d+(x\d+)*", value):

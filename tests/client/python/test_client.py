@@ -41,7 +41,7 @@ def test_a_row_has_every_field_of_tunerctl(socket):
         subprocess.check_output(["tunerctl", "dump", "--socket", socket, "--format=json"])
     )
     fields = dataclasses.fields(tunerd.Layer) + dataclasses.fields(tunerd.Row)
-    assert {field.name.rstrip("_") for field in fields} - {"layer"} == set(record)
+    assert {field.name.rstrip("_") for field in fields} - {"layer", "passes"} == set(record)
 
 
 def test_bad_input_and_an_absent_daemon_are_different_errors(home):
@@ -50,3 +50,40 @@ def test_bad_input_and_an_absent_daemon_are_different_errors(home):
         client.query(dataclasses.replace(LAYER, groups=3))
     with pytest.raises(tunerd.Error, match="absent"):
         client.query(LAYER)
+
+
+def test_a_layer_is_tuned_in_its_own_passes_and_keeps_its_count(socket):
+    layer = dataclasses.replace(LAYER, name="=1+1", passes=["fwd", "wgrad"], count=4)
+    rows = tunerd.Client(socket=socket).tune(layer)
+    assert [(row.pass_, row.layer.count, row.layer.name) for row in rows] == [
+        ("fwd", 4, "=1+1"),
+        ("wgrad", 4, "=1+1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "start"),
+    [
+        ({"groups": 3}, "Layer at index 1: groups: 3 does not divide"),
+        ({"name": "head", "dtype": "int8"}, "Layer 'head' at index 1: dtype: "),
+        ({"passes": ["back"]}, "Layer at index 1: passes: "),
+    ],
+)
+def test_a_bad_layer_is_named_with_its_argument(home, change, start):
+    good = dataclasses.replace(LAYER, name="two\nlines")
+    bad = dataclasses.replace(LAYER, **{"name": None} | change)
+    with pytest.raises(ValueError) as error:
+        tunerd.Client(socket=home / "absent").query([good, bad, good])
+    assert str(error.value).startswith(start)
+
+
+@pytest.mark.parametrize("arguments", [{"max_workspace": "lots"}, {"passes": ["back"]}])
+def test_a_bad_argument_is_not_called_a_flag(home, arguments):
+    with pytest.raises(ValueError, match=rf"^{next(iter(arguments))}\b") as error:
+        tunerd.Client(socket=home / "absent").query(LAYER, **arguments)
+    assert "--" not in str(error.value)
+
+
+def test_the_version_is_that_of_the_programs():
+    printed = subprocess.check_output(["tunerctl", "--version"], text=True)
+    assert tunerd.__version__ in printed.split()
