@@ -19,8 +19,9 @@ tunerd_library(ctl
           access/batches.cc access/cache_access.cc access/daemons.cc access/entries.cc
           command.cc
           commands/clear.cc commands/deny.cc commands/drain.cc commands/dump.cc
-          commands/explain.cc commands/export.cc commands/import.cc commands/pin.cc
-          commands/query.cc commands/retune.cc commands/status.cc commands/tune.cc
+          commands/explain.cc commands/export.cc commands/import.cc commands/logs.cc
+          commands/pin.cc commands/query.cc commands/retune.cc commands/status.cc
+          commands/stop.cc commands/tune.cc
           doctor/checks.cc doctor/command.cc doctor/doctor.cc
           report/advice.cc report/command.cc report/render_html.cc report/render_text.cc
           report/report.cc

@@ -1,5 +1,6 @@
 #include "client/ctl/command.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "CLI/CLI.hpp"
@@ -16,13 +17,24 @@ Examples:
   tunerctl tune examples/resnet50.csv
   tunerctl query examples/resnet50.csv --deterministic
   tunerctl dump --format csv
-  tunerctl tune --help
+  tunerctl help tune
 
 Exit status: 0 done, 1 failed, 2 wrong usage or input, 3 a miss (query).)";
 
 std::string ExampleText(const Command::Help& help) {
   return "\nExamples:\n  tunerctl " +
          absl::StrJoin(help.examples, "\n  tunerctl ");
+}
+
+// `help` is no Command, because it needs the parser.
+CLI::App& DeclareHelp(CLI::App& app, std::string& topic, Globals& globals) {
+  CLI::App& sub =
+      *app.add_subcommand("help", "Show this list, or a command's flags");
+  sub.group("Commands")
+      ->footer(ExampleText({.examples = {"help", "help tune"}}));
+  Flags(sub).Text("COMMAND", "", topic, "The command to describe");
+  DeclareGlobals(Flags(sub), globals);
+  return sub;
 }
 
 absl::StatusOr<Exit> ParseAndRun(
@@ -40,13 +52,16 @@ absl::StatusOr<Exit> ParseAndRun(
   std::vector<std::string> names;
   for (const std::unique_ptr<Command>& command : commands) {
     CLI::App& sub = *app.add_subcommand(absl::StrCat("new", names.size()));
-    const Command::Help help = command->Declare(Flags(sub));
-    sub.name(help.name)->description(help.summary)->group("Commands");
-    sub.footer(ExampleText(help));
+    const Command::Help about = command->Declare(Flags(sub));
+    sub.name(about.name)->description(about.summary)->group("Commands");
+    sub.footer(ExampleText(about));
     sub.callback([&chosen, &command] { chosen = command.get(); });
     DeclareGlobals(Flags(sub), globals);
-    names.emplace_back(help.name);
+    names.emplace_back(about.name);
   }
+  std::string topic;
+  CLI::App& help = DeclareHelp(app, topic, globals);
+  names.push_back(help.get_name());
   app.footer(kOverview);
   const std::string choices =
       "; the commands are " + absl::StrJoin(names, ", ");
@@ -68,6 +83,16 @@ absl::StatusOr<Exit> ParseAndRun(
             : "; see tunerctl " + given.front()->get_name() + " --help"));
   } catch (const CLI::ParseError& error) {
     return absl::InvalidArgumentError(error.what());
+  }
+  if (help.parsed()) {
+    if (!topic.empty() && std::ranges::count(names, topic) == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no command ", Quoted(topic), choices));
+    }
+    app.clear();  // Or the overview would be the help of `help`.
+    out.Write(topic.empty() ? app.help()
+                            : app.get_subcommand(topic)->help(app.get_name()));
+    return Exit::kDone;
   }
   if (chosen == nullptr) {
     return absl::InvalidArgumentError("name a command, or --help" + choices);

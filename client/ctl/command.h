@@ -48,6 +48,8 @@ std::unique_ptr<Command> MakeImportCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 std::unique_ptr<Command> MakeDrainCommand();
+std::unique_ptr<Command> MakeStopCommand();
+std::unique_ptr<Command> MakeLogsCommand();
 
 // Parses the arguments, and runs the command that they name.
 Exit RunCommandLine(int argc, const char* const* argv,

@@ -26,5 +26,7 @@ int main(int argc, char** argv) {
   commands.push_back(ctl::MakeStatusCommand());
   commands.push_back(ctl::MakeDoctorCommand());
   commands.push_back(ctl::MakeDrainCommand());
+  commands.push_back(ctl::MakeStopCommand());
+  commands.push_back(ctl::MakeLogsCommand());
   return static_cast<int>(ctl::RunCommandLine(argc, argv, commands));
 }

@@ -106,14 +106,13 @@ absl::StatusOr<TunerClient> ChooseTuner(const Globals& globals,
   return TunerAt(socket, cudnn, installed);
 }
 
-// Adds the sockets in `folder`, including removed ones that have a drain
-// marker.
-void AddSocketsIn(const std::string& folder, std::set<std::string>& sockets) {
+void AddSocketsIn(const std::string& folder, const std::string& remnant,
+                  std::set<std::string>& sockets) {
   std::error_code error;
   for (std::filesystem::directory_iterator it(folder, error), end; it != end;
        it.increment(error)) {
     const absl::string_view socket =
-        absl::StripSuffix(it->path().native(), DrainMarker(""));
+        absl::StripSuffix(it->path().native(), remnant);
     if (absl::EndsWith(socket, ".sock")) sockets.emplace(socket);
   }
 }
@@ -157,7 +156,8 @@ absl::StatusOr<TunerClient> ConnectTuner(const Globals& globals,
   return tuner;
 }
 
-absl::StatusOr<std::vector<Endpoint>> FindEndpoints(const Globals& globals) {
+absl::StatusOr<std::vector<Endpoint>> FindEndpoints(
+    const Globals& globals, const std::string& remnant) {
   if (!globals.socket.empty()) return std::vector<Endpoint>{{globals.socket}};
   std::vector<std::string> devices;
   if (!globals.device.empty()) {
@@ -180,7 +180,7 @@ absl::StatusOr<std::vector<Endpoint>> FindEndpoints(const Globals& globals) {
     if (globals.device.empty()) {
       ASSIGN_OR_RETURN(const std::string folder,
                        own ? UserRuntimeDir() : SystemRuntimeDir());
-      AddSocketsIn(folder, sockets);
+      AddSocketsIn(folder, remnant, sockets);
     }
     for (const std::string& socket : sockets) {
       endpoints.push_back({socket, owner});

@@ -9,6 +9,7 @@
 #include "client/ctl/flags/cudnn_choice.h"
 #include "client/ctl/flags/globals.h"
 #include "client/rpc/connection.h"
+#include "host/paths.h"
 
 namespace tunerd::ctl {
 
@@ -52,7 +53,10 @@ struct Endpoint {
 // The endpoints that `globals` covers, the system's first: without --device or
 // --socket, those of every GPU and recording. Starts nothing, and needs a
 // driver only for a --device that is a GPU.
-absl::StatusOr<std::vector<Endpoint>> FindEndpoints(const Globals& globals);
+//
+// A socket that is gone counts if a file has its name followed by `remnant`.
+absl::StatusOr<std::vector<Endpoint>> FindEndpoints(
+    const Globals& globals, const std::string& remnant = DrainMarker(""));
 
 // Returns the running daemon whose cache is `path`, among those that `globals`
 // selects. Empty if there is none, or if `db` (the flag --db) was given.
