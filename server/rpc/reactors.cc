@@ -29,6 +29,7 @@ constexpr int64_t kMaxCallBytes = 128 << 20;
 constexpr int64_t kSmallCallBytes = 64 << 10;
 // Estimates of what is held besides the bytes of the request and the reply.
 constexpr int64_t kBytesPerCall = 16 << 10;
+constexpr int64_t kBytesPerStreamedMessage = 256;
 constexpr int64_t kBytesPerAwaitedSweep = 2 << 10;
 
 template <typename Request>
@@ -73,12 +74,15 @@ class CallAccount {
 
   uid_t user() const { return peer_->user; }
 
-  // Call this once. `known` has the decisions that need no sweep.
+  // Call this once. `known` has the decisions that need no sweep. Sending each
+  // adds `envelope_bytes`.
   absl::Status Charge(const grpc::ByteBuffer& request,
-                      const v1::DecideResponse& known) {
+                      const v1::DecideResponse& known,
+                      int64_t envelope_bytes = 0) {
     int64_t bytes = kBytesPerCall + static_cast<int64_t>(request.Length() +
                                                          known.ByteSizeLong());
     for (const v1::Decision& decision : known.decisions()) {
+      bytes += envelope_bytes;
       if (decision.outcome() == v1::OUTCOME_UNSPECIFIED) {
         bytes += kBytesPerAwaitedSweep;
       }
@@ -161,7 +165,7 @@ class TuneReactor : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     ASSIGN_OR_RETURN(const auto request, FromBuffer<v1::TuneRequest>(bytes));
     v1::DecideResponse known;
     ASSIGN_OR_RETURN(auto call, handler.Tune(account_.user(), request, known));
-    RETURN_IF_ERROR(account_.Charge(bytes, known));
+    RETURN_IF_ERROR(account_.Charge(bytes, known, kBytesPerStreamedMessage));
     call_ = std::move(call);
     *blank_.mutable_device() = known.device();
     *blank_.mutable_cudnn() = known.cudnn();

@@ -161,10 +161,18 @@ class AdminService final : public v1::Admin::Service {
 
 // A server without a port, which is handed its connections.
 absl::StatusOr<std::unique_ptr<grpc::Server>> BuildServer(
-    grpc::Service& service, int max_message_bytes) {
+    grpc::Service& service, bool trusted) {
   grpc::ServerBuilder builder;
   builder.RegisterService(&service);
-  builder.SetMaxReceiveMessageSize(max_message_bytes);
+  builder.SetMaxReceiveMessageSize(trusted ? kMaxAdminMessageBytes
+                                           : kMaxMessageBytes);
+  if (!trusted) {
+    // gRPC would inflate a request to a thousand times the limit, and only then
+    // refuse it.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  }
   builder.SetResourceQuota(grpc::ResourceQuota()
                                .SetMaxThreads(kMaxBlockingCalls)
                                .Resize(kMaxTransportBytes));
@@ -206,9 +214,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto impl = std::make_unique<Impl>(handlers, lock.socket());
   ASSIGN_OR_RETURN(impl->tuner_server,
-                   BuildServer(impl->tuner, kMaxMessageBytes));
+                   BuildServer(impl->tuner, /*trusted=*/false));
   ASSIGN_OR_RETURN(impl->admin_server,
-                   BuildServer(impl->admin, kMaxAdminMessageBytes));
+                   BuildServer(impl->admin, /*trusted=*/true));
   // Admin is first, so that both sockets exist once the clients' one does.
   std::vector<Listener::Endpoint> endpoints = {
       EndpointOf(*impl->admin_server, AdminSocket(impl->socket), 0600),

@@ -41,6 +41,20 @@ TEST_F(MemoryTest, ARequestOfCountlessProblemsIsRefusedBeforeItIsParsed) {
               Fails(kExhausted, "larger than max"));
 }
 
+TEST_F(MemoryTest, ACompressedRequestIsRefusedWithoutBeingInflated) {
+  const int64_t before = MemoryOf(daemon_, "VmHWM");
+  v1::DecideRequest request;
+  request.mutable_caller()->mutable_id()->assign(100 << 20, 'x');
+  v1::Tuner::Stub stub(grpc::CreateChannel("unix:" + daemon_.socket(),
+                                           grpc::InsecureChannelCredentials()));
+  grpc::ClientContext context;
+  context.set_compression_algorithm(GRPC_COMPRESS_GZIP);
+  v1::DecideResponse response;
+  EXPECT_THAT(stub.Decide(&context, request, &response).error_message(),
+              testing::HasSubstr("gzip"));
+  EXPECT_LT(MemoryOf(daemon_, "VmHWM") - before, 48 << 20);
+}
+
 TEST_F(MemoryTest, AFullBatchOfTheLargestProblemsFitsInARequest) {
   v1::Problem largest = SampleProblem();
   const std::vector<int64_t> sizes(5, int64_t{1} << 62);
