@@ -1,5 +1,5 @@
 tunerd_library(cache
-  SOURCES cache.cc database.cc files.cc readers.cc
+  SOURCES cache.cc database.cc files.cc readers.cc wal_index.cc
           sqlite/connection.cc sqlite/file_lock.cc
           tables/columns.cc tables/entries.cc tables/rules.cc tables/schema.cc tables/spool.cc
           tables/transfer.cc

@@ -1,5 +1,7 @@
 #include "cache/database.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -56,7 +58,8 @@ Database::~Database() {
   if (!writer_ || FileId::Of(file_) != writer_file_) return;
   const absl::StatusOr<FileLock> lock =
       FileLock::ForWriting(file_, kShortLockWait);
-  if (lock.ok() && FileId::Of(file_) == writer_file_) {
+  if (lock.ok() && FileId::Of(file_) == writer_file_ &&
+      wal_index_.Check() == WalIndexWatch::Verdict::kIntact) {
     writer_->SetBusyTimeout(kShortLockWait);
     writer_->Script("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
   }
@@ -75,6 +78,7 @@ absl::Status Database::Start() {
   const Readers::Result read = ReadWithin(
       options_.lock_timeout, [](sql::Connection&) { return absl::OkStatus(); });
   if (!read.status.ok() || !owner()) return read.status;
+  RestrictToWriters(LockPath(file_));  // Earlier releases let all read it.
 
   // An empty write creates or migrates the file. If it fails, the owner learns
   // at once that results will not be stored.
@@ -100,7 +104,11 @@ absl::Status Database::RunRead(SqlBody body) {
 }
 
 Readers::Result Database::ReadWithin(absl::Duration timeout, SqlBody body) {
+  if (absl::Status index = CheckWalIndex(timeout); !index.ok()) {
+    return {std::move(index)};
+  }
   Readers::Result result = readers_.Read(body);
+  wal_index_.NoteIfNew();
   if (!sql::IsCorruption(result.status)) return result;
   if (!owner()) {
     result.status = absl::DataLossError(absl::StrCat(
@@ -121,6 +129,47 @@ Readers::Result Database::ReadWithin(absl::Duration timeout, SqlBody body) {
     OpenWriter().IgnoreError();
   }
   return readers_.Read(body);
+}
+
+absl::Status Database::CheckWalIndex(absl::Duration timeout) {
+  if (options_.access == Cache::Access::kRead ||
+      wal_index_.Check() == WalIndexWatch::Verdict::kIntact) {
+    return absl::OkStatus();
+  }
+  // Nothing is created or removed beside a file that is not the cache.
+  if (absl::IsFailedPrecondition(InspectFile(file_, steps_).status())) {
+    readers_.CloseIdle();
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<FileLock> lock = FileLock::ForWriting(file_, timeout);
+  if (absl::IsPermissionDenied(lock.status())) {
+    // Nothing can be repaired from here, but the old mapping must go.
+    readers_.CloseIdle();
+    wal_index_.Forget();
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(lock.status());
+  const absl::MutexLock guard(&write_mutex_);
+  return RenewWalIndex(timeout);
+}
+
+absl::Status Database::RenewWalIndex(absl::Duration timeout) {
+  const WalIndexWatch::Verdict verdict = wal_index_.Check();
+  if (verdict == WalIndexWatch::Verdict::kIntact) return absl::OkStatus();
+  // A process's connections share one mapping, for as long as any is open.
+  writer_.reset();
+  const bool closed = readers_.WhileAllClosed(timeout, [&] {
+    // Other processes then see that it was replaced, and do the same.
+    if (verdict == WalIndexWatch::Verdict::kTruncated) {
+      unlink(WalIndexPath(file_).c_str());
+    }
+    wal_index_.Forget();
+  });
+  if (!closed) {
+    return absl::UnavailableError("the -shm file is damaged, and still in use");
+  }
+  Warn("the -shm file was truncated or deleted, and is rebuilt from the log");
+  return absl::OkStatus();
 }
 
 absl::Duration Database::LockWait() const {
@@ -144,6 +193,7 @@ absl::Status Database::RunWrite(SqlBody body) {
 absl::Status Database::WriteWithin(absl::Duration timeout, SqlBody body) {
   ASSIGN_OR_RETURN(const FileLock lock, LockForWriting(timeout));
   const absl::MutexLock guard(&write_mutex_);
+  RETURN_IF_ERROR(RenewWalIndex(timeout));
   absl::Status status = Commit(timeout, body);
   if (absl::IsPermissionDenied(status)) {
     // A process maps the -shm once, and readers may have done so read-only
@@ -155,6 +205,7 @@ absl::Status Database::WriteWithin(absl::Duration timeout, SqlBody body) {
     RETURN_IF_ERROR(SetAside(FileId::Of(file_), status));
     status = Commit(timeout, body);
   }
+  wal_index_.NoteIfNew();
   return status;
 }
 
@@ -217,6 +268,8 @@ absl::StatusOr<sql::Connection> Database::OpenWriter() {
     if (version == 0) RETURN_IF_ERROR(InitializeFile(db));
     RETURN_IF_ERROR(Migrate(db, file_, steps_));
   }
+  // SQLite gives the -shm the database's mode.
+  RestrictToWriters(WalIndexPath(file_));
   return db;
 }
 

@@ -15,6 +15,7 @@
 #include "cache/readers.h"
 #include "cache/sqlite/file_lock.h"
 #include "cache/tables/schema.h"
+#include "cache/wal_index.h"
 
 namespace tunerd {
 
@@ -71,6 +72,7 @@ class Database {
   absl::Status Start();
   absl::Status RunRead(SqlBody body);
   Readers::Result ReadWithin(absl::Duration timeout, SqlBody body);
+  absl::Status CheckWalIndex(absl::Duration timeout);
   // How long to wait for the write lock: only briefly after a timeout, until a
   // write succeeds.
   absl::Duration LockWait() const;
@@ -82,6 +84,10 @@ class Database {
   // The caller of these also holds the write lock.
   absl::Status Commit(absl::Duration timeout, SqlBody body)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  // If the -shm is damaged, closes all connections so that the next builds a
+  // new one.
+  absl::Status RenewWalIndex(absl::Duration timeout)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   absl::StatusOr<sql::Connection> OpenWriter();
   absl::Status SetAside(FileId file, const absl::Status& cause);
 
@@ -90,6 +96,7 @@ class Database {
   const Cache::Options options_;
   const Migrations steps_;
   Readers readers_;
+  WalIndexWatch wal_index_{file_};
 
   absl::Mutex write_mutex_;  // Taken after the write lock.
   std::optional<sql::Connection> writer_ ABSL_GUARDED_BY(write_mutex_);

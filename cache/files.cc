@@ -9,7 +9,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "cache/sqlite/file_lock.h"
 
@@ -21,6 +23,10 @@ constexpr int kHeaderBytes = 100;
 constexpr char kSqliteMagic[] = "SQLite format 3";
 constexpr int kUserVersionOffset = 60;
 constexpr int kApplicationIdOffset = 68;
+constexpr int kWalHeaderBytes = 32;
+
+// Writes that are further apart than this give a file different times.
+constexpr absl::Duration kFileTimeTick = absl::Milliseconds(20);
 
 // The database is renamed first. After a crash halfway, ClearLeftovers deals
 // with the other files.
@@ -87,6 +93,20 @@ absl::StatusOr<FileContent> InspectFile(const std::string& path,
 }
 
 bool HasWalFile(const std::string& path) { return FileExists(path + "-wal"); }
+
+std::string CheckpointStamp(const std::string& path) {
+  struct stat info = {};
+  if (stat(path.c_str(), &info) != 0) return "";
+  const absl::Time modified = absl::TimeFromTimespec(info.st_mtim);
+  absl::SleepFor(
+      std::min(modified + kFileTimeTick - absl::Now(), kFileTimeTick));
+  // The log holds no locks that closing it could drop.
+  std::string header(kWalHeaderBytes, '\0');
+  std::ifstream(path + "-wal", std::ios::binary)
+      .read(header.data(), kWalHeaderBytes);
+  return absl::StrCat(info.st_ino, " ", absl::ToUnixNanos(modified), " ",
+                      header);
+}
 
 absl::StatusOr<std::string> RenameAside(const std::string& path,
                                         absl::Time now) {

@@ -36,6 +36,10 @@ absl::Status CheckFileHeader(sql::Connection& db, const std::string& path,
 
 bool HasWalFile(const std::string& path);
 
+// A value that changes whenever a checkpoint writes to the database or the log
+// starts over. Waits a moment if the database has only just been written.
+std::string CheckpointStamp(const std::string& path);
+
 // The caller of the next two holds FileLock::ForReplacing.
 
 // Renames the database together with its -wal and -shm, and returns its new

@@ -1,7 +1,10 @@
 #include "cache/readers.h"
 
+#include <utility>
+
 #include "base/status.h"
 #include "cache/sqlite/file_lock.h"
+#include "cache/wal_index.h"
 
 namespace tunerd {
 namespace {
@@ -13,11 +16,40 @@ using OpenMode = sql::Connection::Mode;
 constexpr size_t kMaxIdleReaders = 8;
 constexpr char kReaderSettings[] = "PRAGMA cache_size = -1024";
 
+constexpr int kMaxUnlockedReads = 100;
+
 }  // namespace
 
 Readers::Result Readers::Read(SqlBody body) {
+  const auto count = [this](int change) {
+    const absl::MutexLock lock(&mutex_);
+    reading_ += change;
+  };
+  count(1);
+  std::optional<Reader> idle = TakeIdle();
+  Result result = !idle && IsShutOutOfWalIndex(options_.path)
+                      ? ReadWithoutLocks(body)
+                      : ReadOn(std::move(idle), body);
+  count(-1);
+  return result;
+}
+
+// Writers do not know of this reader, so a read counts only if no checkpoint
+// came between its start and its end. Until then even an error means nothing.
+Readers::Result Readers::ReadWithoutLocks(SqlBody body) {
+  for (int attempt = 0; attempt < kMaxUnlockedReads; ++attempt) {
+    const std::string stamp = CheckpointStamp(options_.path);
+    Result result = ReadOn(std::nullopt, body);
+    if (CheckpointStamp(options_.path) == stamp) return result;
+  }
+  return {
+      absl::AbortedError("the file keeps changing while it is read; try again, "
+                         "or ask the daemon")};
+}
+
+Readers::Result Readers::ReadOn(std::optional<Reader> idle, SqlBody body) {
   for (;;) {
-    std::optional<Reader> reader = TakeIdle();
+    std::optional<Reader> reader = std::exchange(idle, std::nullopt);
     if (!reader) {
       FileId file;
       absl::StatusOr<Reader> opened = Open(file);
@@ -35,7 +67,8 @@ Readers::Result Readers::Read(SqlBody body) {
     if (reader->mode == OpenMode::kReadImmutable && !IsCurrent(*reader)) {
       continue;  // A writer may have changed pages during the read.
     }
-    if (result.status.ok() && reader->mode != OpenMode::kMemory) {
+    if (result.status.ok() && reader->mode != OpenMode::kMemory &&
+        reader->mode != OpenMode::kReadUnlocked) {
       KeepIdle(*std::move(reader));
     }
     return result;
@@ -46,6 +79,18 @@ void Readers::CloseIdle() {
   std::vector<Reader> closing;
   const absl::MutexLock lock(&mutex_);
   closing.swap(idle_);
+}
+
+bool Readers::WhileAllClosed(absl::Duration timeout,
+                             absl::FunctionRef<void()> body) {
+  const auto quiet = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return reading_ == 0;
+  };
+  const absl::MutexLock lock(&mutex_);
+  if (!mutex_.AwaitWithTimeout(absl::Condition(&quiet), timeout)) return false;
+  idle_.clear();
+  body();
+  return true;
 }
 
 bool Readers::IsCurrent(const Reader& reader) const {
@@ -95,6 +140,9 @@ absl::StatusOr<Readers::Reader> Readers::Open(FileId& file) const {
 }
 
 absl::StatusOr<Readers::Reader> Readers::OpenFile(FileId file) const {
+  if (IsShutOutOfWalIndex(options_.path) && HasWalFile(options_.path)) {
+    return Connect(OpenMode::kReadUnlocked, file);
+  }
   // A tool leaves no -wal behind: the daemon's user might not get to write it.
   if (options_.owner || HasWalFile(options_.path)) {
     absl::StatusOr<Reader> reader = Connect(OpenMode::kRead, file);
@@ -116,6 +164,9 @@ absl::StatusOr<Readers::Reader> Readers::Connect(OpenMode mode,
   db.SetBusyTimeout(options_.timeout);
   // This reads the schema, and so opens the -wal and -shm.
   RETURN_IF_ERROR(db.Script(kReaderSettings));
+  if (mode == OpenMode::kRead && options_.owner) {
+    RestrictToWriters(WalIndexPath(options_.path));
+  }
   return Reader{std::move(db), mode, file};
 }
 

@@ -42,12 +42,20 @@ class Readers {
 
   void CloseIdle();
 
+  // Closes every connection, and runs `body` before any is opened again. False
+  // if the reads in progress do not end within `timeout`.
+  bool WhileAllClosed(absl::Duration timeout, absl::FunctionRef<void()> body);
+
  private:
   struct Reader {
     sql::Connection db;
     sql::Connection::Mode mode;
     FileId file;
   };
+
+  Result ReadWithoutLocks(SqlBody body);
+  // On `idle` if there is one, and else on a new connection.
+  Result ReadOn(std::optional<Reader> idle, SqlBody body);
 
   bool IsCurrent(const Reader& reader) const;
   std::optional<Reader> TakeIdle();
@@ -61,6 +69,7 @@ class Readers {
   const Options options_;
   absl::Mutex mutex_;
   std::vector<Reader> idle_ ABSL_GUARDED_BY(mutex_);
+  int reading_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tunerd

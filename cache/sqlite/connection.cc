@@ -98,6 +98,8 @@ const char* UriQuery(Connection::Mode mode) {
       return "?mode=ro";
     case kReadWithoutShm:
       return "?mode=ro&readonly_shm=1";
+    case kReadUnlocked:
+      return "?mode=ro&vfs=unix-none";
     case kReadImmutable:
       return "?mode=ro&immutable=1";
     case kMemory:
@@ -209,6 +211,10 @@ absl::StatusOr<Connection> Connection::Open(const std::string& path,
   sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   int persist = 1;
   sqlite3_file_control(db, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
+  if (mode == Mode::kReadUnlocked) {
+    // This is how SQLite is told to do without the -shm. No lock is taken.
+    RETURN_IF_ERROR(connection.Script("PRAGMA locking_mode = EXCLUSIVE"));
+  }
   return connection;
 }
 

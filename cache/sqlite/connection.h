@@ -70,6 +70,9 @@ class Connection {
     kRead,
     // Without writing the -shm file, which must exist.
     kReadWithoutShm,
+    // With an index of the -wal file in private memory, and without locks:
+    // blind to later commits, and right only until the next checkpoint.
+    kReadUnlocked,
     // Without locks and blind to the -wal file: right only while there is none.
     kReadImmutable,
     // A private database in memory; the path is ignored.

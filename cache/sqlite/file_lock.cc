@@ -19,6 +19,11 @@ enum LockByte { kWriteByte = 0, kTurnstileByte = 1, kNamesByte = 2 };
 
 constexpr int kLockFileFlags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
 
+mode_t ModeForWriters(mode_t mode) {
+  const mode_t write = mode & 0222;
+  return S_IRUSR | write | (write << 1);
+}
+
 bool SetLock(const UniqueFd& fd, int16_t type, off_t start, off_t length) {
   struct flock range = {
       .l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
@@ -45,13 +50,13 @@ absl::Status AwaitLock(const UniqueFd& fd, int16_t type, LockByte byte,
 absl::StatusOr<UniqueFd> OpenOrCreateLockFile(const std::string& database) {
   const std::string path = LockPath(database);
   UniqueFd fd(
-      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | kLockFileFlags, 0644));
+      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | kLockFileFlags, 0600));
   if (!fd.valid() && errno == EEXIST) {
     fd.Reset(open(path.c_str(), O_RDWR | kLockFileFlags));
   } else if (struct stat of; fd.valid() && stat(database.c_str(), &of) == 0) {
     // A lock file that root's tool creates must not shut the daemon out.
     std::ignore = fchown(fd.get(), of.st_uid, of.st_gid);
-    fchmod(fd.get(), of.st_mode & 0666);
+    fchmod(fd.get(), ModeForWriters(of.st_mode));
   }
   if (fd.valid()) return fd;
   const int error = errno;
@@ -62,6 +67,14 @@ absl::StatusOr<UniqueFd> OpenOrCreateLockFile(const std::string& database) {
 
 std::string LockPath(const std::string& database) {
   return database + ".tunerd-lock";
+}
+
+void RestrictToWriters(const std::string& path) {
+  struct stat info = {};
+  if (lstat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
+      (info.st_mode & 0777) != ModeForWriters(info.st_mode)) {
+    chmod(path.c_str(), ModeForWriters(info.st_mode));
+  }
 }
 
 absl::StatusOr<FileLock> FileLock::ForWriting(const std::string& database,

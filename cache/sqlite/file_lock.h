@@ -12,6 +12,11 @@ namespace tunerd {
 // or deleted, so it stays the same lock when the database is set aside.
 std::string LockPath(const std::string& database);
 
+// Takes the right to read a file from those who may not write it. Whoever can
+// read a file can lock it, and so could stop every write. Does nothing unless
+// this user owns the file or is root.
+void RestrictToWriters(const std::string& path);
+
 // One hold of a lock. It excludes other threads as well as other processes,
 // and ends with the object or the process. Taking one is DeadlineExceeded after
 // `timeout`, since the holder may have been stopped.

@@ -105,6 +105,8 @@ TEST_F(OpenTest, AnotherProgramsDatabaseIsRefusedUntouched) {
   ExpectRefusedUntouched("another program's");
   RunSql(path_, "PRAGMA journal_mode = WAL");
   ExpectRefusedUntouched("another program's");
+  dir_.Write("cache.db-shm", "too short for an index");
+  ExpectRefusedUntouched("another program");
   dir_.Write("cache.db.tunerd-lock", "");
   ExpectRefusedUntouched("another program's");
 }
