@@ -70,7 +70,10 @@ absl::StatusOr<KeyState> Cache::Find(const v1::Key& key) {
   return impl_->database().Read(
       [&](Connection& db) -> absl::StatusOr<KeyState> {
         KeyState state;
-        ASSIGN_OR_RETURN(state.entry, entries::Find(db, key));
+        ASSIGN_OR_RETURN(state.entry,
+                         entries::Find(db, key, [&](const absl::Status& why) {
+                           state.damage = Annotate(why, path());
+                         }));
         ASSIGN_OR_RETURN(state.pin, rules::FindPin(db, key));
         ASSIGN_OR_RETURN(state.denials, rules::FindDenials(db, key.problem()));
         return state;

@@ -64,8 +64,8 @@ class Cache {
   // What the owner should know now, such as that a file was set aside.
   std::vector<std::string> Warnings() const;
 
-  // Reads the key's entry, pin and denials from one snapshot. DataLoss if the
-  // entry cannot be parsed; a Put replaces it.
+  // Reads the key's entry, pin and denials from one snapshot. An entry that
+  // cannot be parsed shows as KeyState::damage; a Put replaces it.
   absl::StatusOr<KeyState> Find(const v1::Key& key);
 
   // The keys stored for this device and problem under any cuDNN and either API.

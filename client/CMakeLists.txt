@@ -8,7 +8,7 @@ tunerd_library(job
 tunerd_library(resolver
   SOURCES resolver/answer_cache.cc resolver/daemon_link.cc resolver/decisions.cc
           resolver/frozen.cc resolver/resolver.cc resolver/size_limit.cc
-  DEPS tunerd_connection tunerd_job)
+  DEPS tunerd_connection tunerd_job tunerd_rewrite)
 
 # For a library that lives in other people's processes: it exports what the
 # version script names, and is never unloaded, since it leaves threads behind.

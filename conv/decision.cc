@@ -5,18 +5,18 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/units.h"
 #include "conv/key.h"
 #include "conv/names.h"
+#include "conv/nearest.h"
 #include "conv/select.h"
 
 namespace tunerd {
 namespace {
 
-constexpr absl::string_view kDueForSweep = "the entry is due for a new sweep";
+using Candidates = std::vector<const v1::Candidate*>;
 
 std::string ListFailures(const v1::Entry& entry) {
   constexpr int kMaxNamed = 4;
@@ -80,7 +80,88 @@ void AddRemark(v1::Decision& decision, absl::string_view remark) {
                   decision.message().empty() ? "" : "; ", remark);
 }
 
+bool IsUsable(const v1::Key& key, const v1::Candidate& candidate,
+              const v1::Constraints& constraints, const KeyState& state) {
+  return Fits(key.problem(), candidate, constraints) &&
+         FindDenial(key, candidate.choice(), state.denials) == nullptr;
+}
+
+// `fitting` is not empty.
+void SetPick(const v1::Key& key, const Candidates& fitting,
+             const DecideOptions& options, v1::Decision& decision) {
+  *decision.mutable_pick() = *fitting.front();
+  for (size_t i = 1; options.want_alternatives && i < fitting.size(); ++i) {
+    *decision.add_alternatives() = *fitting[i];
+  }
+  if (decision.pick().choice().compute_type() != key.problem().compute_type()) {
+    decision.set_f32_compute_substituted(true);
+    AddRemark(decision, "f32 arithmetic in place of f16");
+  }
+}
+
+// `decision` has its pick.
+void SetRewrites(const v1::Entry& entry, const KeyState& state,
+                 const DecideOptions& options, v1::Decision& decision) {
+  if (!options.want_rewrites) return;
+  const Candidates fitting =
+      SelectRewrites(entry, options.constraints, state.denials);
+  for (const v1::Candidate* rewrite : fitting) {
+    if (rewrite == fitting.front() && Beats(*rewrite, decision.pick())) {
+      *decision.mutable_rewrite() = *rewrite;
+    } else if (options.want_alternatives) {
+      *decision.add_other_rewrites() = *rewrite;
+    }
+  }
+}
+
+// `decision` has its outcome.
+void DescribeEntry(const v1::Entry& entry, v1::Decision& decision) {
+  if (entry.has_baseline()) *decision.mutable_baseline() = entry.baseline();
+  decision.set_effort(entry.effort());
+  decision.set_provisional(entry.provisional());
+  decision.set_prefer_heuristic(decision.outcome() != v1::OUTCOME_PINNED &&
+                                entry.provisional() !=
+                                    v1::PROVISIONAL_UNSPECIFIED &&
+                                !entry.baseline().has_timing());
+}
+
+std::optional<v1::Decision> DecideFromNearest(const v1::Key& key,
+                                              const KeyState& state,
+                                              DecideOptions options) {
+  const v1::Entry& entry = *state.nearest;
+  const v1::Problem& tuned = entry.key().problem();
+  // A workspace is expected to grow with the input, so it must fit with room
+  // for that.
+  const double growth =
+      static_cast<double>(InputSize::Of(key.problem()).Positions()) /
+      static_cast<double>(InputSize::Of(tuned).Positions());
+  v1::Constraints& constraints = options.constraints;
+  if (growth > 1 && constraints.has_max_workspace_bytes()) {
+    constraints.set_max_workspace_bytes(static_cast<uint64_t>(
+        static_cast<long double>(constraints.max_workspace_bytes()) / growth));
+  }
+  const Candidates fitting = Select(entry, constraints, state.denials);
+  if (fitting.empty()) return std::nullopt;
+
+  v1::Decision decision;
+  decision.set_outcome(v1::OUTCOME_NEAREST);
+  *decision.mutable_tuned_problem() = tuned;
+  SetPick(key, fitting, options, decision);
+  if (!state.pin) SetRewrites(entry, state, options, decision);
+  DescribeEntry(entry, decision);
+  return decision;
+}
+
 }  // namespace
+
+DecideOptions OptionsOf(const v1::DecideRequest& request) {
+  DecideOptions options = {.constraints = request.constraints(),
+                           .want_alternatives = request.want_alternatives(),
+                           .want_rewrites = request.want_rewrites(),
+                           .want_nearest = request.want_nearest()};
+  if (request.has_plan_uids()) options.plan_uids = request.plan_uids();
+  return options;
+}
 
 v1::Decision MissDecision(v1::MissReason reason, std::string message) {
   v1::Decision decision;
@@ -104,14 +185,15 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key,
                                        v1::Outcome outcome) {
   const auto& entry = state.entry;
   const auto& pin = state.pin;
-  const auto& denials = state.denials;
   const bool pinned =
-      pin && Fits(key.problem(), pin->candidate(), options.constraints) &&
-      FindDenial(key, pin->candidate().choice(), denials) == nullptr;
-  if (!pinned && !entry) return std::nullopt;
+      pin && IsUsable(key, pin->candidate(), options.constraints, state);
+  if (!pinned && !entry) {
+    if (!options.want_nearest || !state.nearest) return std::nullopt;
+    return DecideFromNearest(key, state, options);
+  }
 
-  std::vector<const v1::Candidate*> fitting;
-  if (entry) fitting = Select(*entry, options.constraints, denials);
+  Candidates fitting;
+  if (entry) fitting = Select(*entry, options.constraints, state.denials);
   if (pinned) {
     const std::string choice = ChoiceKey(pin->candidate().choice());
     std::erase_if(fitting, [&](const v1::Candidate* candidate) {
@@ -125,26 +207,21 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key,
     decision = MissDecision(v1::MISS_REASON_NO_FIT,
                             WhyNothingFits(state, options.constraints));
   } else {
-    decision.set_outcome(pinned ? v1::OUTCOME_PINNED : outcome);
-    *decision.mutable_pick() = *fitting.front();
-    for (size_t i = 1; options.want_alternatives && i < fitting.size(); ++i) {
-      *decision.add_alternatives() = *fitting[i];
+    const bool rewrite_pinned =
+        options.want_rewrites && pin && pin->has_rewrite() &&
+        IsUsable(key, pin->rewrite(), options.constraints, state);
+    if (rewrite_pinned) *decision.mutable_rewrite() = pin->rewrite();
+    if (pinned || rewrite_pinned) {
+      outcome = v1::OUTCOME_PINNED;
+      decision.set_message(pin->reason());
     }
-    if (pinned) decision.set_message(pin->reason());
-    if (decision.pick().choice().compute_type() !=
-        key.problem().compute_type()) {
-      decision.set_f32_compute_substituted(true);
-      AddRemark(decision, "f32 arithmetic in place of f16");
-    }
+    decision.set_outcome(outcome);
+    SetPick(key, fitting, options, decision);
+    if (!pin) SetRewrites(*entry, state, options, decision);
   }
   if (!entry) return decision;
 
-  if (entry->has_baseline()) *decision.mutable_baseline() = entry->baseline();
-  decision.set_effort(entry->effort());
-  decision.set_provisional(entry->provisional());
-  decision.set_prefer_heuristic(
-      !pinned && entry->provisional() != v1::PROVISIONAL_UNSPECIFIED &&
-      !entry->baseline().has_timing());
+  DescribeEntry(*entry, decision);
   if (state.from_tier && !pinned) AddRemark(decision, "from the shared tier");
   if (state.not_stored) {
     decision.set_not_stored(true);
@@ -156,7 +233,8 @@ std::optional<v1::Decision> DecideFrom(const v1::Key& key,
 void AttachPlans(
     absl::FunctionRef<absl::StatusOr<std::vector<v1::Plan>>()> plans,
     const DecideOptions& options, v1::Decision& decision) {
-  if (!options.plan_uids) return;
+  // A plan fits one size only.
+  if (!options.plan_uids || decision.outcome() == v1::OUTCOME_NEAREST) return;
   std::set<std::string> compiled;
   const auto note = [&](const v1::Candidate& candidate) {
     if (candidate.notes().runtime_compiled()) {
@@ -217,20 +295,24 @@ v1::Decision ExplainMiss(const v1::Key& key,
 }
 
 bool SweepMayHelp(const v1::Decision& decision) {
-  if (decision.outcome() == v1::OUTCOME_PINNED) return false;
+  if (decision.outcome() == v1::OUTCOME_PINNED ||
+      decision.outcome() == v1::OUTCOME_NEAREST) {
+    return false;
+  }
   const v1::MissReason reason = decision.miss_reason();
   const bool missing = reason == v1::MISS_REASON_UNKNOWN ||
                        reason == v1::MISS_REASON_OTHER_CUDNN ||
                        reason == v1::MISS_REASON_OTHER_API;
-  const bool damaged =
-      decision.error_code() == static_cast<int>(absl::StatusCode::kDataLoss);
-  return missing || damaged ||
-         decision.provisional() != v1::PROVISIONAL_UNSPECIFIED ||
-         absl::EndsWith(decision.message(), kDueForSweep);
+  return missing || decision.due_for_sweep() ||
+         decision.provisional() != v1::PROVISIONAL_UNSPECIFIED;
 }
 
-void MarkDueForSweep(v1::Decision& decision) {
-  AddRemark(decision, kDueForSweep);
+void HideRewrites(v1::Entry& entry) {
+  entry.clear_rewrites();
+  entry.clear_rewrite_failures();
+  entry.clear_rewrites_searched();
 }
+
+void HideRewrites(v1::Pin& pin) { pin.clear_rewrite(); }
 
 }  // namespace tunerd

@@ -18,7 +18,11 @@ struct DecideOptions {
   v1::Constraints constraints;
   bool want_alternatives = false;
   std::optional<v1::TensorUids> plan_uids;
+  bool want_rewrites = false;
+  bool want_nearest = false;
 };
+
+DecideOptions OptionsOf(const v1::DecideRequest& request);
 
 v1::Decision MissDecision(v1::MissReason reason, std::string message);
 v1::Decision ErrorDecision(const absl::Status& status);
@@ -26,8 +30,12 @@ v1::Decision ErrorDecision(const absl::Status& status);
 // Returns the first of these that exists, without plans:
 //   - the pin, if it meets the constraints and is not denied;
 //   - the entry's best kernel that meets them, with `outcome`;
-//   - a miss that says why no kernel of the entry does.
-// Empty if the key has neither an entry nor a usable pin.
+//   - a miss that says why no kernel of the entry does;
+//   - if asked for, the best such kernel of the nearest size.
+// Empty if none exists.
+//
+// If rewrites are asked for, a key with a pin gets the pin's rewrite or none.
+// Any other key gets its best rewrite, if that Beats the plain kernel.
 std::optional<v1::Decision> DecideFrom(const v1::Key& key,
                                        const KeyState& state,
                                        const DecideOptions& options,
@@ -49,8 +57,8 @@ v1::Decision ExplainMiss(const v1::Key& key,
 // whether to sweep, by the rule in server/sweeps/needs_sweep.h.
 bool SweepMayHelp(const v1::Decision& decision);
 
-// Remarks in `decision` that its entry is due for a sweep, which makes
-// SweepMayHelp true. For causes that no other field shows, such as a denial.
-void MarkDueForSweep(v1::Decision& decision);
+// Clear the fields about rewrites, for a caller who did not ask for them.
+void HideRewrites(v1::Entry& entry);
+void HideRewrites(v1::Pin& pin);
 
 }  // namespace tunerd

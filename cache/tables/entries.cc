@@ -73,12 +73,19 @@ absl::StatusOr<uint64_t> BytesInUse(sql::Connection& db) {
 }  // namespace
 
 absl::StatusOr<std::optional<v1::Entry>> Find(sql::Connection& db,
-                                              const v1::Key& key) {
+                                              const v1::Key& key,
+                                              OnDamage on_damage) {
   std::optional<v1::Entry> entry;
   sql::Rows rows = db.Query("SELECT " TUNERD_ENTRY_COLUMNS
                             " FROM entries WHERE " TUNERD_KEY_MATCHES,
                             KeyValues(key));
-  if (rows.Next()) RETURN_IF_ERROR(ReadEntry(rows, entry.emplace()));
+  if (rows.Next()) {
+    if (const absl::Status read = ReadEntry(rows, entry.emplace());
+        !read.ok()) {
+      entry.reset();
+      on_damage(read);
+    }
+  }
   RETURN_IF_ERROR(rows.status());
   return entry;
 }

@@ -14,11 +14,12 @@
 
 namespace tunerd::entries {
 
-// Is told of each entry that a scan leaves out because it cannot be parsed.
+// Is told of each entry that is left out because it cannot be parsed.
 using OnDamage = absl::FunctionRef<void(const absl::Status&)>;
 
 absl::StatusOr<std::optional<v1::Entry>> Find(sql::Connection& db,
-                                              const v1::Key& key);
+                                              const v1::Key& key,
+                                              OnDamage on_damage);
 
 absl::StatusOr<std::vector<v1::Key>> Relatives(sql::Connection& db,
                                                const v1::Key& key);

@@ -1,6 +1,7 @@
 #include "cache/tables/rules.h"
 
 #include "conv/names.h"
+#include "conv/recipe.h"
 
 #define TUNERD_DENIAL_COLUMNS \
   "api, pass, kernel, spatial_dims, min_cudnn, max_cudnn"
@@ -63,9 +64,12 @@ absl::Status ClearPins(sql::Connection& db, const Condition& condition) {
 
 absl::StatusOr<std::vector<v1::Denial>> FindDenials(
     sql::Connection& db, const v1::Problem& problem) {
+  v1::Recipe swapped;
+  swapped.set_swap(true);
   return QueryMessages<v1::Denial>(
-      db, "SELECT denial FROM denials WHERE api = ? AND pass = ?",
-      {Name(problem.api()), Name(problem.pass())});
+      db, "SELECT denial FROM denials WHERE api = ?1 AND pass IN (?2, ?3)",
+      {Name(problem.api()), Name(problem.pass()),
+       Name(InnerPass(problem.pass(), swapped))});
 }
 
 absl::StatusOr<std::vector<v1::Denial>> Denials(sql::Connection& db) {

@@ -19,7 +19,8 @@ absl::Status PutPin(sql::Connection& db, const v1::Pin& pin, absl::Time now);
 absl::Status RemovePin(sql::Connection& db, const v1::Key& key);
 absl::Status ClearPins(sql::Connection& db, const Condition& condition);
 
-// Those for the problem's API and pass.
+// Those for the problem's API and pass, and for the pass that a swapped rewrite
+// of it runs.
 absl::StatusOr<std::vector<v1::Denial>> FindDenials(sql::Connection& db,
                                                     const v1::Problem& problem);
 absl::StatusOr<std::vector<v1::Denial>> Denials(sql::Connection& db);

@@ -88,11 +88,7 @@ absl::StatusOr<v1::ImportResponse> Import(sql::Connection& db,
 
 absl::StatusOr<std::optional<v1::Entry>> FindRival(sql::Connection& db,
                                                    const v1::Key& key) {
-  absl::StatusOr<std::optional<v1::Entry>> found = entries::Find(db, key);
-  if (absl::IsDataLoss(found.status()) && !sql::IsCorruption(found.status())) {
-    return std::nullopt;
-  }
-  return found;
+  return entries::Find(db, key, [](const absl::Status&) {});
 }
 
 }  // namespace tunerd::transfer

@@ -7,6 +7,7 @@
 #include "conv/export.h"
 #include "conv/key.h"
 #include "conv/merit.h"
+#include "rewrite/carry_over.h"
 
 namespace tunerd {
 
@@ -23,13 +24,15 @@ absl::StatusOr<FrozenExport> FrozenExport::Read(const std::string& path) {
     if (line.has_denial()) frozen.denials_.push_back(line.denial());
     return absl::OkStatus();
   }));
+  for (const auto& [name, line] : frozen.entries_) {
+    frozen.sizes_.Add(line.entry());
+  }
   return frozen;
 }
 
 std::vector<v1::Decision> FrozenExport::Decide(
     const v1::DeviceModel& device, const v1::DecideRequest& request) const {
-  DecideOptions options = {request.constraints(), request.want_alternatives()};
-  if (request.has_plan_uids()) options.plan_uids = request.plan_uids();
+  const DecideOptions options = OptionsOf(request);
   v1::Key key;
   *key.mutable_device() = device;
   *key.mutable_cudnn() = request.caller().cudnn().version();
@@ -46,6 +49,10 @@ std::vector<v1::Decision> FrozenExport::Decide(
     if (line.has_entry()) state.entry = line.entry();
     if (const auto pin = pins_.find(name); pin != pins_.end()) {
       state.pin = pin->second;
+    }
+    if (!state.entry && options.want_nearest) {
+      state.nearest = sizes_.FindNearest(key);
+      if (state.nearest) rewrite::KeepRewritesFor(problem, *state.nearest);
     }
     std::optional<v1::Decision> known =
         DecideFrom(key, state, options, v1::OUTCOME_HIT);

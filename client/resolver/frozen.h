@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "conv/nearest.h"
 #include "tunerd/v1/export.pb.h"
 #include "tunerd/v1/tuner.pb.h"
 
@@ -28,6 +29,7 @@ class FrozenExport {
   absl::flat_hash_map<std::string, v1::ExportLine> entries_;
   absl::flat_hash_map<std::string, v1::Pin> pins_;
   std::vector<v1::Denial> denials_;
+  SizeIndex sizes_;
 };
 
 }  // namespace tunerd

@@ -18,35 +18,54 @@ namespace {
 // A killed worker ends at once, unless the driver is stuck.
 constexpr absl::Duration kDrainTimeout = absl::Seconds(20);
 
-// The candidate in the key's ranking that `request` names.
-absl::StatusOr<v1::Candidate> CandidateToPin(const v1::Key& key,
-                                             const KeyState& state,
-                                             const v1::SetPinRequest& request) {
+// The candidate of the key's entry that `choice` names.
+absl::StatusOr<v1::Candidate> CandidateToPin(const KeyState& state,
+                                             v1::Choice choice) {
+  const v1::Key& key = state.entry->key();
+  if (choice.compute_type() == v1::DATA_TYPE_UNSPECIFIED) {
+    choice.set_compute_type(key.problem().compute_type());
+  }
+  const auto& verified =
+      IsRewrite(choice) ? state.entry->rewrites() : state.entry->ranking();
+  const auto found = std::find_if(
+      verified.begin(), verified.end(), [&](const v1::Candidate& candidate) {
+        return ChoiceKey(candidate.choice()) == ChoiceKey(choice);
+      });
+  if (found == verified.end()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "choice: not in the entry's ",
+        IsRewrite(choice) ? "rewrites" : "ranking", ", and so not verified"));
+  }
+  if (const auto* denial = FindDenial(key, choice, state.denials)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("choice: ", FormatChoice(key.problem().pass(), choice),
+                     " is denied: ", denial->reason()));
+  }
+  return *found;
+}
+
+absl::StatusOr<v1::Pin> MakePin(const KeyState& state,
+                                const v1::SetPinRequest& request) {
+  RETURN_IF_ERROR(state.damage);
   if (!state.entry || state.entry->ranking().empty()) {
     return absl::NotFoundError(
         "problem: no kernel has been verified for it; tune it first");
   }
-  const auto& ranking = state.entry->ranking();
-  auto found = ranking.begin();
-  if (request.has_choice()) {
-    v1::Choice choice = request.choice();
-    if (choice.compute_type() == v1::DATA_TYPE_UNSPECIFIED) {
-      choice.set_compute_type(key.problem().compute_type());
-    }
-    found = std::find_if(found, ranking.end(), [&](const v1::Candidate& c) {
-      return ChoiceKey(c.choice()) == ChoiceKey(choice);
-    });
+  v1::Pin pin;
+  *pin.mutable_key() = state.entry->key();
+  pin.set_reason(request.reason());
+  v1::Choice plain = state.entry->ranking(0).choice();
+  if (IsRewrite(request.choice())) {
+    ASSIGN_OR_RETURN(*pin.mutable_rewrite(),
+                     CandidateToPin(state, request.choice()));
+    // Callers who cannot use the rewrite keep the kernel that they get now.
+    const auto usable = Select(*state.entry, {}, state.denials);
+    if (!usable.empty()) plain = usable.front()->choice();
+  } else if (request.has_choice()) {
+    plain = request.choice();
   }
-  if (found == ranking.end()) {
-    return absl::InvalidArgumentError(
-        "choice: not in the entry's ranking, and so not verified");
-  }
-  if (const auto* denial = FindDenial(key, found->choice(), state.denials)) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "choice: ", FormatChoice(key.problem().pass(), found->choice()),
-        " is denied: ", denial->reason()));
-  }
-  return *found;
+  ASSIGN_OR_RETURN(*pin.mutable_candidate(), CandidateToPin(state, plain));
+  return pin;
 }
 
 }  // namespace
@@ -82,10 +101,7 @@ absl::StatusOr<v1::SetPinResponse> AdminHandler::SetPin(
   }
   ASSIGN_OR_RETURN(const KeyState state, storage_.Find(key));
   v1::Pin& pin = *response.mutable_pin();
-  ASSIGN_OR_RETURN(*pin.mutable_candidate(),
-                   CandidateToPin(key, state, request));
-  *pin.mutable_key() = key;
-  pin.set_reason(request.reason());
+  ASSIGN_OR_RETURN(pin, MakePin(state, request));
   RETURN_IF_ERROR(storage_.cache().PutPin(pin));
   LogInfo(absl::StrCat("pinned ", Describe(key.problem()), ": ", pin.reason()));
   return response;

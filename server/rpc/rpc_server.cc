@@ -102,9 +102,9 @@ class TunerService final
   }
 
   grpc::Status ListRules(grpc::ServerContext* context,
-                         const v1::ListRulesRequest*,
+                         const v1::ListRulesRequest* request,
                          v1::ListRulesResponse* response) override {
-    return Reply(calls_.Begin(*context)->status.ListRules(), response);
+    return Reply(calls_.Begin(*context)->status.ListRules(*request), response);
   }
 
   grpc::Status GetStatus(grpc::ServerContext* context,

@@ -11,6 +11,7 @@
 #include "base/proto_time.h"
 #include "base/release.h"
 #include "base/status.h"
+#include "conv/decision.h"
 #include "conv/select.h"
 
 namespace tunerd {
@@ -37,17 +38,22 @@ absl::StatusOr<v1::ListEntriesResponse> StatusHandler::ListEntries(
                    parts_.storage.cache().List(request.filter(), cursor, size));
   v1::ListEntriesResponse response;
   for (v1::Entry& entry : page.entries) {
+    if (!request.want_rewrites()) HideRewrites(entry);
     *response.add_entries() = std::move(entry);
   }
   if (page.next != 0) response.set_next_page_token(absl::StrCat(page.next));
   return response;
 }
 
-absl::StatusOr<v1::ListRulesResponse> StatusHandler::ListRules() const {
+absl::StatusOr<v1::ListRulesResponse> StatusHandler::ListRules(
+    const v1::ListRulesRequest& request) const {
   ASSIGN_OR_RETURN(const auto pins, parts_.storage.cache().Pins());
   ASSIGN_OR_RETURN(const auto denials, parts_.storage.cache().Denials());
   v1::ListRulesResponse response;
   response.mutable_pins()->Add(pins.begin(), pins.end());
+  if (!request.want_rewrites()) {
+    for (v1::Pin& pin : *response.mutable_pins()) HideRewrites(pin);
+  }
   response.mutable_denials()->Add(BuiltInDenials().begin(),
                                   BuiltInDenials().end());
   response.mutable_denials()->Add(denials.begin(), denials.end());

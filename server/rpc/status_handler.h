@@ -18,7 +18,8 @@ class StatusHandler {
 
   absl::StatusOr<v1::ListEntriesResponse> ListEntries(
       const v1::ListEntriesRequest& request) const;
-  absl::StatusOr<v1::ListRulesResponse> ListRules() const;
+  absl::StatusOr<v1::ListRulesResponse> ListRules(
+      const v1::ListRulesRequest& request) const;
   v1::GetStatusResponse GetStatus() const;
 
  private:

@@ -35,10 +35,8 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
     uid_t user, const v1::DecideRequest& request,
     v1::DecideResponse& response) {
   RETURN_IF_ERROR(CheckRequest(request));
-  Call call{.user = user,
-            .caller = request.caller(),
-            .options = {request.constraints(), request.want_alternatives()}};
-  if (request.has_plan_uids()) call.options.plan_uids = request.plan_uids();
+  Call call{
+      .user = user, .caller = request.caller(), .options = OptionsOf(request)};
   if (request.on_miss() == v1::ON_MISS_WAIT) {
     call.priority = SweepQueue::kWaiting;
   } else if (request.on_miss() == v1::ON_MISS_BACKGROUND) {
@@ -52,7 +50,8 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Tune(
   RETURN_IF_ERROR(CheckRequest(request));
   Call call{.user = user,
             .caller = request.caller(),
-            .options = {request.constraints()},
+            .options = {.constraints = request.constraints(),
+                        .want_rewrites = request.want_rewrites()},
             .priority = SweepQueue::kTune,
             .sweep = {.from_tune = true}};
   if (request.again()) call.sweep.again_since = Clock::Wall().Now();
@@ -107,16 +106,20 @@ v1::Decision TunerHandler::AnswerWithoutWaiting(Call& call) {
   if (!state.ok()) return ErrorDecision(state.status());
   std::optional<v1::Decision> answer =
       DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);
-  if (!answer) return AnswerMiss(call);
-  if (answer->outcome() != v1::OUTCOME_PINNED &&
-      NeedsSweep(*state, call.sweep)) {
-    MarkDueForSweep(*answer);
+  if (!answer) {
+    if (state->damage.ok()) return AnswerMiss(call);
+    v1::Decision error = ErrorDecision(state->damage);
+    error.set_due_for_sweep(true);
+    return error;
   }
+  answer->set_due_for_sweep(state->entry &&
+                            answer->outcome() != v1::OUTCOME_PINNED &&
+                            NeedsSweep(*state, call.sweep));
   return Serve(call, *std::move(answer));
 }
 
 std::optional<v1::Decision> TunerHandler::AnswerOrQueue(Call& call, int index) {
-  const absl::StatusOr<KeyState> state = parts_.storage.FindForSweep(call.key);
+  const absl::StatusOr<KeyState> state = parts_.storage.Find(call.key);
   if (!state.ok()) return ErrorDecision(state.status());
   std::optional<v1::Decision> answer =
       DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);

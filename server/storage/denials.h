@@ -9,8 +9,8 @@ namespace tunerd {
 // Whether one of `denials` keeps some kernel out of a sweep of `key`.
 bool DenialsCover(const v1::Key& key, absl::Span<const v1::Denial> denials);
 
-// Whether a winner of `entry` is denied. A winner is a kernel that is the best
-// under some constraints, such as the fastest deterministic one.
+// Whether a winner of `entry` is denied. A winner is a kernel or a rewrite that
+// is the best under some constraints, such as the fastest deterministic one.
 bool DeniesAWinner(const v1::Entry& entry,
                    absl::Span<const v1::Denial> denials);
 

@@ -57,17 +57,10 @@ absl::StatusOr<KeyState> LocalStorage::Find(const v1::Key& key) {
   ASSIGN_OR_RETURN(KeyState state, cache_->Find(key));
   if (unstored != nullptr && IsNewerThanStored(unstored->entry, state)) {
     state.entry = unstored->entry;
+    state.damage = absl::OkStatus();
     state.not_stored = true;
   }
   return state;
-}
-
-absl::StatusOr<KeyState> LocalStorage::FindForSweep(const v1::Key& key) {
-  absl::StatusOr<KeyState> state = Find(key);
-  if (!absl::IsDataLoss(state.status())) return state;
-  KeyState absent;
-  ASSIGN_OR_RETURN(absent.denials, cache_->Denials());
-  return absent;
 }
 
 absl::StatusOr<std::vector<v1::Plan>> LocalStorage::Plans(const v1::Key& key) {

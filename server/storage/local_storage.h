@@ -25,8 +25,6 @@ class LocalStorage {
   Cache& cache() { return *cache_; }
 
   absl::StatusOr<KeyState> Find(const v1::Key& key);
-  // Like Find, but a damaged entry is absent, so that a sweep replaces it.
-  absl::StatusOr<KeyState> FindForSweep(const v1::Key& key);
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
 
   // Commits a result. If that fails, returns the error and keeps the result in

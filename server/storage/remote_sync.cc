@@ -143,7 +143,7 @@ void RemoteSync::RunTasks() {
 }
 
 bool RemoteSync::Sync(const SyncTask& task) {
-  const absl::StatusOr<KeyState> state = local_.FindForSweep(task.key);
+  const absl::StatusOr<KeyState> state = local_.Find(task.key);
   const absl::StatusOr<std::vector<v1::Plan>> plans = local_.Plans(task.key);
   if (!state.ok() || !plans.ok()) return true;
 

@@ -61,6 +61,7 @@ void Storage::StoreLocally(Tier::Shared result, Origin origin,
                                          origin == Origin::kSweepUnderDenial);
   if (!stored.ok()) LogError(absl::StrCat("not stored: ", stored.message()));
   state.entry = std::move(result.entry);
+  state.damage = absl::OkStatus();
   state.not_stored = !stored.ok();
   state.from_tier = origin == Origin::kTier;
   if (state.from_tier) remote_->CountAdoption();

@@ -34,14 +34,9 @@ class Storage {
   // For status and metrics. Null without a shared tier.
   const RemoteSync* remote() const { return remote_.get(); }
 
-  // The next six never wait for a write or the tier, so a call may use them.
+  // These never wait for a write or the tier, so a call may use them.
 
-  // DataLoss if the key's entry is damaged.
   absl::StatusOr<KeyState> Find(const v1::Key& key) { return local_.Find(key); }
-  // Like Find, but a damaged entry is absent, so that a sweep replaces it.
-  absl::StatusOr<KeyState> FindForSweep(const v1::Key& key) {
-    return local_.FindForSweep(key);
-  }
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key) {
     return local_.Plans(key);
   }

@@ -48,7 +48,7 @@ struct SweepRequest {
 
 enum class SweepReason {
   kNone,
-  kNoEntry,       // Storage::FindForSweep also reads a damaged entry as this.
+  kNoEntry,       // Or a damaged one.
   kRequested,     // The entry is not what the request asks for.
   kDeniedWinner,  // The next best kernel may never have been ranked.
 };

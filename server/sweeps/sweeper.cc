@@ -213,7 +213,7 @@ void Sweeper::Handle(const Job& job) {
 }
 
 absl::StatusOr<KeyState> Sweeper::FindAnywhere(const Job& job) {
-  absl::StatusOr<KeyState> state = parts_.storage.FindForSweep(job.key);
+  absl::StatusOr<KeyState> state = parts_.storage.Find(job.key);
   if (StillNeedsSweep(state, job.request))
     parts_.storage.FetchShared(job.key, *state);
   return state;

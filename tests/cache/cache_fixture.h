@@ -71,7 +71,7 @@ MATCHER_P(FindsEntry, entry, "") {
 }
 MATCHER(FindsNothing, "") {
   *result_listener << arg.status();
-  return arg.ok() && !arg->entry && !arg->pin;
+  return arg.ok() && !arg->entry && !arg->pin && arg->damage.ok();
 }
 
 // Matches a StatusOr whose value matches.

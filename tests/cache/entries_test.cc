@@ -150,7 +150,9 @@ TEST_F(EntriesTest, AnUnparsableRowFailsItsKeyAloneUntilAPutMendsIt) {
        {"x'ffff'", "x''", "(SELECT entry FROM entries WHERE id = 1)"}) {
     SCOPED_TRACE(bytes);
     RunSql(path_, "UPDATE entries SET entry = " + bytes + " WHERE id = 2");
-    EXPECT_THAT(cache_->Find(BatchKey(2)), Fails(Code::kDataLoss, "entry 2"));
+    ASSERT_OK_AND_ASSIGN(const KeyState state, cache_->Find(BatchKey(2)));
+    EXPECT_FALSE(state.entry);
+    EXPECT_THAT(state.damage, Fails(Code::kDataLoss, "entry 2"));
     EXPECT_THAT(cache_->CheckIntegrity(), Fails(Code::kDataLoss, "entry 2"));
     EXPECT_THAT(cache_->Find(BatchKey(3)), FindsEntry(BatchEntry(3)));
     EXPECT_THAT(ListedBatches(*cache_), ElementsAre(1, 3));

@@ -90,12 +90,11 @@ TEST_F(DecisionTest, WhenNothingFitsItSaysWhatWouldOrWhatIsDenied) {
 
 TEST_F(DecisionTest, AJobWaitsOnlyForWhatASweepCanChange) {
   EXPECT_TRUE(SweepMayHelp(ExplainMiss(key_, {})));
-  EXPECT_TRUE(SweepMayHelp(ErrorDecision(absl::DataLossError("damaged"))));
   EXPECT_FALSE(SweepMayHelp(ErrorDecision(absl::InvalidArgumentError("bad"))));
   EXPECT_FALSE(SweepMayHelp(MissDecision(v1::MISS_REASON_NO_FIT, "")));
   v1::Decision hit = Decide();
   EXPECT_FALSE(SweepMayHelp(hit));
-  MarkDueForSweep(hit);
+  hit.set_due_for_sweep(true);
   EXPECT_TRUE(SweepMayHelp(hit));
   state_.entry->set_provisional(v1::PROVISIONAL_CONTENTION);
   EXPECT_TRUE(SweepMayHelp(Decide()));
@@ -127,6 +126,66 @@ TEST_F(DecisionTest, F32ArithmeticInPlaceOfF16NeedsLeaveAndIsFlagged) {
   EXPECT_THAT(Decide(), Misses(v1::MISS_REASON_NO_FIT, "--allow-f32-compute"));
   options_.constraints.set_allow_f32_compute(true);
   EXPECT_TRUE(Decide().f32_compute_substituted());
+}
+
+// The plain kernels take 100, 200 and 300 us, and the rewrites 50 and 150.
+class RewriteDecisionTest : public DecisionTest {
+ protected:
+  RewriteDecisionTest() {
+    for (int i = 0; i < 3; ++i) {
+      state_.entry->mutable_ranking(i)->mutable_timing()->set_time_us(100 *
+                                                                      (i + 1));
+    }
+    *state_.entry->add_rewrites() = fast_;
+    *state_.entry->add_rewrites() = lean_;
+    options_ = {.want_alternatives = true, .want_rewrites = true};
+  }
+
+  const v1::Candidate fast_ = Parse<v1::Candidate>(R"(
+      choice {rewrite {engine {index: 5}} compute_type: DATA_TYPE_F32}
+      timing {time_us: 50} workspace_bytes: 8192)");
+  const v1::Candidate lean_ = Parse<v1::Candidate>(R"(
+      choice {rewrite {engine {index: 6}} compute_type: DATA_TYPE_F32}
+      timing {time_us: 150} workspace_bytes: 2048)");
+};
+
+TEST_F(RewriteDecisionTest, TheBestRewriteStandsBesideThePick) {
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 7));
+  EXPECT_THAT(Decide().rewrite(), EqualsProto(fast_));
+  EXPECT_THAT(Decide().other_rewrites(), ElementsAre(EqualsProto(lean_)));
+  options_.want_alternatives = false;
+  EXPECT_EQ(Decide().other_rewrites_size(), 0);
+  options_ = {.want_alternatives = true};
+  EXPECT_FALSE(Decide().has_rewrite());
+  EXPECT_EQ(Decide().other_rewrites_size(), 0);
+}
+
+TEST_F(RewriteDecisionTest, ARewriteMustFitAndBeatThePickOfTheSameQuery) {
+  options_.constraints.set_max_workspace_bytes(4096);
+  EXPECT_FALSE(Decide().has_rewrite());
+  EXPECT_THAT(Decide().other_rewrites(), ElementsAre(EqualsProto(lean_)));
+  options_.constraints.set_max_workspace_bytes(2048);
+  EXPECT_THAT(Decide().rewrite(), EqualsProto(lean_));
+}
+
+TEST_F(RewriteDecisionTest, ARewriteIsDeniedWithItsInnerEngine) {
+  Deny(5);
+  EXPECT_FALSE(Decide().has_rewrite());
+  EXPECT_THAT(Decide().other_rewrites(), ElementsAre(EqualsProto(lean_)));
+}
+
+TEST_F(RewriteDecisionTest, AKeyWithAPinGetsThePinsRewriteOrNone) {
+  Pin(0);
+  EXPECT_FALSE(Decide().has_rewrite());
+  *state_.pin->mutable_rewrite() = lean_;
+  EXPECT_THAT(Decide().rewrite(), EqualsProto(lean_));
+  EXPECT_EQ(Decide().other_rewrites_size(), 0);
+  options_.constraints.set_max_workspace_bytes(2048);
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_PINNED, 8));
+  EXPECT_THAT(Decide().rewrite(), EqualsProto(lean_));
+  Deny(6);
+  EXPECT_THAT(Decide(), Picks(v1::OUTCOME_HIT, 8));
+  EXPECT_FALSE(Decide().has_rewrite());
 }
 
 TEST_F(DecisionTest, AMissPointsToARelativeThatDiffersInOneRespect) {

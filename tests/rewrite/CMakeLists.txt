@@ -4,5 +4,5 @@ tunerd_library(test_cpu_executor SOURCES cpu_executor.cc random_rewrites.cc
 target_compile_options(tunerd_test_cpu_executor PRIVATE -O1)
 
 tunerd_test(rewrite
-  SOURCES lowering_test.cc proposals_test.cc schedule_test.cc
+  SOURCES carry_over_test.cc lowering_test.cc proposals_test.cc schedule_test.cc
   DEPS tunerd_test_cpu_executor)

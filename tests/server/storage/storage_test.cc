@@ -167,6 +167,23 @@ TEST_F(StorageTest, ADamagedEntryIsAnErrorUntilAWaitingClientReplacesIt) {
   EXPECT_THAT(Ask(daemon_, 1), IsHit());
 }
 
+TEST_F(StorageTest, ADamagedEntryDoesNotHideItsPin) {
+  auto pin = Parse<v1::SetPinRequest>("choice {engine {index: 1}}");
+  *pin.mutable_problem() = SampleProblem(1);
+  ASSERT_OK(daemon_.connection().SetPin(pin, kPatience));
+  daemon_.Stop();
+  Execute("UPDATE entries SET entry = x'ff'");
+  ASSERT_OK(daemon_.Restart());
+  EXPECT_THAT(Ask(daemon_, 1), Picks(v1::OUTCOME_PINNED, 1));
+  EXPECT_THAT(Ask(daemon_, 1, kWait), Picks(v1::OUTCOME_PINNED, 1));
+  // The pin does not fit this query.
+  EXPECT_THAT(Ask(daemon_, 1, "constraints {max_workspace_bytes: 0}"),
+              Errs(absl::StatusCode::kDataLoss, "damaged"));
+  EXPECT_THAT(TuneOne(daemon_, 1), Picks(v1::OUTCOME_PINNED, 1));
+  EXPECT_THAT(Ask(daemon_, 1, "constraints {max_workspace_bytes: 0}"),
+              Picks(v1::OUTCOME_HIT, 0));
+}
+
 TEST_F(StorageTest, ANewerOrForeignFileIsRefusedUntouched) {
   constexpr auto kRefused = absl::StatusCode::kFailedPrecondition;
   daemon_.Stop();
