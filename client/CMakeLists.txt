@@ -21,8 +21,8 @@ endfunction()
 if(TUNERD_HAVE_CUDA)
   tunerd_library(checker
     SOURCES cudnn/algorithm_checker.cc cudnn/cudnn_device.cc cudnn/kernel_checker.cc
-            cudnn/plan_checker.cc cudnn/requirement.cc
-    DEPS tunerd_resolver tunerd_dnn)
+            cudnn/plan_checker.cc cudnn/requirement.cc cudnn/rewrite_checker.cc
+    DEPS tunerd_resolver tunerd_dnn tunerd_executor)
   include(Library.cmake)
   add_subdirectory(preload)
 endif()

@@ -10,6 +10,7 @@
 #include "client/cudnn/algorithm_checker.h"
 #include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/plan_checker.h"
+#include "client/cudnn/rewrite_checker.h"
 #include "client/resolver/resolver.h"
 #include "conv/names.h"
 
@@ -74,6 +75,23 @@ void SetError(const absl::Status& error, Answer& answer) {
   answer.reason = std::string(error.message());
 }
 
+// Builds the best rewrite that replaces the selected stored kernel, if there is
+// one, and makes it the selection.
+std::optional<rewrite::Executor> TakeRewrite(
+    cudnnHandle_t handle, const Requirement& requirement,
+    const v1::Decision& decision, KernelChecker::Selection& selection) {
+  if (selection.stored == nullptr) return std::nullopt;
+  for (const v1::Candidate* candidate : RankedRewrites(decision)) {
+    if (!Replaces(decision, *candidate, *selection.stored)) continue;
+    absl::StatusOr<rewrite::Executor> executor =
+        BuildCheckedRewrite(**ProcessCudnn(), handle, requirement, *candidate);
+    if (!executor.ok()) continue;
+    selection = {*candidate, candidate};
+    return *std::move(executor);
+  }
+  return std::nullopt;
+}
+
 // Indexed by Source.
 constexpr std::array kOutcomes = {v1::OUTCOME_HIT, v1::OUTCOME_SWEPT,
                                   v1::OUTCOME_PINNED, v1::OUTCOME_MISS};
@@ -90,24 +108,22 @@ Source SourceOf(v1::Outcome outcome) {
 struct Plan::Impl {
   ExecutionPlan plan;
   v1::TensorUids uids;
+  std::optional<rewrite::Executor> rewrite;
 };
 
 struct Client::Impl {
   explicit Impl(const Options& options) : resolver(SettingsFrom(options)) {}
 
-  // Returns the kernel, and fills in the fields of `answer` that both APIs
-  // share.
-  std::optional<v1::Choice> SelectKernel(KernelChecker& checker,
-                                         const Requirement& requirement,
-                                         const v1::Decision& decision,
-                                         Answer& answer) const {
-    const absl::StatusOr<KernelChecker::Selection> selection =
-        checker.SelectOne();
+  // Fills in the fields of `answer` that both APIs share, for `selection` or
+  // its error. Returns whether there is a kernel.
+  bool Fill(const absl::StatusOr<KernelChecker::Selection>& selection,
+            const Requirement& requirement, const v1::Decision& decision,
+            Answer& answer) const {
     if (!selection.ok()) {
       SetError(
           requirement.tunable.ok() ? selection.status() : requirement.tunable,
           answer);
-      return std::nullopt;
+      return false;
     }
     const v1::Choice& choice = selection->candidate.choice();
     const AnswerSource source = ExplainSource(decision, selection->stored);
@@ -118,7 +134,7 @@ struct Client::Impl {
     answer.workspace_bytes = selection->candidate.workspace_bytes();
     resolver.Report(requirement.problem(), decision, selection->stored);
     answer.status = CUDNN_STATUS_SUCCESS;
-    return choice;
+    return true;
   }
 
   std::vector<AlgorithmChoice> ChooseAlgorithms(
@@ -153,10 +169,11 @@ struct Client::Impl {
           requirement.tunable.ok() ? **next++ : untuned;
       AlgorithmChecker checker(**ProcessCudnn(), handle, CallOf(network[i]),
                                requirement, decision);
-      if (const auto choice =
-              SelectKernel(checker, requirement, decision, choices[i])) {
-        choices[i].algorithm = choice->algorithm().id();
-        choices[i].math_type = ToCudnn(choice->algorithm().math_type());
+      const auto selection = checker.SelectOne();
+      if (Fill(selection, requirement, decision, choices[i])) {
+        const v1::Algorithm& chosen = selection->candidate.choice().algorithm();
+        choices[i].algorithm = chosen.id();
+        choices[i].math_type = ToCudnn(chosen.math_type());
       }
     }
     return choices;
@@ -164,7 +181,7 @@ struct Client::Impl {
 
   absl::Status BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
                          const Constraints& constraints, const TensorUids& ids,
-                         Plan& plan) {
+                         bool rewrites, Plan& plan) {
     ASSIGN_OR_RETURN(
         const Requirement requirement,
         RequirementOf(handle, convolution, v1::API_GRAPH, constraints));
@@ -180,14 +197,32 @@ struct Client::Impl {
     const Cudnn& cudnn = **ProcessCudnn();
     const SharedDecision decision = resolver.Ask(
         CudnnDevice(cudnn, handle),
-        {{requirement.problem()}, requirement.constraints, uids})[0];
+        {{requirement.problem()}, requirement.constraints, uids, rewrites})[0];
     PlanChecker checker(cudnn, {.handle = handle}, uids, requirement,
                         *decision);
-    if (SelectKernel(checker, requirement, *decision, plan)) {
+    absl::StatusOr<KernelChecker::Selection> selection = checker.SelectOne();
+    std::optional<rewrite::Executor> executor;
+    if (selection.ok()) {
+      executor = TakeRewrite(handle, requirement, *decision, *selection);
+    }
+    if (Fill(selection, requirement, *decision, plan)) {
+      const ExecutionPlan& plain = *checker.engine().plan;
+      plan.workspace_bytes =
+          std::max<size_t>(plan.workspace_bytes, plain.workspace_bytes);
       plan.impl_ = std::make_shared<Plan::Impl>(
-          Plan::Impl{*checker.engine().plan, uids});
+          Plan::Impl{plain, uids, std::move(executor)});
     }
     return absl::OkStatus();
+  }
+
+  Plan PlanOrError(cudnnHandle_t handle, const Convolution& convolution,
+                   const Constraints& constraints, const TensorUids& ids,
+                   bool rewrites) {
+    Plan plan;
+    const absl::Status built =
+        BuildPlan(handle, convolution, constraints, ids, rewrites, plan);
+    if (!built.ok()) SetError(built, plan);
+    return plan;
   }
 
   Resolver resolver;
@@ -213,11 +248,18 @@ cudnnBackendDescriptor_t Plan::get() const noexcept {
   return impl_ != nullptr ? impl_->plan.descriptor.get() : nullptr;
 }
 
+bool Plan::is_rewrite() const noexcept {
+  return impl_ != nullptr && impl_->rewrite.has_value();
+}
+
 cudnnStatus_t Plan::Execute(cudnnHandle_t handle, const void* x, const void* w,
                             const void* y, void* workspace) const noexcept try {
   if (impl_ == nullptr) return CUDNN_STATUS_BAD_PARAM;
   const Buffers buffers = {const_cast<void*>(x), const_cast<void*>(w),
                            const_cast<void*>(y), workspace, workspace_bytes};
+  if (impl_->rewrite && ExecuteRewrite(*impl_->rewrite, handle, buffers).ok()) {
+    return CUDNN_STATUS_SUCCESS;
+  }
   const absl::Status executed =
       tunerd::Execute(impl_->plan, handle, buffers, impl_->uids);
   if (executed.ok()) return CUDNN_STATUS_SUCCESS;
@@ -269,12 +311,20 @@ NetworkChoice Client::ChooseAlgorithms(cudnnHandle_t handle,
 Plan Client::BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
                        const Constraints& constraints,
                        const TensorUids& uids) noexcept try {
-  Plan plan;
-  if (impl_ == nullptr) return plan;
-  const absl::Status built =
-      impl_->BuildPlan(handle, convolution, constraints, uids, plan);
-  if (!built.ok()) SetError(built, plan);
-  return plan;
+  if (impl_ == nullptr) return {};
+  return impl_->PlanOrError(handle, convolution, constraints, uids,
+                            /*rewrites=*/false);
+} catch (...) {
+  return {};
+}
+
+Plan Client::BuildFastestPlan(cudnnHandle_t handle,
+                              const Convolution& convolution,
+                              const Constraints& constraints,
+                              const TensorUids& uids) noexcept try {
+  if (impl_ == nullptr) return {};
+  return impl_->PlanOrError(handle, convolution, constraints, uids,
+                            /*rewrites=*/true);
 } catch (...) {
   return {};
 }

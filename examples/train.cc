@@ -1,5 +1,6 @@
 // Trains a small network with raw cuDNN calls and the kernels that tunerd
-// chooses: first through the legacy API, then through graph plans.
+// chooses: first through the legacy API, then through graph plans, which may be
+// rewrites.
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
@@ -230,14 +231,17 @@ void Convolve(cudnnHandle_t handle, const Operation& op,
   }
 }
 
-// Prints an answer. Returns 1 if it is the heuristic's, else 0.
-int Show(size_t index, const td::Answer& answer, size_t cudnn_bytes) {
+// Prints an answer. Returns 1 if it is the heuristic's, else 0. A rewrite may
+// need more workspace than cuDNN does, for its copies.
+int Show(size_t index, const td::Answer& answer, size_t cudnn_bytes,
+         bool rewrite = false) {
   constexpr std::array kNames = {"fwd", "dgrad", "wgrad"};
   std::printf("  layer %zu %-5s %-9s %10zu B  %s%s%s\n", index / 3 + 1,
               kNames[index % 3], td::SourceName(answer.source),
               answer.workspace_bytes, answer.name.c_str(),
               answer.reason.empty() ? "" : "  - ", answer.reason.c_str());
-  Require(answer.workspace_bytes == cudnn_bytes,
+  Require(answer.workspace_bytes == cudnn_bytes ||
+              (rewrite && answer.workspace_bytes > cudnn_bytes),
           "cuDNN asks for " + std::to_string(cudnn_bytes) + " B of workspace");
   return answer.source == td::Source::kHeuristic ? 1 : 0;
 }
@@ -275,13 +279,14 @@ int TrainWithPlans(td::Client& tuner, cudnnHandle_t handle) {
   size_t most = 0;
   int guesses = 0;
   for (const Operation& op : network.operations()) {
-    const td::Plan plan = tuner.BuildPlan(handle, op.description, kConstraints);
+    const td::Plan plan =
+        tuner.BuildFastestPlan(handle, op.description, kConstraints);
     Require(plan.ok(), plan.reason);
     int64_t bytes = 0;
     Check(cudnnBackendGetAttribute(plan.get(),
                                    CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                    CUDNN_TYPE_INT64, 1, nullptr, &bytes));
-    guesses += Show(plans.size(), plan, bytes);
+    guesses += Show(plans.size(), plan, bytes, plan.is_rewrite());
     most = std::max(most, plan.workspace_bytes);
     plans.push_back(plan);
   }

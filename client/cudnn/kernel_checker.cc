@@ -11,7 +11,7 @@ bool KernelChecker::Check(const v1::Candidate& stored) {
     return false;
   }
   const absl::StatusOr<uint64_t> bytes = Try(stored);
-  const bool passed = bytes.ok() && *bytes == stored.workspace_bytes();
+  const bool passed = bytes.ok() && HasSweptWorkspace(stored, *bytes);
   (passed ? any_passed_ : any_refused_) = true;
   return passed;
 }

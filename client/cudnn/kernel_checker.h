@@ -54,6 +54,12 @@ class KernelChecker {
   // candidate's own.
   virtual absl::StatusOr<uint64_t> Try(const v1::Candidate& candidate) = 0;
 
+  // Whether cuDNN sizes the workspace of `stored` as it did in the sweep, given
+  // that Try has returned `bytes`.
+  virtual bool HasSweptWorkspace(const v1::Candidate& stored, uint64_t bytes) {
+    return bytes == stored.workspace_bytes();
+  }
+
   // The suggestions of cuDNN's heuristic, best first and with their notes. With
   // `fallback`, the slow kernels that it keeps for when none of those will do.
   virtual std::vector<v1::Candidate> Suggestions(v1::DataType compute_type,

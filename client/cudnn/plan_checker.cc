@@ -46,6 +46,22 @@ absl::StatusOr<uint64_t> PlanChecker::Try(const v1::Candidate& candidate) {
                       : candidate.workspace_bytes();
 }
 
+// A framework's graph may differ from the swept one in the strides of axes of
+// size 1. cuDNN guesses the layout from them, and some engines then add or drop
+// a conversion, with its workspace. Only a size that differs on the swept graph
+// too shows that the engine has changed.
+bool PlanChecker::HasSweptWorkspace(const v1::Candidate& stored,
+                                    uint64_t bytes) {
+  if (bytes == stored.workspace_bytes()) return true;
+  if (!framework_builds_plans_) return false;
+  const v1::Choice& choice = stored.choice();
+  const absl::StatusOr<Graph> swept = BuildGraph(
+      cudnn_, target_, requirement().problem(), choice.compute_type());
+  if (!swept.ok()) return false;
+  const absl::StatusOr<ExecutionPlan> plan = BuildPlan(*swept, choice.engine());
+  return plan.ok() && plan->workspace_bytes == stored.workspace_bytes();
+}
+
 // A framework cannot fall back to compiling once its plan descriptor has failed
 // to load, so it gets only plans that can be expected to load. Whatever stops
 // one plan from loading, such as another driver, stops them all. One success on

@@ -45,6 +45,7 @@ class PlanChecker : public KernelChecker {
 
  private:
   absl::StatusOr<uint64_t> Try(const v1::Candidate& candidate) override;
+  bool HasSweptWorkspace(const v1::Candidate& stored, uint64_t bytes) override;
   std::vector<v1::Candidate> Suggestions(v1::DataType compute_type,
                                          bool fallback) override;
 

@@ -53,6 +53,13 @@ absl::Status ReadTypes(const Cudnn& cudnn, const LegacyCall& call,
   return absl::OkStatus();
 }
 
+bool IsMetBy(const Requirement& requirement, const v1::Candidate& candidate) {
+  return Fits(requirement.problem(), candidate, requirement.constraints) &&
+         requirement.AllowsMathOf(candidate) &&
+         !candidate.notes().down_converts() &&
+         FindDenial(requirement.key, candidate.choice(), {}) == nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<Requirement> Requirement::Read(
@@ -86,10 +93,11 @@ bool Requirement::Accepts(const v1::Candidate& candidate) const {
   const ChoiceKind kind = problem().api() == v1::API_LEGACY
                               ? ChoiceKind::kAlgorithm
                               : ChoiceKind::kEngine;
-  return KindOf(candidate.choice()) == kind &&
-         Fits(problem(), candidate, constraints) && AllowsMathOf(candidate) &&
-         !candidate.notes().down_converts() &&
-         FindDenial(key, candidate.choice(), {}) == nullptr;
+  return KindOf(candidate.choice()) == kind && IsMetBy(*this, candidate);
+}
+
+bool Requirement::AcceptsRewrite(const v1::Candidate& candidate) const {
+  return IsRewrite(candidate.choice()) && IsMetBy(*this, candidate);
 }
 
 bool Requirement::AllowsMathOf(const v1::Candidate& candidate) const {

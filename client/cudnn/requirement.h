@@ -24,6 +24,9 @@ struct Requirement {
   // built-in denials.
   bool Accepts(const v1::Candidate& candidate) const;
 
+  // The same for a rewrite, which Accepts never takes for a plain kernel.
+  bool AcceptsRewrite(const v1::Candidate& candidate) const;
+
   // The part of Accepts that concerns the descriptor's math type.
   bool AllowsMathOf(const v1::Candidate& candidate) const;
 

@@ -67,6 +67,7 @@ ParsedSettings ParseClientSettings(const VariableValues& overrides) {
   read(kJobDirVariable, ParsePath, settings.job_dir);
   read(kLogVariable, ParseBool, settings.log);
   read(kMaxWaitVariable, ParseMaxWait, settings.max_wait);
+  read(kNoRewritesVariable, ParseBool, settings.no_rewrites);
   read(kOnMissVariable, ParseOnMiss, settings.on_miss);
   read(kSocketVariable, ParsePath, settings.socket);
   return parsed;

@@ -23,6 +23,8 @@ struct ClientSettings {
   bool log = false;
   // Start the user's own daemon if no other can serve the job.
   bool autostart = false;
+  // Run plain kernels only.
+  bool no_rewrites = false;
   // The daemon to ask. If empty, it is found by the GPU's UUID.
   std::string socket;
   // If not empty, an export file that answers in place of any daemon.

@@ -17,6 +17,7 @@ inline constexpr char kFrozenVariable[] = "TUNERD_FROZEN";
 inline constexpr char kJobDirVariable[] = "TUNERD_JOB_DIR";
 inline constexpr char kLogVariable[] = "TUNERD_LOG";
 inline constexpr char kMaxWaitVariable[] = "TUNERD_MAX_WAIT";
+inline constexpr char kNoRewritesVariable[] = "TUNERD_NO_REWRITES";
 inline constexpr char kOnMissVariable[] = "TUNERD_ON_MISS";
 inline constexpr char kSocketVariable[] = "TUNERD_SOCKET";
 

@@ -2,7 +2,7 @@
 # program may use both and Protobuf aborts on a second copy of a message's code.
 tunerd_library(agent
   SOURCES agent/backlog.cc agent/graph_answer.cc agent/graph_query.cc agent/search_query.cc
-          agent/shadow_problem.cc agent/shortlist.cc
+          agent/served_plan.cc agent/shadow_problem.cc agent/shortlist.cc
   DEPS tunerd_checker)
 target_sources(tunerd_client PRIVATE agent/agent.cc)
 target_link_libraries(tunerd_client PRIVATE tunerd_agent)

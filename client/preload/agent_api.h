@@ -39,6 +39,14 @@ struct ShadowGraph {
   cudnnHandle_t handle;
 };
 
+// A variant pack of three tensors. cuDNN has no call that reads one back.
+struct ShadowPack {
+  static constexpr int kTensors = 3;
+  int64_t uids[kTensors];
+  void* addresses[kTensors];
+  void* workspace;
+};
+
 // A call of cudnnBackendFinalize on a heuristics descriptor.
 struct HeuristicsCall {
   const ShadowGraph* shadow;
@@ -71,10 +79,11 @@ struct SearchResult {
 };
 
 // The agent's objects, which the shim keeps with the descriptors they are for.
-class GraphAnswer;
-struct LoadablePlan;
+class GraphAnswer;    // For a heuristics descriptor.
+struct ServedEngine;  // For an engine configuration that the answer filled.
+class ServedPlan;     // For an execution plan of that configuration.
 
-// None of these throws. Null or 0 leaves the call to cuDNN.
+// None of these throws. Null, 0 or false leaves the call to cuDNN.
 struct Agent {
   GraphAnswer* (*answer)(const HeuristicsCall* call);
   // Answers CUDNN_ATTR_ENGINEHEUR_RESULTS. Returns the number of configurations
@@ -83,12 +92,25 @@ struct Agent {
                      const cudnnBackendDescriptor_t* configs);
   void (*release_answer)(GraphAnswer* answer);
 
-  // The stored plan of one of the results.
-  LoadablePlan* (*plan_of)(const GraphAnswer* answer, int64_t index);
-  // Sets it on `plan`, in place of the engine configuration.
-  cudnnStatus_t (*set_plan)(const LoadablePlan* stored,
-                            cudnnBackendDescriptor_t plan);
-  void (*release_plan)(LoadablePlan* stored);
+  // For one of the results. Null if that result is cuDNN's own.
+  ServedEngine* (*engine_of)(const GraphAnswer* answer, int64_t index);
+  // Sets `config`, the engine's configuration, on `plan`.
+  cudnnStatus_t (*set_engine)(const ServedEngine* engine,
+                              cudnnBackendDescriptor_t config,
+                              cudnnBackendDescriptor_t plan);
+  ServedEngine* (*copy_engine)(const ServedEngine* engine);
+  void (*release_engine)(ServedEngine* engine);
+
+  // For a plan of the engine that cuDNN has just finalized.
+  ServedPlan* (*plan_of)(const ServedEngine* engine);
+  // What to tell the program that asks for the plan's workspace size, of which
+  // `own_bytes` is cuDNN's answer.
+  int64_t (*report_workspace)(ServedPlan* plan, int64_t own_bytes);
+  // Returns whether it has enqueued the pass in place of cudnnBackendExecute.
+  // `pack` is null if the variant pack has no shadow.
+  bool (*execute)(ServedPlan* plan, cudnnHandle_t handle,
+                  const ShadowPack* pack);
+  void (*release_plan)(ServedPlan* plan);
 
   // Returns how many results it wrote.
   int (*search)(const SearchCall* call, int most, SearchResult* results);

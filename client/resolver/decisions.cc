@@ -1,6 +1,7 @@
 #include "client/resolver/decisions.h"
 
 #include "conv/key.h"
+#include "conv/select.h"
 
 namespace tunerd {
 
@@ -15,6 +16,20 @@ std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision) {
     ranked.push_back(&alternative);
   }
   return ranked;
+}
+
+std::vector<const v1::Candidate*> RankedRewrites(const v1::Decision& decision) {
+  std::vector<const v1::Candidate*> ranked;
+  if (decision.has_rewrite()) ranked.push_back(&decision.rewrite());
+  for (const v1::Candidate& other : decision.other_rewrites()) {
+    ranked.push_back(&other);
+  }
+  return ranked;
+}
+
+bool Replaces(const v1::Decision& decision, const v1::Candidate& rewrite,
+              const v1::Candidate& plain) {
+  return &rewrite == &decision.rewrite() || Beats(rewrite, plain);
 }
 
 const v1::Plan* StoredPlan(const v1::Decision& decision,
@@ -42,7 +57,7 @@ AnswerSource ExplainSource(const v1::Decision& decision,
                 ? "the sweep could not time the heuristic's pick"
                 : "no stored kernel suits this call"};
   }
-  if (served == &decision.pick()) {
+  if (served == &decision.pick() || served == &decision.rewrite()) {
     return {decision.outcome(), decision.message()};
   }
   return {decision.outcome() == v1::OUTCOME_PINNED ? v1::OUTCOME_HIT

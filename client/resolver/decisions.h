@@ -19,6 +19,14 @@ bool PrefersStoredKernels(const v1::Decision& decision);
 // The pick and then the alternatives. They point into `decision`.
 std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
 
+// The decision's rewrite and then its others. They point into `decision`.
+std::vector<const v1::Candidate*> RankedRewrites(const v1::Decision& decision);
+
+// Whether to run `rewrite` in place of `plain`, both of `decision`. The
+// decision's own rewrite always goes first, because it may be pinned.
+bool Replaces(const v1::Decision& decision, const v1::Candidate& rewrite,
+              const v1::Candidate& plain);
+
 // The stored plan of `choice`, or null.
 const v1::Plan* StoredPlan(const v1::Decision& decision,
                            const v1::Choice& choice);
@@ -33,7 +41,7 @@ struct AnswerSource {
   std::string reason;
 };
 
-// `served` is the element of Ranked(decision) that the caller got, or null if
+// `served` is the decision's kernel or rewrite that the caller got, or null if
 // it got the heuristic.
 AnswerSource ExplainSource(const v1::Decision& decision,
                            const v1::Candidate* served);

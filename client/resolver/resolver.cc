@@ -53,6 +53,7 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
                           ? v1::ON_MISS_BACKGROUND
                           : v1::ON_MISS_SKIP);
   request.set_want_alternatives(true);
+  request.set_want_rewrites(query.rewrites && !settings.no_rewrites);
   if (query.plan_uids) *request.mutable_plan_uids() = *query.plan_uids;
   return request;
 }
@@ -60,7 +61,7 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
 std::string QuestionKey(const CallerIdentity& caller, const Query& query,
                         const v1::Problem& problem) {
   return absl::StrCat(
-      caller.uuid, ProblemKey(problem), "|",
+      caller.uuid, ProblemKey(problem), "|", query.rewrites, "|",
       query.constraints.SerializeAsString(), "|",
       query.plan_uids ? query.plan_uids->SerializeAsString() : "-");
 }
@@ -167,12 +168,18 @@ void Resolver::Report(const v1::Problem& problem, const v1::Decision& decision,
                       const v1::Candidate* served) const {
   if (!settings_.log) return;
   const auto [outcome, reason] = ExplainSource(decision, served);
-  std::string line = absl::StrCat(Describe(problem), ": ", SourceName(outcome));
+  std::string line = SourceName(outcome);
   if (served != nullptr) {
     absl::StrAppend(&line, " ", FormatChoice(problem.pass(), served->choice()));
   }
-  if (!reason.empty()) absl::StrAppend(&line, " (", Printable(reason), ")");
-  Say(line.c_str());
+  if (!reason.empty()) absl::StrAppend(&line, " (", reason, ")");
+  Report(problem, line);
+}
+
+void Resolver::Report(const v1::Problem& problem,
+                      absl::string_view remark) const {
+  if (!settings_.log) return;
+  Say(absl::StrCat(Describe(problem), ": ", Printable(remark)).c_str());
 }
 
 DaemonLink& Resolver::LinkTo(const CallerIdentity& caller) {

@@ -27,6 +27,8 @@ struct Query {
   v1::Constraints constraints;
   // Asks for the stored plans that fit these ids.
   std::optional<v1::TensorUids> plan_uids;
+  // Asks for rewrites, unless the settings forbid them.
+  bool rewrites = false;
   // Set if the query has one problem, and the SizeLimit applies to it.
   std::optional<Sizing> sizing;
 };
@@ -67,6 +69,8 @@ class Resolver {
   // Under TUNERD_LOG, prints what became of a decision; see ExplainSource.
   void Report(const v1::Problem& problem, const v1::Decision& decision,
               const v1::Candidate* served) const;
+  // Under TUNERD_LOG, prints any other remark about a problem.
+  void Report(const v1::Problem& problem, absl::string_view remark) const;
 
  private:
   // Problems that go into one call.

@@ -14,12 +14,13 @@ add_test(NAME Installation.ServesAnotherProjectAfterItIsMoved
           -P ${CMAKE_CURRENT_SOURCE_DIR}/install_test.cmake)
 
 add_subdirectory(fake)
-tunerd_library(test_rig SOURCES rig.cc DEPS tunerd_cache tunerd_dnn tunerd_test_daemon fake_cudnn)
+tunerd_library(test_rig SOURCES rig.cc
+  DEPS tunerd_cache tunerd_executor tunerd_test_daemon fake_cudnn)
 # These programs reach the fake libraries by dlopen alone.
 target_link_options(tunerd_test_rig INTERFACE LINKER:--no-as-needed)
 tunerd_test(client SOURCES client_test.cc DEPS tunerd_api tunerd_test_rig)
 tunerd_test(preload
-  SOURCES preload/preload_test.cc preload/agent/shortlist_test.cc
+  SOURCES preload/preload_test.cc preload/rewrites_test.cc preload/agent/shortlist_test.cc
   DEPS tunerd_agent tunerd_test_rig
   PROGRAMS fake_python tunerctl tunerd_preload)
 tunerd_test(client_gpu GPU

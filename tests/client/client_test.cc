@@ -6,6 +6,7 @@
 
 #include "conv/names.h"
 #include "dnn/legacy.h"
+#include "tests/client/fake/torch_memory.h"
 #include "tests/client/rig.h"
 
 namespace tunerd::client {
@@ -91,6 +92,54 @@ TEST_F(Library, WaitsForASweepOnAnIdleDeviceAndThenHits) {
   EXPECT_EQ(Client().ChooseAlgorithm(handle_, Describe()).source,
             Source::kCache);
   EXPECT_EQ(FakeState().synchronizations, synchronizations + 1);
+}
+
+TEST_F(Library, GivesARewriteOnlyToACallerWhoAsksAndCanUseIt) {
+  const v1::Candidate plain = Timed(RealEngine(kPlainNotes, true), 100);
+  const v1::Candidate rewrite = RealRewrite(kTf32Notes, 50);
+  SeedRewrites(graph_, {plain}, {rewrite});
+  const Convolution wgrad = Describe();
+  EXPECT_EQ(client_.BuildPlan(handle_, wgrad).name, NameOf(plain));
+  const Plan fastest = client_.BuildFastestPlan(handle_, wgrad);
+  EXPECT_TRUE(fastest.is_rewrite());
+  EXPECT_EQ(fastest.name, NameOf(rewrite));
+  EXPECT_EQ(fastest.source, Source::kCache);
+
+  for (const Constraints& constraints :
+       {Constraints{.no_tf32 = true},
+        Constraints{.max_workspace_bytes = rewrite.workspace_bytes() - 1}}) {
+    const Plan plan = client_.BuildFastestPlan(handle_, wgrad, constraints);
+    EXPECT_FALSE(plan.is_rewrite());
+    EXPECT_EQ(plan.name, NameOf(plain));
+  }
+  EXPECT_EQ(
+      client_.BuildFastestPlan(handle_, Describe(legacy_, v1::MATH_TYPE_FMA))
+          .name,
+      NameOf(plain));
+  machine_.Set("TUNERD_NO_REWRITES", "1");
+  EXPECT_EQ(Client().BuildFastestPlan(handle_, wgrad).name, NameOf(plain));
+}
+
+TEST_F(Library, RunsThePlainKernelWhereARewriteFails) {
+  const v1::Candidate plain = Timed(RealEngine(kPlainNotes, true), 100);
+  SeedRewrites(graph_, {plain}, {RealRewrite(kTf32Notes, 50)});
+  const Plan plan = client_.BuildFastestPlan(handle_, Describe());
+  const TorchMemory memory(static_cast<int64_t>(plan.workspace_bytes));
+  const auto work = [&] {
+    EnqueuedWork().clear();
+    EXPECT_EQ(plan.Execute(handle_, memory.x(), memory.w(), memory.y(),
+                           memory.workspace()),
+              CUDNN_STATUS_SUCCESS);
+    return memory.Describe(EnqueuedWork(), handle_);
+  };
+  EXPECT_EQ(work(), "copy(x),copy(y),plan(),copy(w),");
+  FakeState().refuses_launches = true;
+  EXPECT_EQ(work(), "plan(xwy),");
+  FakeState().refuses_launches = false;
+
+  FakeState().refuses_kernels = true;
+  EXPECT_EQ(client_.BuildFastestPlan(handle_, Describe()).name, NameOf(plain));
+  FakeState().refuses_kernels = false;
 }
 
 TEST_F(Library, NeverWaitsDuringACapture) {

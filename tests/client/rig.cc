@@ -2,9 +2,12 @@
 
 #include "absl/strings/match.h"
 #include "cache/cache.h"
+#include "conv/choice.h"
 #include "dnn/engines.h"
 #include "dnn/plan.h"
+#include "google/protobuf/text_format.h"
 #include "host/paths.h"
+#include "rewrite/gpu/executor.h"
 
 namespace tunerd {
 namespace {
@@ -39,11 +42,17 @@ v1::Candidate FakeAlgorithm(int id, v1::MathType math_type) {
   return candidate;
 }
 
+v1::Candidate Timed(v1::Candidate candidate, double time_us) {
+  candidate.mutable_timing()->set_time_us(time_us);
+  *candidate.mutable_check() = Parse<v1::Check>("samples: 1 tolerance: 0.1");
+  return candidate;
+}
+
 Rig::Rig() {
   for (const char* name :
        {"CUDNN_ERRATA_JSON_FILE", "NVIDIA_TF32_OVERRIDE", "TUNERD_AUTOSTART",
         "TUNERD_DISABLE", "TUNERD_FROZEN", "TUNERD_JOB_DIR", "TUNERD_LOG",
-        "TUNERD_MAX_WAIT", "TUNERD_ON_MISS"}) {
+        "TUNERD_MAX_WAIT", "TUNERD_NO_REWRITES", "TUNERD_ON_MISS"}) {
     machine_.Set(name, std::nullopt);
   }
   machine_.MakeFolder("run/tunerd");
@@ -62,7 +71,8 @@ void Rig::Seed(const v1::Problem& problem,
                const std::vector<v1::Plan>& plans,
                const std::string& more_of_entry) {
   if (!started_) StartDaemon();
-  auto entry = Parse<v1::Entry>("effort: EFFORT_DEEP " + more_of_entry);
+  auto entry = Parse<v1::Entry>("effort: EFFORT_DEEP rewrites_searched: true " +
+                                more_of_entry);
   const v1::GetStatusResponse status = daemon_.status();
   *entry.mutable_key()->mutable_device() = status.device();
   *entry.mutable_key()->mutable_cudnn() = status.cudnns(0).version();
@@ -70,6 +80,46 @@ void Rig::Seed(const v1::Problem& problem,
   entry.mutable_ranking()->Add(ranking.begin(), ranking.end());
   ASSERT_OK_AND_ASSIGN(const auto cache, Cache::Open(daemon_.db(), {}));
   ASSERT_OK(cache->Put(entry, plans));
+}
+
+void Rig::SeedRewrites(const v1::Problem& problem,
+                       const std::vector<v1::Candidate>& ranking,
+                       const std::vector<v1::Candidate>& rewrites,
+                       const std::string& more_of_entry) {
+  v1::Entry more;
+  more.mutable_rewrites()->Add(rewrites.begin(), rewrites.end());
+  std::string text;
+  google::protobuf::TextFormat::PrintToString(more, &text);
+  Seed(problem, ranking, {}, text + more_of_entry);
+}
+
+v1::Candidate Rig::RealRewrite(const std::string& notes, double time_us) {
+  const Graph outer = RigGraph();
+  const Cudnn& cudnn = outer.descriptor.cudnn();
+  const v1::Problem problem = RigProblem(v1::API_GRAPH);
+  const auto recipe = Parse<v1::Recipe>(
+      "axes {} axes {} merge: 1 layout: LAYOUT_NHWC x_multiple: 4 "
+      "y_multiple: 4");
+  static const auto& offers =
+      *new auto(Suggest(rewrite::BuildInnerGraph(cudnn, outer.target, problem,
+                                                 recipe, v1::DATA_TYPE_F32)
+                            .value(),
+                        CUDNN_HEUR_MODE_INSTANT)
+                    .value());
+  v1::Candidate found;
+  for (const worker::Offer& offer : offers) {
+    if (offer.notes().ShortDebugString() != notes) continue;
+    const v1::Choice choice = RewriteOf(recipe, offer.choice());
+    const auto executor =
+        rewrite::Executor::Build(cudnn, outer.target, problem, choice);
+    if (!executor.ok()) continue;
+    *found.mutable_choice() = choice;
+    *found.mutable_notes() = offer.notes();
+    found.set_workspace_bytes(executor->workspace_bytes());
+    break;
+  }
+  EXPECT_TRUE(found.has_choice()) << "cuDNN has no engine with " << notes;
+  return Timed(found, time_us);
 }
 
 v1::Candidate Rig::RealEngine(const std::string& notes, bool workspace) {

@@ -23,6 +23,9 @@ v1::Problem RigProblem(v1::Api api,
 v1::Candidate FakeAlgorithm(int id,
                             v1::MathType math_type = v1::MATH_TYPE_DEFAULT);
 
+// `candidate` as a sweep would have timed and verified it.
+v1::Candidate Timed(v1::Candidate candidate, double time_us);
+
 // A machine with the fake GPU and, once started, the system's daemon for it.
 class Rig : public testing::Test {
  protected:
@@ -35,6 +38,16 @@ class Rig : public testing::Test {
             const std::vector<v1::Candidate>& ranking,
             const std::vector<v1::Plan>& plans = {},
             const std::string& more_of_entry = "");
+
+  // The same, with rewrites.
+  void SeedRewrites(const v1::Problem& problem,
+                    const std::vector<v1::Candidate>& ranking,
+                    const std::vector<v1::Candidate>& rewrites,
+                    const std::string& more_of_entry = "");
+
+  // A rewrite of RigProblem(API_GRAPH) to channels last, whose inner engine has
+  // these notes. It copies all three tensors.
+  static v1::Candidate RealRewrite(const std::string& notes, double time_us);
 
   // The last kernel with these notes, and with or without workspace, that the
   // real cuDNN suggests for RigProblem(API_GRAPH). So it is not the heuristic's

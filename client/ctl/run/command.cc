@@ -98,6 +98,8 @@ class RunCommand : public Command {
                  "For all of the job's waits together. Default: 60");
     flags.Parsed("--frozen", "FILE", variables_[kFrozenVariable], ParseFileName,
                  "Serve this export alone, and name each miss");
+    flags.Switch("--no-rewrites", no_rewrites_,
+                 "Run cuDNN's plain kernels only");
     flags.Parsed("--save-shapes", "FILE", shapes_, ParseWritableFile,
                  "Write the job's convolutions as a problem list");
     return {"run",
@@ -112,6 +114,7 @@ class RunCommand : public Command {
       return absl::InvalidArgumentError(
           "name the job after --, as in: tunerctl run -- python train.py");
     }
+    if (no_rewrites_) variables_[kNoRewritesVariable] = "1";
     const auto given = [this](const char* name) {
       return !variables_[name].empty();
     };
@@ -215,6 +218,7 @@ class RunCommand : public Command {
   VariableValues variables_;  // The flags that the job gets as variables.
   ClientSettings settings_;   // What the job will make of its variables.
   std::string shapes_;
+  bool no_rewrites_ = false;
 };
 
 }  // namespace

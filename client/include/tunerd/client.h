@@ -144,8 +144,12 @@ struct TensorUids {
 // thread at a time may execute it.
 class TUNERD_EXPORT Plan : public Answer {
  public:
-  // For cudnnBackendExecute. Null unless ok(). Do not destroy it.
+  // For cudnnBackendExecute. Null unless ok(). Do not destroy it. For a rewrite
+  // it is the plan of the best plain kernel.
   cudnnBackendDescriptor_t get() const noexcept;
+
+  // Whether Execute runs a rewrite; see Client::BuildFastestPlan.
+  bool is_rewrite() const noexcept;
 
   // Enqueues the pass on the handle's stream. The pointers are to the GPU's
   // memory: two are read, and the pass's output is overwritten. `workspace`
@@ -212,6 +216,15 @@ class TUNERD_EXPORT Client {
   Plan BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
                  const Constraints& constraints = {},
                  const TensorUids& uids = {}) noexcept;
+
+  // The same, but the answer may be a rewrite: another convolution with the
+  // same result that runs faster, with copies around it. Only Plan::Execute
+  // runs a rewrite, and it needs a workspace that is aligned to 16 bytes. If
+  // the rewrite cannot be enqueued, Execute runs the plain kernel instead, so
+  // workspace_bytes is enough for either.
+  Plan BuildFastestPlan(cudnnHandle_t handle, const Convolution& convolution,
+                        const Constraints& constraints = {},
+                        const TensorUids& uids = {}) noexcept;
 
  private:
   struct Impl;

@@ -44,9 +44,21 @@ int64_t FillResults(const GraphAnswer* answer, int64_t most,
   return -1;
 }
 
-LoadablePlan* CopyOfPlan(const GraphAnswer* answer, int64_t index) {
-  const LoadablePlan* plan = answer->PlanOf(index);
-  return plan != nullptr ? new (std::nothrow) LoadablePlan(*plan) : nullptr;
+ServedEngine* CopyOfEngine(const ServedEngine* engine) {
+  return engine != nullptr ? new (std::nothrow) ServedEngine(*engine) : nullptr;
+}
+
+ServedPlan* PlanOrNull(const ServedEngine* engine) try {
+  return new ServedPlan(*engine);
+} catch (...) {
+  return nullptr;
+}
+
+bool ExecuteOrFalse(ServedPlan* plan, cudnnHandle_t handle,
+                    const ShadowPack* pack) try {
+  return plan->Execute(handle, pack);
+} catch (...) {
+  return false;
 }
 
 int SearchOrZero(const SearchCall* call, int most, SearchResult* results) try {
@@ -63,12 +75,24 @@ constexpr Agent kAgent = {
     .answer = AnswerOrNull,
     .results = FillResults,
     .release_answer = [](GraphAnswer* answer) { delete answer; },
-    .plan_of = CopyOfPlan,
-    .set_plan =
-        [](const LoadablePlan* stored, cudnnBackendDescriptor_t plan) {
-          return stored->SetOn(plan);
+    .engine_of =
+        [](const GraphAnswer* answer, int64_t index) {
+          return CopyOfEngine(answer->EngineAt(index));
         },
-    .release_plan = [](LoadablePlan* stored) { delete stored; },
+    .set_engine =
+        [](const ServedEngine* engine, cudnnBackendDescriptor_t config,
+           cudnnBackendDescriptor_t plan) {
+          return engine->SetOn(config, plan);
+        },
+    .copy_engine = CopyOfEngine,
+    .release_engine = [](ServedEngine* engine) { delete engine; },
+    .plan_of = PlanOrNull,
+    .report_workspace =
+        [](ServedPlan* plan, int64_t own_bytes) {
+          return plan->ReportWorkspace(own_bytes);
+        },
+    .execute = ExecuteOrFalse,
+    .release_plan = [](ServedPlan* plan) { delete plan; },
     .search = SearchOrZero};
 
 }  // namespace

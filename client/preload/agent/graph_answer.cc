@@ -6,17 +6,6 @@
 
 namespace tunerd::preload {
 
-cudnnStatus_t LoadablePlan::SetOn(cudnnBackendDescriptor_t plan) const {
-  // Frameworks set the handle only on the graph. A loaded plan has no graph,
-  // and would crash without a handle of its own.
-  const cudnnStatus_t status = cudnn->BackendSetAttribute(
-      plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
-  if (status != CUDNN_STATUS_SUCCESS) return status;
-  return cudnn->BackendSetAttribute(
-      plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-      static_cast<int64_t>(json->size() + 1), json->c_str());
-}
-
 absl::StatusOr<int64_t> GraphAnswer::Fill(
     absl::Span<const cudnnBackendDescriptor_t> configs) const {
   size_t filled = 0;
@@ -51,9 +40,8 @@ absl::StatusOr<int64_t> GraphAnswer::Count() const {
   return total;
 }
 
-const LoadablePlan* GraphAnswer::PlanOf(size_t index) const {
-  if (index >= served_.size() || !served_[index].plan) return nullptr;
-  return &*served_[index].plan;
+const ServedEngine* GraphAnswer::EngineAt(size_t index) const {
+  return index < served_.size() ? &served_[index].engine : nullptr;
 }
 
 }  // namespace tunerd::preload

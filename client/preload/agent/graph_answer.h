@@ -1,24 +1,14 @@
 // What the shim keeps of an answered heuristics query.
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
+#include <cstdint>
+#include <utility>
 #include <vector>
 
-#include "client/preload/agent_api.h"
+#include "client/preload/agent/served_plan.h"
 #include "dnn/engines.h"
 
 namespace tunerd::preload {
-
-// A plan that the daemon has compiled, for the handle of a caller's graph.
-struct LoadablePlan {
-  cudnnStatus_t SetOn(cudnnBackendDescriptor_t plan) const;
-
-  const Cudnn* cudnn;
-  cudnnHandle_t handle;
-  std::shared_ptr<const std::string> json;
-};
 
 // The results of one heuristics query: tunerd's configurations, or lists of
 // cuDNN's own.
@@ -26,7 +16,7 @@ class GraphAnswer {
  public:
   struct Served {
     ConfigParts parts;
-    std::optional<LoadablePlan> plan;
+    ServedEngine engine;
   };
 
   GraphAnswer(std::vector<Served> served, std::vector<Descriptor> heuristics)
@@ -39,8 +29,8 @@ class GraphAnswer {
   // An upper bound on the number that Fill returns.
   absl::StatusOr<int64_t> Count() const;
 
-  // Null if that result has none.
-  const LoadablePlan* PlanOf(size_t index) const;
+  // Null if that result is cuDNN's own.
+  const ServedEngine* EngineAt(size_t index) const;
 
  private:
   std::vector<Served> served_;

@@ -10,9 +10,15 @@
 #include "client/preload/agent/graph_query.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/plan_checker.h"
+#include "client/cudnn/rewrite_checker.h"
 #include "client/preload/agent/shadow_problem.h"
 #include "client/preload/agent/shortlist.h"
 #include "conv/key.h"
@@ -33,16 +39,51 @@ struct LastAnswer {
 };
 thread_local LastAnswer last_answer;
 
-GraphAnswer::Served ToServed(const CheckedEngine& engine, const Graph& graph,
-                             const SharedDecision& decision) {
-  GraphAnswer::Served served = {engine.parts};
-  if (engine.stored_plan != nullptr) {
-    served.plan = {&graph.descriptor.cudnn(),
-                   graph.target.handle,
-                   {decision, &engine.stored_plan->json()}};
+// The engines to list for a decision, each tried on the framework's graph.
+class ListMaker {
+ public:
+  ListMaker(std::shared_ptr<const ServedProblem> problem, const Graph& graph)
+      : problem_(std::move(problem)),
+        checker_(graph, problem_->requirement, *problem_->decision) {}
+
+  Shortlist PlainKernels() {
+    return MakeShortlist(Ranked(*problem_->decision),
+                         [this](const v1::Candidate& c) { return Works(c); });
   }
-  return served;
-}
+
+  std::vector<GraphAnswer::Served> WithRewrites(const Shortlist& list) {
+    const auto works = [&](const Listed& carrier) {
+      const Requirement& requirement = problem_->requirement;
+      if (!requirement.AcceptsRewrite(*carrier.rewrite)) return false;
+      if (std::ranges::count(list.candidates, carrier.plain) > 0) return true;
+      // This carrier is slower than the kernel that the job would otherwise
+      // get, so it is listed only if its rewrite is known to build.
+      return Works(*carrier.plain) &&
+             BuildCheckedRewrite(problem_->cudnn, problem_->handle, requirement,
+                                 *carrier.rewrite)
+                 .ok();
+    };
+    std::vector<GraphAnswer::Served> served;
+    for (const Listed& each : AddRewrites(*problem_->decision, list, works)) {
+      const CheckedEngine& checked = *checked_.at(each.plain);
+      served.push_back(
+          {checked.parts,
+           {problem_, each.plain, each.rewrite, checked.stored_plan}});
+    }
+    return served;
+  }
+
+ private:
+  bool Works(const v1::Candidate& plain) {
+    const auto [place, is_new] = checked_.try_emplace(&plain);
+    if (is_new && checker_.Check(plain)) place->second = checker_.engine();
+    return place->second.has_value();
+  }
+
+  const std::shared_ptr<const ServedProblem> problem_;
+  PlanChecker checker_;
+  std::map<const v1::Candidate*, std::optional<CheckedEngine>> checked_;
+};
 
 std::unique_ptr<GraphAnswer> Serve(Resolver& resolver,
                                    const HeuristicsCall& call,
@@ -50,29 +91,33 @@ std::unique_ptr<GraphAnswer> Serve(Resolver& resolver,
                                    const Graph& graph) {
   last_answer = {};
   const Cudnn& cudnn = graph.descriptor.cudnn();
-  const Requirement requirement = Requirement::ForProblem(cudnn, problem);
-  const SharedDecision decision =
-      resolver.Ask(CudnnDevice(cudnn, graph.target.handle),
-                   {.problems = {problem},
-                    .constraints = requirement.constraints,
-                    .plan_uids = UidsOf(*call.shadow),
-                    .sizing = SizingOf(*call.shadow)})[0];
+  cudnnHandle_t handle = graph.target.handle;
+  const v1::TensorUids uids = UidsOf(*call.shadow);
+  Requirement requirement = Requirement::ForProblem(cudnn, problem);
+  const SharedDecision decision = resolver.Ask(
+      CudnnDevice(cudnn, handle), {.problems = {problem},
+                                   .constraints = requirement.constraints,
+                                   .plan_uids = uids,
+                                   .rewrites = true,
+                                   .sizing = SizingOf(*call.shadow)})[0];
   if (!PrefersStoredKernels(*decision)) {
     resolver.Report(problem, *decision, nullptr);
     return nullptr;
   }
 
-  PlanChecker checker(graph, requirement, *decision);
-  std::vector<GraphAnswer::Served> served;
-  const Shortlist list =
-      MakeShortlist(Ranked(*decision), [&](const v1::Candidate& candidate) {
-        if (!checker.Check(candidate)) return false;
-        served.push_back(ToServed(checker.engine(), graph, decision));
-        return true;
-      });
+  ListMaker maker(
+      std::make_shared<ServedProblem>(ServedProblem{
+          resolver, cudnn, handle, uids, std::move(requirement), decision}),
+      graph);
+  const Shortlist list = maker.PlainKernels();
+  if (list.candidates.empty()) {
+    resolver.Report(problem, *decision, nullptr);
+    return nullptr;
+  }
+  std::vector<GraphAnswer::Served> served = maker.WithRewrites(list);
+  const ServedEngine& head = served.front().engine;
   resolver.Report(problem, *decision,
-                  served.empty() ? nullptr : list.candidates.front());
-  if (served.empty()) return nullptr;
+                  head.rewrite != nullptr ? head.rewrite : head.plain);
 
   last_answer = {call.graph_serial, ProblemKey(problem), call.mode};
   if (list.universal != nullptr) last_answer.universal = *list.universal;

@@ -1,5 +1,8 @@
 #include "client/preload/agent/shortlist.h"
 
+#include "client/resolver/decisions.h"
+#include "conv/select.h"
+
 namespace tunerd::preload {
 namespace {
 
@@ -59,6 +62,32 @@ Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
   const v1::Candidate* reserve = FindReserve(ranking, *list.universal);
   if (reserve != nullptr && works(*reserve)) list.candidates.push_back(reserve);
   return list;
+}
+
+std::vector<Listed> AddRewrites(const v1::Decision& decision,
+                                const Shortlist& list,
+                                absl::FunctionRef<bool(const Listed&)> works) {
+  const std::vector<const v1::Candidate*> ranking = Ranked(decision);
+  const std::vector<const v1::Candidate*> rewrites = RankedRewrites(decision);
+  std::vector<Listed> listed;
+  unsigned served = 0;
+  for (const v1::Candidate* plain : list.candidates) {
+    for (const v1::Candidate* rewrite : rewrites) {
+      if (!Replaces(decision, *rewrite, *plain)) continue;
+      for (const v1::Candidate* carrier : ranking) {
+        // The framework goes by the carrier's notes.
+        const unsigned settings = SettingsOf(carrier->notes());
+        if ((settings & SettingsOf(plain->notes()) & ~served) != 0 &&
+            CanCarry(*carrier, *rewrite) && works({carrier, rewrite})) {
+          served |= settings;
+          listed.push_back({carrier, rewrite});
+        }
+      }
+    }
+    served |= SettingsOf(plain->notes());
+    listed.push_back({plain});
+  }
+  return listed;
 }
 
 }  // namespace tunerd::preload

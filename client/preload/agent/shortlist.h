@@ -4,7 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
-#include "tunerd/v1/entry.pb.h"
+#include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd::preload {
 
@@ -24,5 +24,22 @@ struct Shortlist {
 // listed.
 Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
                         absl::FunctionRef<bool(const v1::Candidate&)> works);
+
+// An engine to list, and the rewrite that is to run behind it, if any.
+struct Listed {
+  const v1::Candidate* plain;
+  const v1::Candidate* rewrite = nullptr;
+};
+
+// Adds the best rewrite of each setting to `list`, a shortlist of `decision`.
+// Each goes before the kernels that it replaces, and those stay listed, for a
+// job that lacks the rewrite's workspace. So an engine may be listed twice.
+//
+// A rewrite's carrier is the fastest kernel of the ranking that can carry it.
+// That may be a slow one, as when only the rewrite gains from TF32. `works` is
+// asked about each carrier, with its rewrite, before it is listed.
+std::vector<Listed> AddRewrites(const v1::Decision& decision,
+                                const Shortlist& list,
+                                absl::FunctionRef<bool(const Listed&)> works);
 
 }  // namespace tunerd::preload

@@ -140,6 +140,29 @@ bool RecordHeuristics(ShadowDescriptor& shadow, const Attribute& attribute) {
   return ReadOne(attribute, shadow.asked_graph);
 }
 
+template <typename T>
+bool ReadPerTensor(const Attribute& attribute, cudnnBackendAttributeType_t type,
+                   T (&values)[ShadowPack::kTensors]) {
+  if (attribute.type != type || attribute.count != ShadowPack::kTensors) {
+    return false;
+  }
+  std::memcpy(values, attribute.values, sizeof values);
+  return true;
+}
+
+bool RecordPack(ShadowPack& pack, const Attribute& attribute) {
+  switch (attribute.name) {
+    case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS:
+      return ReadPerTensor(attribute, CUDNN_TYPE_INT64, pack.uids);
+    case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS:
+      return ReadPerTensor(attribute, CUDNN_TYPE_VOID_PTR, pack.addresses);
+    case CUDNN_ATTR_VARIANT_PACK_WORKSPACE:
+      return attribute.values != nullptr && ReadOne(attribute, pack.workspace);
+    default:
+      return false;
+  }
+}
+
 // Returns -1 unless the type is a convolution operation.
 int PassOf(cudnnBackendDescriptorType_t type) {
   for (int pass = 0; pass < 3; ++pass) {
@@ -156,6 +179,7 @@ void RecordCreation(cudnnBackendDescriptor_t descriptor,
   if (pass < 0 && type != CUDNN_BACKEND_TENSOR_DESCRIPTOR &&
       type != CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR &&
       type != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR &&
+      type != CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR &&
       type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     return;
   }
@@ -177,6 +201,10 @@ bool RecordAttribute(ShadowDescriptor& shadow, const Attribute& attribute) {
       return RecordGraph(shadow.graph, attribute);
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
       return shadow.answer == nullptr && RecordHeuristics(shadow, attribute);
+    case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
+      return RecordPack(shadow.pack, attribute);
+    case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
+      return attribute.name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
     default:
       return PassOf(shadow.type) >= 0 &&
              RecordOperation(shadow.graph, attribute);

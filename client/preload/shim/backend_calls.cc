@@ -1,5 +1,5 @@
-// The shim's replacements for cuDNN's backend API. cudnnBackendExecute is not
-// among them, and a variant pack's calls cost one lookup each.
+// The shim's replacements for cuDNN's backend API. A descriptor that has no
+// shadow, such as the plan of a fused graph, costs each call one lookup.
 #include <algorithm>
 
 #include "client/preload/shim/attributes.h"
@@ -27,6 +27,17 @@ bool AnswerHeuristics(ShadowDescriptor& heuristics) {
   return heuristics.answer != nullptr;
 }
 
+// Takes ownership of `engine`, and does nothing if it is null.
+void AddEngineShadow(cudnnBackendDescriptor_t descriptor,
+                     cudnnBackendDescriptorType_t type, ServedEngine* engine) {
+  if (engine == nullptr) return;
+  if (ShadowDescriptor* shadow = AddShadow(descriptor, type)) {
+    shadow->engine = engine;
+  } else {
+    LoadedAgent().release_engine(engine);
+  }
+}
+
 bool GiveResults(const GraphAnswer* answer, int64_t most, int64_t* count,
                  const cudnnBackendDescriptor_t* configs) {
   const ReentrancyGuard guard;
@@ -35,19 +46,14 @@ bool GiveResults(const GraphAnswer* answer, int64_t most, int64_t* count,
   if (given < 0) return false;
   if (count != nullptr) *count = given;
   for (int64_t i = 0; i < std::min(given, most); ++i) {
-    LoadablePlan* stored = agent.plan_of(answer, i);
-    if (stored == nullptr) continue;
-    if (ShadowDescriptor* shadow =
-            AddShadow(configs[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
-      shadow->stored_plan = stored;
-    } else {
-      agent.release_plan(stored);
-    }
+    AddEngineShadow(configs[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                    agent.engine_of(answer, i));
   }
   return true;
 }
 
-const LoadablePlan* StoredPlanIn(const Attribute& attribute) {
+// The served configuration that the attribute gives to a plan, if it does.
+const ShadowDescriptor* ServedConfigIn(const Attribute& attribute) {
   if (attribute.name != CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG ||
       attribute.type != CUDNN_TYPE_BACKEND_DESCRIPTOR || attribute.count != 1 ||
       attribute.values == nullptr) {
@@ -55,7 +61,26 @@ const LoadablePlan* StoredPlanIn(const Attribute& attribute) {
   }
   const ShadowDescriptor* config = FindShadow(
       *static_cast<const cudnnBackendDescriptor_t*>(attribute.values));
-  return config != nullptr ? config->stored_plan : nullptr;
+  return config != nullptr && config->type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR
+             ? config
+             : nullptr;
+}
+
+cudnnStatus_t SetServedConfig(const ShadowDescriptor& config,
+                              const Attribute& attribute,
+                              cudnnBackendDescriptor_t plan) {
+  const ReentrancyGuard guard;
+  const Agent& agent = LoadedAgent();
+  const cudnnStatus_t status = agent.set_engine(
+      config.engine,
+      *static_cast<const cudnnBackendDescriptor_t*>(attribute.values), plan);
+  // The program may destroy the configuration before it finalizes the plan.
+  ServedEngine* engine = status == CUDNN_STATUS_SUCCESS
+                             ? agent.copy_engine(config.engine)
+                             : nullptr;
+  RemoveShadow(plan);
+  AddEngineShadow(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, engine);
+  return status;
 }
 
 }  // namespace
@@ -92,9 +117,8 @@ cudnnStatus_t cudnnBackendSetAttribute(
     const void* arrayOfElements) {
   const shim::Attribute attribute = {attributeName, attributeType, elementCount,
                                      arrayOfElements};
-  // cuDNN refuses a plan that has both a configuration and a stored form.
-  if (const shim::LoadablePlan* stored = shim::StoredPlanIn(attribute)) {
-    return shim::LoadedAgent().set_plan(stored, descriptor);
+  if (const shim::ShadowDescriptor* config = shim::ServedConfigIn(attribute)) {
+    return shim::SetServedConfig(*config, attribute, descriptor);
   }
   const cudnnStatus_t status = TUNERD_REAL(cudnnBackendSetAttribute)(
       descriptor, attributeName, attributeType, elementCount, arrayOfElements);
@@ -108,14 +132,21 @@ cudnnStatus_t cudnnBackendSetAttribute(
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
-  if (shadow == nullptr ||
-      shadow->type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+  if (shadow != nullptr &&
+      shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+    if (shim::AnswerHeuristics(*shadow)) return CUDNN_STATUS_SUCCESS;
+    shim::RemoveShadow(descriptor);
+    const shim::ReentrancyGuard guard;
     return TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   }
-  if (shim::AnswerHeuristics(*shadow)) return CUDNN_STATUS_SUCCESS;
-  shim::RemoveShadow(descriptor);
-  const shim::ReentrancyGuard guard;
-  return TUNERD_REAL(cudnnBackendFinalize)(descriptor);
+  const cudnnStatus_t status = TUNERD_REAL(cudnnBackendFinalize)(descriptor);
+  if (status == CUDNN_STATUS_SUCCESS && shadow != nullptr &&
+      shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
+      shadow->plan == nullptr) {
+    const shim::ReentrancyGuard guard;
+    shadow->plan = shim::LoadedAgent().plan_of(shadow->engine);
+  }
+  return status;
 }
 
 cudnnStatus_t cudnnBackendGetAttribute(
@@ -143,7 +174,31 @@ cudnnStatus_t cudnnBackendGetAttribute(
     const shim::ReentrancyGuard guard;
     TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   }
-  return TUNERD_REAL(cudnnBackendGetAttribute)(
+  const cudnnStatus_t status = TUNERD_REAL(cudnnBackendGetAttribute)(
       descriptor, attributeName, attributeType, requestedElementCount,
       elementCount, arrayOfElements);
+  if (status == CUDNN_STATUS_SUCCESS && shadow != nullptr &&
+      shadow->plan != nullptr &&
+      attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE &&
+      attributeType == CUDNN_TYPE_INT64 && requestedElementCount > 0 &&
+      arrayOfElements != nullptr) {
+    int64_t& bytes = *static_cast<int64_t*>(arrayOfElements);
+    bytes = shim::LoadedAgent().report_workspace(shadow->plan, bytes);
+  }
+  return status;
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
+                                  cudnnBackendDescriptor_t executionPlan,
+                                  cudnnBackendDescriptor_t variantPack) {
+  if (const shim::ShadowDescriptor* shadow = shim::FindShadow(executionPlan);
+      shadow != nullptr && shadow->plan != nullptr) {
+    const shim::ReentrancyGuard guard;
+    const shim::ShadowDescriptor* pack = shim::FindShadow(variantPack);
+    if (shim::LoadedAgent().execute(shadow->plan, handle,
+                                    pack != nullptr ? &pack->pack : nullptr)) {
+      return CUDNN_STATUS_SUCCESS;
+    }
+  }
+  return TUNERD_REAL(cudnnBackendExecute)(handle, executionPlan, variantPack);
 }

@@ -15,9 +15,9 @@ struct alignas(64) Bucket {
   ShadowDescriptor* shadows[kSlots];
 };
 
-// A few dozen descriptors are alive at a time, or some thousands in a program
-// that keeps its graphs. Pages that are never written take no memory.
-constexpr int kBucketBits = 12;
+// PyTorch keeps up to 10,000 plans on each thread, each with its configuration.
+// The table takes 4 MiB, and pages that are never written take no memory.
+constexpr int kBucketBits = 15;
 Bucket buckets[1 << kBucketBits];
 
 std::atomic<uint64_t> last_serial = 0;
@@ -71,9 +71,8 @@ void RemoveShadow(cudnnBackendDescriptor_t descriptor) {
   ShadowDescriptor* shadow = bucket.shadows[slot];
   bucket.keys[slot] = nullptr;
   if (shadow->answer != nullptr) LoadedAgent().release_answer(shadow->answer);
-  if (shadow->stored_plan != nullptr) {
-    LoadedAgent().release_plan(shadow->stored_plan);
-  }
+  if (shadow->engine != nullptr) LoadedAgent().release_engine(shadow->engine);
+  if (shadow->plan != nullptr) LoadedAgent().release_plan(shadow->plan);
   std::free(shadow);
 }
 

@@ -19,13 +19,14 @@ struct ShadowDescriptor {
   // The descriptor's type decides which of the fields below are used.
   ShadowTensor tensor;
   ShadowGraph graph;  // A convolution and an operation fill in their parts.
+  ShadowPack pack;
   // For heuristics.
   cudnnBackendDescriptor_t asked_graph;
   uint64_t asked_serial;
   cudnnBackendHeurMode_t mode;
-  GraphAnswer* answer;  // Owned. If set, cuDNN's finalize was skipped.
-  // For an engine configuration. Owned.
-  LoadablePlan* stored_plan;
+  GraphAnswer* answer;   // Owned. If set, cuDNN's finalize was skipped.
+  ServedEngine* engine;  // For an engine configuration or a plan. Owned.
+  ServedPlan* plan;      // For a finalized plan. Owned.
 };
 
 // Adds an empty shadow for a descriptor that has none. Null if there is no

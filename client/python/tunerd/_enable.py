@@ -27,6 +27,7 @@ def enable(
     frozen: str | os.PathLike[str] | None = None,
     save_shapes: str | os.PathLike[str] | None = None,
     socket: str | os.PathLike[str] | None = None,
+    no_rewrites: bool = False,
 ) -> bool:
     """Has tunerd answer for this process and its children, and prints a summary at exit.
 
@@ -46,6 +47,8 @@ def enable(
         for name, value in flags.items()
         if value is not None
     ]
+    switches = {"no-rewrites": no_rewrites}
+    arguments += [f"--{name}" for name, on in switches.items() if on]
     with open("/proc/self/maps", errors="replace") as file:
         loaded = file.read()
     if f"/{_LIBRARY}" in loaded:

@@ -10,6 +10,11 @@ tunerd::FakeGpuState& tunerd::FakeState() {
   return state;
 }
 
+std::vector<tunerd::FakeWork>& tunerd::EnqueuedWork() {
+  thread_local std::vector<FakeWork> work;
+  return work;
+}
+
 namespace {
 
 thread_local CUcontext current_context = nullptr;
@@ -76,5 +81,29 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
 CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
   *free = *total = tunerd::FakeState().free_bytes;
   return InContext();
+}
+CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*,
+                           void**, unsigned, CUlibraryOption*, void**,
+                           unsigned) {
+  return Give(library, nullptr);
+}
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) {
+  return Give(kernel, nullptr);
+}
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel) {
+  *function = nullptr;
+  return tunerd::FakeState().refuses_kernels ? CUDA_ERROR_NO_BINARY_FOR_GPU
+                                             : InContext();
+}
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, unsigned, CUstream stream,
+                        void** arguments, void**) {
+  if (tunerd::FakeState().refuses_launches) return CUDA_ERROR_INVALID_VALUE;
+  if (InContext() != CUDA_SUCCESS) return InContext();
+  tunerd::EnqueuedWork().push_back({true,
+                                    stream,
+                                    {{*static_cast<void**>(arguments[1]), 1},
+                                     {*static_cast<void**>(arguments[2]), 1}}});
+  return CUDA_SUCCESS;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -3,6 +3,7 @@
 #include <cudnn.h>
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
@@ -31,6 +32,7 @@ struct Seen {
   bool has_json = false;
   std::vector<int64_t> uids;
   std::vector<void*> pointers;
+  void* workspace = nullptr;
 };
 
 std::mutex seen_mutex;
@@ -72,12 +74,14 @@ size_t cudnnGetVersion() { return tunerd::kFakeCudnnVersion; }
 size_t cudnnGetCudartVersion() { return 13000; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  *handle = reinterpret_cast<cudnnHandle_t>(&FakeState());
+  static char handles[256];
+  static std::atomic<uint8_t> next = 0;
+  *handle = reinterpret_cast<cudnnHandle_t>(&handles[next++]);
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetStream(cudnnHandle_t, cudaStream_t* stream) {
-  *stream = nullptr;
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  *stream = reinterpret_cast<cudaStream_t>(handle);
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -109,6 +113,8 @@ cudnnStatus_t cudnnBackendSetAttribute(void* descriptor,
     seen.uids = ValuesAt<int64_t>(values, count);
   } else if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS) {
     seen.pointers = ValuesAt<void*>(values, count);
+  } else if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE) {
+    seen.workspace = ValuesAt<void*>(values, count).at(0);
   }
   return kRealSet(descriptor, name, type, count, values);
 }
@@ -137,7 +143,8 @@ cudnnStatus_t cudnnBackendFinalize(void* descriptor) {
   return kRealFinalize(descriptor);
 }
 
-cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, void* plan, void* pack) {
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, void* plan,
+                                  void* pack) {
   const Seen& seen = SeenOf(pack);
   const std::lock_guard lock(seen_mutex);
   FakeState().executed_on.clear();
@@ -146,7 +153,13 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, void* plan, void* pack) {
   }
   // This fails unless the plan is finalized.
   int64_t bytes = 0;
-  return kRealGet(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-                  CUDNN_TYPE_INT64, 1, nullptr, &bytes);
+  const cudnnStatus_t status =
+      kRealGet(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+               1, nullptr, &bytes);
+  tunerd::FakeWork work = {false, handle};
+  for (void* tensor : seen.pointers) work.accesses.push_back({tensor, 1});
+  if (bytes > 0) work.accesses.push_back({seen.workspace, bytes});
+  tunerd::EnqueuedWork().push_back(work);
+  return status;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

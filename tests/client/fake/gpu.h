@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <vector>
 
 namespace tunerd {
 
@@ -22,6 +23,8 @@ struct FakeGpuState {
   // For tests to set.
   std::atomic<bool> capturing = false;
   std::atomic<size_t> free_bytes = size_t{64} << 30;
+  std::atomic<bool> refuses_kernels = false;  // To load the copy kernels.
+  std::atomic<bool> refuses_launches = false;
 
   // What was asked of it.
   std::atomic<int> synchronizations = 0;
@@ -32,5 +35,21 @@ struct FakeGpuState {
 };
 
 FakeGpuState& FakeState();
+
+// A copy kernel or a cuDNN plan that was put on a stream.
+struct FakeWork {
+  struct Access {
+    void* address;
+    int64_t bytes;  // Known only for a plan's workspace, and otherwise 1.
+  };
+
+  bool is_copy;
+  void* stream;  // Each handle has its own, at the handle's address.
+  // A copy's outer and inner tensor. A plan's tensors, then its workspace.
+  std::vector<Access> accesses;
+};
+
+// What the calling thread has enqueued, until a test clears it.
+std::vector<FakeWork>& EnqueuedWork();
 
 }  // namespace tunerd

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <thread>
+#include <vector>
 
 #include "tests/client/fake/gpu.h"
 
@@ -17,9 +18,29 @@ namespace {
 void Convolve(const Words& step, Words& report) {
   cudnnHandle_t handle = nullptr;
   cudnnCreate(&handle);
+  // With "growing", each repetition has a larger batch.
+  Words next = step;
   for (int64_t i = 0; i < step.Number("repeat", 1); ++i) {
+    if (step.contains("growing")) {
+      next["batch"] = std::to_string(step.Number("batch") + i);
+    }
     (step.contains("legacy") ? SearchByLegacyApi : ConvolveByGraph)(
-        handle, step, report);
+        handle, next, report);
+  }
+}
+
+// The threads must all report the same.
+void ConvolveSideBySide(const Words& step, Words& report) {
+  std::vector<Words> reports(step.Number("threads"));
+  std::vector<std::jthread> threads;
+  threads.reserve(reports.size());
+  for (Words& each : reports) {
+    threads.emplace_back(Convolve, step, std::ref(each));
+  }
+  threads.clear();
+  report = reports.front();
+  for (const Words& each : reports) {
+    if (each != report) std::abort();
   }
 }
 
@@ -34,6 +55,8 @@ void DescribeProcess(Words& report) {
 void RunAndPrint(const Words& step) {
   FakeGpuState& gpu = FakeState();
   gpu.capturing = step.contains("capture");
+  gpu.refuses_kernels = step.contains("no_kernels");
+  gpu.refuses_launches = step.contains("no_launches");
   gpu.free_bytes = step.Number("free", int64_t{64} << 30);
   gpu.heuristics = gpu.plans_built = gpu.plans_loaded = gpu.synchronizations =
       0;
@@ -41,6 +64,8 @@ void RunAndPrint(const Words& step) {
   if (step.contains("chdir")) std::filesystem::current_path("/");
   if (step.contains("thread")) {
     std::thread(Convolve, step, std::ref(report)).join();
+  } else if (step.contains("threads")) {
+    ConvolveSideBySide(step, report);
   } else if (!step.contains("idle")) {
     Convolve(step, report);
   }

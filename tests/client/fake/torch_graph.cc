@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "dnn/operations.h"
+#include "tests/client/fake/gpu.h"
 #include "tests/client/fake/torch.h"
+#include "tests/client/fake/torch_memory.h"
 
 namespace tunerd {
 namespace {
@@ -114,6 +116,12 @@ class GraphConvolution {
   }
 
   void Run() {
+    if (step_.contains("kept")) {
+      report_["work"] =
+          Execute(KeptPlan(),
+                  Get(KeptPlan(), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+      return;
+    }
     if (step_.contains("benchmark")) {
       const Raw graph = NewGraph();
       Raws configs = Ask(graph, CUDNN_HEUR_MODE_INSTANT);
@@ -138,13 +146,15 @@ class GraphConvolution {
   }
 
  private:
+  // A single channel gets the stride of channels last.
   Raw NewTensor(int64_t uid, const Ints& dims, bool is_virtual = false) const {
     const Raw tensor = New(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     Set(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
         CUDNN_DATA_FLOAT);
     SetInts(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, dims);
     SetInts(tensor, CUDNN_ATTR_TENSOR_STRIDES,
-            {dims[1] * dims[2] * dims[3], dims[2] * dims[3], dims[3], 1});
+            {dims[1] * dims[2] * dims[3], dims[1] == 1 ? 1 : dims[2] * dims[3],
+             dims[3], 1});
     SetInts(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID, {uid + step_.Number("uids")});
     SetInts(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
             {step_.Number("alignment", 32)});
@@ -191,9 +201,10 @@ class GraphConvolution {
                                               : step_.Is("pass", "wgrad") ? 2
                                                                           : 0];
     const Ints dims = {step_.Number("batch", 8), 64, 26, 26};
-    const Raw x = NewTensor('x', {dims[0], 64, 28, 28});
+    const int64_t channels = step_.Number("channels", 64);
+    const Raw x = NewTensor('x', {dims[0], channels, 28, 28});
     const Raw y = NewTensor('y', dims, step_.Is("odd", "fused"));
-    const Raw w = NewTensor('w', {64, 64, 3, 3});
+    const Raw w = NewTensor('w', {64, channels, 3, 3});
     const Raw convolution = NewConvolution();
     const Raw operation = New(names.type);
     Nest(operation, names.x, {x});
@@ -247,26 +258,61 @@ class GraphConvolution {
     return configs;
   }
 
-  // "memory" is the largest workspace that can be allocated.
+  // "memory" is the largest workspace that can be allocated. "blind" allocates
+  // that much without asking the plan. "keep" saves the plan for "kept".
   bool Try(const Raw& config) try {
     const Raw plan = New(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     Nest(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config});
+    if (step_.contains("plan_handle")) {
+      Set(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
+    }
     Finalized(plan);
     const std::string tag = Tag(config);
-    if (Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) >
-        step_.Number("memory", INT64_MAX)) {
-      return false;
+    const int64_t most = step_.Number("memory", INT64_MAX);
+    const int64_t bytes =
+        step_.contains("blind")
+            ? most
+            : Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+    if (bytes > most) return false;
+    const std::string work = Execute(plan, bytes);
+    if (report_["ran"].empty()) {
+      report_["ran"] = tag;
+      report_["work"] = work;
+      report_["workspace"] = std::to_string(bytes);
+      if (step_.contains("keep")) KeptPlan() = plan;
     }
-    const Raw pack = New(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    Set(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, this);
-    SetInts(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {'x'});
-    Set(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, this);
-    ThrowUnlessSuccess(
-        cudnnBackendExecute(handle_, plan.get(), Finalized(pack).get()));
-    if (report_["ran"].empty()) report_["ran"] = tag;
     return true;
   } catch (const std::runtime_error&) {
     return false;
+  }
+
+  // Executes the plan "executions" times, and describes the last.
+  std::string Execute(const Raw& plan, int64_t workspace_bytes) const {
+    const TorchMemory memory(workspace_bytes, step_.Number("offset"));
+    const int64_t uid = step_.Number("uids");
+    void* const tensors[] = {memory.x(), memory.y(), memory.w()};
+    const Raw pack = New(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    ThrowUnlessSuccess(cudnnBackendSetAttribute(
+        pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+        std::ssize(tensors), tensors));
+    SetInts(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS,
+            {'x' + uid, 'y' + uid, 'w' + uid});
+    Set(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
+        memory.workspace());
+    if (step_.Is("odd", "pack")) {
+      SetInts(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {'x', 'y', 'z'});
+    }
+    Finalized(pack);
+    for (int64_t i = 0; i < step_.Number("executions", 1); ++i) {
+      EnqueuedWork().clear();
+      ThrowUnlessSuccess(cudnnBackendExecute(handle_, plan.get(), pack.get()));
+    }
+    return memory.Describe(EnqueuedWork(), handle_);
+  }
+
+  static Raw& KeptPlan() {
+    static Raw& plan = *new Raw;
+    return plan;
   }
 
   cudnnHandle_t handle_;

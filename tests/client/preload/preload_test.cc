@@ -1,4 +1,3 @@
-// The preload library in a process of its own; see fake/torch.h for the steps.
 #include <filesystem>
 
 #include "absl/strings/match.h"
@@ -7,8 +6,7 @@
 #include "conv/names.h"
 #include "host/files.h"
 #include "host/paths.h"
-#include "tests/client/fake/torch.h"
-#include "tests/client/rig.h"
+#include "tests/client/preload/fixture.h"
 
 namespace tunerd {
 namespace {
@@ -21,50 +19,6 @@ using ::testing::Not;
 using ::testing::Pair;
 using ::testing::SizeIs;
 using ::testing::StartsWith;
-
-class Preload : public Rig {
- protected:
-  // Returns each step's report, and leaves standard error in `said_`.
-  std::vector<Words> Job(const std::vector<std::string>& steps) {
-    ProcessSpec spec = {.argv = python_, .directory = directory_};
-    spec.argv.push_back(BuildPath("tests/client/fake/libfake_torch.so"));
-    spec.argv.insert(spec.argv.end(), steps.begin(), steps.end());
-    spec.environment = {
-        {"LD_PRELOAD", preload_},
-        {"ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"}};
-    const ProcessOutput output = RunAndCapture(spec, kPatience).value();
-    said_ = output.err;
-    EXPECT_TRUE(output.exit.ok()) << output.exit.Describe() << said_;
-    std::vector<Words> reports;
-    for (const auto line :
-         absl::StrSplit(output.out, '\n', absl::SkipEmpty())) {
-      reports.emplace_back(std::string(line));
-    }
-    reports.resize(steps.size());
-    return reports;
-  }
-
-  Words Step(const std::string& step) { return Job({step})[0]; }
-
-  // The same with cuDNN alone.
-  Words Unaided(const std::string& step) {
-    const std::string preload = std::exchange(preload_, "");
-    Words report = Step(step);
-    preload_ = preload;
-    return report;
-  }
-
-  static std::string Tag(const v1::Candidate& candidate) {
-    return FormatChoice(v1::PASS_WGRAD, candidate.choice());
-  }
-
-  const std::string shim_ = BuildPath("lib/libtunerd_preload.so");
-  const v1::Problem graph_ = RigProblem(v1::API_GRAPH);
-  std::vector<std::string> python_ = {BuildPath("tests/bin/fake_python")};
-  std::string preload_ = shim_;
-  std::string directory_;
-  std::string said_;
-};
 
 class PreloadGraph : public Preload {
  protected:
@@ -89,18 +43,10 @@ TEST_F(PreloadGraph, ServesEachSettingItsBestWithoutAskingCudnn) {
 
 TEST_F(PreloadGraph, ServesAFrozenExportAloneAndLogsItsMisses) {
   // An export holds only what was timed and verified.
-  std::vector ranking = {tf32_, plain_};
-  for (v1::Candidate& candidate : ranking) {
-    candidate.MergeFrom(Parse<v1::Candidate>(
-        "timing { time_us: 9 } check { samples: 1 tolerance: 0.1 }"));
-  }
-  Seed(graph_, ranking, {}, "measured_at { seconds: 1 }");
-  const std::string file = machine_ / "kernels.jsonl";
-  const ProcessSpec save = {.argv = {BuildPath("bin/tunerctl"), "export", file,
-                                     "--db", daemon_.db()}};
-  ASSERT_TRUE(RunAndCapture(save, kPatience).value().exit.ok());
+  Seed(graph_, {Timed(tf32_, 9), Timed(plain_, 9)}, {},
+       "measured_at { seconds: 1 }");
+  Freeze();
   Seed(graph_, {racy_});
-  machine_.Set("TUNERD_FROZEN", file);
   machine_.Set("TUNERD_LOG", "1");
   auto reports = Job({"pass=wgrad", "pass=wgrad no_tf32", "pass=fwd"});
   EXPECT_EQ(reports[0]["ran"], Tag(tf32_));
@@ -165,6 +111,19 @@ TEST_F(PreloadGraph, LeavesOutAnEngineWhoseWorkspaceIsNotWhatWasStored) {
   changed.set_workspace_bytes(tf32_.workspace_bytes() + 1);
   Seed(graph_, {changed, plain_});
   EXPECT_EQ(Step("pass=wgrad")["listed"], Tag(plain_) + ",");
+}
+
+TEST_F(Preload, ServesAnEngineWhoseWorkspaceDependsOnAStrideThatIsNotInTheKey) {
+  // On the swept graph, where x is channels first, this engine needs none.
+  const auto engine = Parse<v1::Candidate>(
+      "choice { engine { index: 20 } compute_type: DATA_TYPE_F32 }");
+  Seed(CanonicalProblem("api: API_GRAPH pass: PASS_WGRAD dtype: DATA_TYPE_F32 "
+                        "x { dims: [8, 1, 28, 28] } w { dims: [64, 1, 3, 3] }"),
+       {engine});
+  Words report = Step("pass=wgrad channels=1");
+  EXPECT_EQ(report["heuristics"], "0");
+  EXPECT_THAT(report["ran"], StartsWith("eng20"));
+  EXPECT_GT(report.Number("workspace"), 0);
 }
 
 TEST_F(PreloadGraph, LeavesOutAnEngineThatConvertsItsInputsDown) {
@@ -415,7 +374,7 @@ TEST(Libraries, ExportOnlyTheirOwnNames) {
   const std::vector<std::string> nm = {"nm", "-DCj", "--defined-only"};
   std::vector<std::string> shim = LinesOf(nm, "libtunerd_preload.so");
   std::erase(shim, "libcudnn.so.9");  // Some linkers list the version.
-  EXPECT_THAT(shim, SizeIs(14));
+  EXPECT_THAT(shim, SizeIs(15));
   EXPECT_THAT(shim, Each(testing::MatchesRegex("cudnn.*@@libcudnn.so.9")));
   std::vector<std::string> client = LinesOf(nm, "libtunerd_client.so");
   EXPECT_EQ(std::erase(client, "tunerd_preload_agent"), 1);

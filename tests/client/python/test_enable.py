@@ -24,6 +24,11 @@ def test_it_serves_this_process_and_its_children_until_exit(home, preload):
     assert list(home.glob("tunerd/job-*")) == []
 
 
+def test_its_switches_reach_the_library():
+    done = python("tunerd.enable(no_rewrites=True)\nprint(os.environ['TUNERD_NO_REWRITES'])")
+    assert done.stdout == "1\n"
+
+
 def test_it_finds_its_library_among_other_preloads(monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
     done = python("print(tunerd.enable())")

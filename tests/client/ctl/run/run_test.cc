@@ -78,6 +78,14 @@ TEST_F(RunJob, TakesAFlagBeforeTheEnvironmentAndThatBeforeTheDefault) {
   EXPECT_EQ(settings({"run", "--max-wait", "0"}), "skip\n0\n1\n");
 }
 
+TEST_F(RunJob, PassesItsSwitchesOnAsVariables) {
+  EXPECT_EQ(Variable("TUNERD_NO_REWRITES"), "");
+  EXPECT_EQ(Expect(0, {"run", "--no-rewrites", "--", "printenv",
+                       "TUNERD_NO_REWRITES"})
+                .out,
+            "1\n");
+}
+
 TEST_F(RunJob, GivesTheJobItsWordsUnchangedAndAFolderThatEndsWithIt) {
   EXPECT_EQ(Expect(0, {"--format", "json", "run", "--", "printf", "%s|",
                        "[a,b]", "", "--", "--help", "tune"})
