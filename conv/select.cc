@@ -127,6 +127,22 @@ std::vector<const v1::Candidate*> SelectRewrites(
   return Usable(entry.key(), entry.rewrites(), constraints, denials);
 }
 
+double Cost(const v1::Choice& choice, double gpu_us, double host_us) {
+  // Up to here, host times differ more by chance than by kernel. A legacy call
+  // is slower because it builds a plan.
+  const double ordinary_us =
+      KindOf(choice) == ChoiceKind::kAlgorithm ? 400 : 100;
+  // Even where the kernel hides the host's time, the rest of the step may not.
+  constexpr double kHiddenWeight = 0.04;
+  const double excess_us = std::max(host_us - ordinary_us, 0.0);
+  return std::max(gpu_us, excess_us) + kHiddenWeight * excess_us;
+}
+
+double Cost(const v1::Candidate& candidate) {
+  return Cost(candidate.choice(), candidate.timing().time_us(),
+              candidate.timing().host_us());
+}
+
 bool Beats(const v1::Candidate& rewrite, const v1::Candidate& plain) {
   // Twice the most that the ranking takes for noise.
   constexpr double kLeastGain = 0.03;
@@ -138,9 +154,8 @@ bool Beats(const v1::Candidate& rewrite, const v1::Candidate& plain) {
   // A kernel that ran only once has no host time.
   const double added_host_us =
       theirs.samples() > 0 ? ours.host_us() - theirs.host_us() : 0;
-  const double ours_us =
-      ours.time_us() + kHostWeight * std::max(added_host_us, 0.0);
-  return ours_us < (1 - kLeastGain) * theirs.time_us();
+  return Cost(rewrite) + kHostWeight * std::max(added_host_us, 0.0) <
+         (1 - kLeastGain) * Cost(plain);
 }
 
 bool CanCarry(const v1::Candidate& plain, const v1::Candidate& rewrite) {

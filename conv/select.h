@@ -44,6 +44,13 @@ std::vector<const v1::Candidate*> SelectRewrites(
     const v1::Entry& entry, const v1::Constraints& constraints,
     absl::Span<const v1::Denial> denials = {});
 
+// What a run costs a training step, in microseconds. Kernels are ranked by
+// this. It is the GPU time, unless the call takes the host far longer than an
+// ordinary one, as with engines that loop over the groups: the GPU then waits
+// for the host. `host_us` is 0 if it is not known.
+double Cost(const v1::Choice& choice, double gpu_us, double host_us);
+double Cost(const v1::Candidate& candidate);
+
 // Whether `rewrite` is worth running in place of `plain`: it is faster by more
 // than the noise, after a charge for the host time that it adds.
 bool Beats(const v1::Candidate& rewrite, const v1::Candidate& plain);

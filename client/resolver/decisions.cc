@@ -45,7 +45,7 @@ bool IsSlowerThanHeuristic(const v1::Decision& decision,
   const v1::Candidate& baseline = decision.baseline();
   return baseline.has_timing() &&
          ChoiceKey(candidate.choice()) != ChoiceKey(baseline.choice()) &&
-         candidate.timing().time_us() > baseline.timing().time_us();
+         Cost(candidate) > Cost(baseline);
 }
 
 AnswerSource ExplainSource(const v1::Decision& decision,

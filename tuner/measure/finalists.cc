@@ -39,14 +39,15 @@ std::vector<Trial*> Finalists(const SweepSession& session,
 void ReplaceSamples(SweepSession& session,
                     const std::vector<Trial*>& finalists) {
   std::vector<double> drifts;
-  std::ranges::transform(finalists, std::back_inserter(drifts), &Trial::Time);
+  std::ranges::transform(finalists, std::back_inserter(drifts),
+                         &Trial::GpuTime);
   session.Time(finalists, kRace.rounds_per_step);
   // The other kernels' samples are trimmed too, so that old ones cannot
   // outweigh new ones if such a kernel joins a later race.
   for (Trial* trial : session.trials())
     trial->samples.KeepLast(kRace.rounds_per_step);
   for (size_t i = 0; i < finalists.size(); ++i) {
-    drifts[i] = finalists[i]->Time() / drifts[i];
+    drifts[i] = finalists[i]->GpuTime() / drifts[i];
   }
   const double slowdown = std::max(Median(drifts), 1.0);
   for (Trial* trial : session.trials()) {

@@ -48,7 +48,7 @@ class PairedComparison {
     // The winner must be stored with a time that was measured, not a scaled
     // one. All times move by the same amount, which keeps their order.
     if (const auto it = measured_us_.find(leader); it != measured_us_.end()) {
-      const double offset_us = it->second - it->first->Time();
+      const double offset_us = it->second - it->first->GpuTime();
       for (Trial* trial : session_.trials()) trial->samples.Shift(offset_us);
     }
   }
@@ -100,7 +100,7 @@ class PairedComparison {
     return (Preferred(challenger, leader) ||
             &challenger == baselines_.heuristic) &&
            challenger.samples.spread() <=
-               kPaired.steady_share * challenger.Time();
+               kPaired.steady_share * challenger.GpuTime();
   }
 
   void Compare(Trial& leader, Trial& challenger) {
@@ -120,7 +120,7 @@ class PairedComparison {
       return;
     }
     measured_us_[&challenger] = of_challenger.typical();
-    of_challenger.Scale(leader.Time() / of_leader.typical());
+    of_challenger.Scale(leader.GpuTime() / of_leader.typical());
     challenger.samples = std::move(of_challenger);
   }
 

@@ -63,13 +63,13 @@ void RaceClasses(SweepSession& session, const EffortParameters& effort) {
   const v1::Problem& problem = session.problem();
   bool loosest = true;
   for (const v1::Constraints& constraints : Classes(problem)) {
-    const std::vector<Trial*> contenders =
-        Contenders(Fitting(session.trials(), problem, constraints));
+    const std::vector<Trial*> fitting =
+        Fitting(session.trials(), problem, constraints);
     if (loosest) {
-      Race(session, contenders, effort.race_time);
-      TopUp(session, CloseLeaders(Fitting(contenders, problem, constraints)));
-    } else if (contenders.size() > 1) {
-      Race(session, contenders, effort.class_race_time);
+      Race(session, fitting, effort.race_time);
+      TopUp(session, CloseLeaders(FastestFirst(fitting)));
+    } else if (Contenders(fitting).size() > 1) {
+      Race(session, fitting, effort.class_race_time);
     }
     loosest = false;
   }

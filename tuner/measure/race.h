@@ -11,7 +11,7 @@ namespace tunerd {
 // Times those of `trials` that could still be the fastest, and drops the ones
 // that fall behind. It stops when more samples would tell nothing, or after
 // `allowance`, but times each contender at least once. If the GPU slows down,
-// dropped kernels look fast again and rejoin the race.
+// or the leader turns out to hold up the host, dropped kernels rejoin the race.
 void Race(SweepSession& session, absl::Span<Trial* const> trials,
           absl::Duration allowance);
 

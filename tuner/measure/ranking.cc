@@ -9,10 +9,6 @@
 namespace tunerd {
 namespace {
 
-// A kernel may be slower on the GPU by this share and still win, if it needs
-// far less host time. No winner is further behind the fastest kernel than this.
-constexpr double kHostMargin = 0.02;
-
 // How many runners-up are stored, and how many times the winner's time they may
 // take.
 constexpr int kRunnersUp = 2;
@@ -27,31 +23,11 @@ bool Tied(const Trial& fastest, const Trial& other) {
   return other.timed() && other.Time() <= fastest.Time() * (1 + noise);
 }
 
-// Whether a job would wait for the host with `trial`, but not with `other`,
-// which is about as fast on the GPU.
-bool HostBound(const Trial& trial, const Trial& other) {
-  constexpr double kFarMoreUs = 100;
-  return other.timed() && other.Time() <= trial.Time() * (1 + kHostMargin) &&
-         trial.host_us > 2 * other.host_us + kFarMoreUs &&
-         trial.host_us > other.Time();
-}
-
 // `left` is sorted by time, and not empty.
 Trial* Best(const std::vector<Trial*>& left) {
-  const auto host_bound = [&left](const Trial* trial) {
-    return std::ranges::any_of(left, [trial](const Trial* other) {
-      return HostBound(*trial, *other);
-    });
-  };
-  // This finds one, since the kernel with the least host time is never
-  // host-bound.
-  const auto fastest = std::ranges::find_if_not(left, host_bound);
-  Trial* best = *fastest;
-  for (auto it = fastest + 1; it != left.end(); ++it) {
-    if ((*it)->Time() > left[0]->Time() * (1 + kHostMargin)) break;
-    if (Tied(**fastest, **it) && Preferred(**it, *best) && !host_bound(*it)) {
-      best = *it;
-    }
+  Trial* best = left[0];
+  for (Trial* trial : left) {
+    if (Tied(*left[0], *trial) && Preferred(*trial, *best)) best = trial;
   }
   return best;
 }

@@ -18,8 +18,7 @@ bool Preferred(const Trial& a, const Trial& b);
 // The trials worth storing, best first: each that wins under some constraints,
 // `baseline` (which may be null) if it is usable, and a few runners-up.
 //
-// The order is by GPU time, with two exceptions. A kernel with far more host
-// time does not win by a small margin. Kernels that tie are in the order of
+// The order is by Trial::Time(). Kernels that tie are in the order of
 // Preferred().
 std::vector<Trial*> Rank(absl::Span<Trial* const> trials,
                          const v1::Problem& problem, const Trial* baseline);

@@ -76,9 +76,16 @@ double RatioError(const Samples& a, const Samples& b) {
   return std::hypot(a.RelativeError(), b.RelativeError());
 }
 
+double Trial::Time() const {
+  return Cost(candidate.choice(), GpuTime(), host_us);
+}
+
 double Trial::AtBest() const {
   if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
-  return Time() * (1 - 3 * samples.RelativeError());
+  // One or two calls can be slow for reasons of the host's own.
+  const double known_host_us = samples.size() < kSamplesForSpread ? 0 : host_us;
+  return Cost(candidate.choice(), GpuTime() * (1 - 3 * samples.RelativeError()),
+              known_host_us);
 }
 
 v1::Candidate Trial::Result() const {
@@ -87,7 +94,7 @@ v1::Candidate Trial::Result() const {
   v1::Timing& timing = *result.mutable_timing();
   // Timers resolve no finer, and further digits would clutter every listing.
   const auto round = [](double us) { return std::round(us * 100) / 100; };
-  timing.set_time_us(round(Time()));
+  timing.set_time_us(round(GpuTime()));
   timing.set_spread_us(round(samples.spread()));
   timing.set_host_us(round(host_us));
   timing.set_samples(static_cast<int>(samples.size()));

@@ -49,6 +49,10 @@ struct Trial {
   int stored_place = kNotStored;  // In the stored ranking.
   bool has_led = false;  // It was the fastest at some point of a deep search.
 
+  // If positive, it has not run because slices of the problem say that it would
+  // take this long. It then has a failure that says so.
+  double forecast_us = 0;
+
   double first_us = 0;  // See FirstRun.
   double slack_us = 0;
   Samples samples;
@@ -56,14 +60,17 @@ struct Trial {
 
   bool usable() const { return ran && !failure; }
   bool stored() const { return stored_place != kNotStored; }
+  bool postponed() const { return forecast_us > 0; }
   bool timed() const { return !samples.empty(); }
 
   // The best estimate: the typical sample, or else the first run.
-  double Time() const { return timed() ? samples.typical() : first_us; }
-  // The lowest time that more samples could plausibly show.
+  double GpuTime() const { return timed() ? samples.typical() : first_us; }
+  // What it is ranked by: GpuTime() with a charge for host time. See Cost().
+  double Time() const;
+  // The lowest Time() that more samples could plausibly show.
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
-  bool Rough() const { return !timed() && AtBest() < 0.85 * Time(); }
+  bool Rough() const { return !timed() && AtBest() < 0.85 * first_us; }
 
   v1::Candidate Result() const;
 };

@@ -45,14 +45,9 @@ std::string BrokenConstraints(const v1::Problem& problem,
 // from the figures. `loser` is no slower than `winner`.
 std::string WhyRankedLower(const v1::Candidate& loser,
                            const v1::Candidate& winner) {
-  // These match the search's thresholds for a tie and for much more host time.
-  constexpr double kWidestTie = 1.015;
-  constexpr double kFarMoreHostUs = 100;
   const v1::Timing& its = loser.timing();
   const v1::Timing& best = winner.timing();
-  if (best.time_us() > its.time_us() * kWidestTie ||
-      its.host_us() >
-          std::max(best.time_us(), 2 * best.host_us() + kFarMoreHostUs)) {
+  if (Cost(loser) > std::max(its.time_us(), Cost(winner))) {
     return absl::StrCat("host time: ", TimeText(its.host_us()),
                         " a call, against ", TimeText(best.host_us()));
   }

@@ -152,14 +152,32 @@ TEST_F(QuickSweep, BreaksATieByIncumbentThenDeterminismThenWorkspace) {
   EXPECT_EQ(Pick(SweepEntry()), "e2");
 }
 
-TEST_F(QuickSweep, DoesNotLetFarMoreHostTimeWinOnASmallMargin) {
+TEST_F(QuickSweep, AKernelThatWouldKeepTheGpuWaitingForTheHostLoses) {
   AddEngine(330).host_us = 730;
   AddEngine(336);
   EXPECT_EQ(Pick(SweepEntry()), "e1");
   gpu_.kernels[1].time_us = 500;
+  EXPECT_EQ(Pick(SweepEntry()), "e1");
+
+  gpu_.kernels[1].time_us = 800;
   const v1::Entry entry = SweepEntry();
   EXPECT_EQ(Pick(entry), "e0");
+  EXPECT_EQ(entry.ranking(0).timing().time_us(), 330);
   EXPECT_EQ(entry.ranking(0).timing().host_us(), 730);
+}
+
+TEST_F(QuickSweep, HostTimeThatTheKernelHidesLosesOnlyOnASmallMargin) {
+  AddEngine(1000).host_us = 900;
+  AddEngine(1020);
+  EXPECT_EQ(Pick(SweepEntry()), "e1");
+  gpu_.kernels[1].time_us = 1050;
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
+}
+
+TEST_F(QuickSweep, OrdinaryHostTimeDoesNotReorderShortKernels) {
+  AddEngine(12).host_us = 15;
+  AddEngine(10).host_us = 60;
+  EXPECT_EQ(Pick(SweepEntry()), "e1");
 }
 
 TEST(Typical, IgnoresAHiccupButNotOneSlowRunInFour) {
