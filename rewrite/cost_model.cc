@@ -1,6 +1,10 @@
+// The constants were fitted to rewrites that were timed on an H200 with cuDNN
+// 9.19. Other GPUs are taken to differ by their number of multiprocessors. On
+// an older one the estimates are too low, so more recipes are tried.
 #include "rewrite/cost_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/integers.h"
@@ -9,34 +13,113 @@
 #include "rewrite/copy_launch.h"
 
 namespace tunerd::rewrite {
+namespace {
 
-Estimate EstimateTime(const v1::DeviceModel& device, const v1::Problem& problem,
-                      const v1::Recipe& recipe, const Lowering& l) {
-  const double sms = device.sm_count();
-  const int bytes = ElementBytes(problem.dtype());
-  const double dram = 21e3 * sms, l2 = 55e3 * sms, flops = 9.5e6 * sms / bytes;
-  Estimate e;
-  double touched = 0;
-  for (const Role role : kRoles) {
-    touched += static_cast<double>(l.InnerElements(role) * bytes);
-    if (l.is_view[role]) continue;
-    double slow = role == kW ? 2 : 1;
-    if (role != kW && role == OutputRole(problem.pass())) {
-      const TensorMap& map = role == kX ? l.x : l.y;
-      if (!map.IsOneToOne() && map.inner_channels_last) slow = 2;
-    }
-    e.copies_us += 2.5 + slow * CopyTraffic(problem, l, role) / dram;
+constexpr double kFittedMultiprocessors = 132;
+
+constexpr double kCopyLaunchUs = 2.5;
+constexpr double kCopyBytesPerUs = 3.8e6;
+
+constexpr double kInnerLaunchUs = 12;
+// Above the memory's bandwidth, since the L2 cache holds some of the tensors.
+constexpr double kInnerBytesPerUs = 5.4e6;
+// Multiplications, each counted by the bytes of its type.
+constexpr double kProductBytesPerUs = 8.9e8;
+
+// How many times as long a copy takes as a plain one of as many bytes.
+double CopySlowdown(const v1::Problem& problem, const Lowering& lowering,
+                    Role role) {
+  if (role == kW) return 2;
+  if (role != OutputRole(problem.pass())) return 1;
+  const TensorMap& map = role == kX ? lowering.x : lowering.y;
+  // Such an output is a sum of several inner elements.
+  if (!map.IsOneToOne()) return map.inner_channels_last ? 6 : 1.5;
+  const bool misaligned_rows =
+      !map.channel_fastest && map.axes.back().start != 0;
+  return misaligned_rows ? 1.5 : 1;
+}
+
+// The products of one inner group at one position and tap, with the padding
+// that fills the tensor cores' tiles.
+double PaddedProducts(v1::Pass pass, int64_t outputs, int64_t inputs,
+                      int element_bytes, bool matrix_product) {
+  // Each tile of outputs has a cost of its own, as of 31 more channels.
+  const auto padded_outputs =
+      static_cast<double>(CeilTo(outputs, 64) + 31 * CeilDiv(outputs, 256));
+  const auto padded_inputs = [inputs](int64_t multiple) {
+    return static_cast<double>(CeilTo(inputs, multiple));
+  };
+  if (pass == v1::PASS_WGRAD) {
+    return padded_outputs *
+           std::min(1.69 * padded_inputs(64), 1.19 * padded_inputs(128));
   }
-  const bool to_x = problem.pass() == v1::PASS_DGRAD;
-  const int64_t n = (to_x ? l.x : l.y).width, c = (to_x ? l.y : l.x).width;
-  const double pixels = l.y.batch * l.y.Rows() * l.y.groups * l.w.Taps();
-  const double work = 2 * pixels * CeilTo(n, 64) * CeilTo(c, 64 / bytes);
-  const double reads = pixels * CeilTo(c, 64 / bytes) * bytes * CeilDiv(n, 128);
-  e.inner_us = 4 + std::max({work / flops, reads / l2, touched / dram}) +
-               0.1 * work / flops;
-  if (recipe.layout() == v1::LAYOUT_NCHW && l.w.Taps() > 1)
-    e.inner_us += 2 * touched / dram;
-  return e;
+  return padded_outputs *
+         padded_inputs(matrix_product ? 16 : 128 / element_bytes);
+}
+
+double ArithmeticUs(const v1::Problem& problem, const v1::Recipe& recipe,
+                    const Lowering& lowering) {
+  const auto& [x, y, w, axes, is_view] = lowering;
+  const v1::Pass pass = InnerPass(problem.pass(), recipe);
+  const bool strided = std::ranges::any_of(
+      axes, [](const InnerAxis& axis) { return axis.stride > 1; });
+  const bool x_is_output = problem.pass() == v1::PASS_DGRAD || recipe.swap();
+  const int bytes = ElementBytes(problem.dtype());
+  const double products = PaddedProducts(
+      pass, (x_is_output ? x : y).width, (x_is_output ? y : x).width, bytes,
+      w.Taps() == 1 && x.groups == 1 && !strided);
+  const double steps =
+      static_cast<double>(y.batch * (recipe.swap() ? x : y).Rows()) *
+      static_cast<double>(y.groups * w.Taps());
+  const double stride_penalty = pass != v1::PASS_DGRAD || !strided ? 1
+                                : x.groups == 1                    ? 1.38
+                                                                   : 3.8;
+  return stride_penalty * steps * products * bytes / kProductBytesPerUs;
+}
+
+// How many more times cuDNN goes through the tensors, to bring them into a form
+// that its kernels take.
+double ConversionPasses(const v1::Problem& problem, const Lowering& lowering) {
+  const auto& [x, y, w, axes, is_view] = lowering;
+  const auto power_of_two = [](const TensorMap& map) {
+    return std::has_single_bit(static_cast<uint64_t>(map.width));
+  };
+  double passes = 0;
+  if (x.groups > 1 && !(power_of_two(x) && power_of_two(y))) passes += 9.2;
+  if (!x.inner_channels_last) {
+    if (w.Taps() > 1) passes += 5.7;
+    if (y.Rows() * ElementBytes(problem.dtype()) % kMaxAlignment != 0) {
+      passes += 2.7;
+    }
+  }
+  return passes;
+}
+
+}  // namespace
+
+double EstimateTime(const v1::DeviceModel& device, const v1::Problem& problem,
+                    const v1::Recipe& recipe, const Lowering& lowering) {
+  double fixed_us = kInnerLaunchUs;
+  double copies_us = 0;
+  double memory_us = 0;
+  for (const Role role : kRoles) {
+    memory_us += static_cast<double>(lowering.InnerElements(role)) *
+                 ElementBytes(problem.dtype()) / kInnerBytesPerUs;
+    if (lowering.is_view[role]) continue;
+    fixed_us += kCopyLaunchUs;
+    copies_us += CopySlowdown(problem, lowering, role) *
+                 static_cast<double>(CopyTraffic(problem, lowering, role)) /
+                 kCopyBytesPerUs;
+  }
+  // Arithmetic and memory traffic overlap, but only in part.
+  constexpr double kOverlap = 1.5;
+  const double kernel_us =
+      std::pow(std::pow(ArithmeticUs(problem, recipe, lowering), kOverlap) +
+                   std::pow(memory_us, kOverlap),
+               1 / kOverlap);
+  const double conversions_us = ConversionPasses(problem, lowering) * memory_us;
+  return fixed_us + (copies_us + kernel_us + conversions_us) *
+                        kFittedMultiprocessors / std::max(device.sm_count(), 1);
 }
 
 }  // namespace tunerd::rewrite

@@ -6,16 +6,9 @@
 
 namespace tunerd::rewrite {
 
-// In microseconds.
-struct Estimate {
-  double copies_us = 0;
-  double inner_us = 0;
-
-  double Total() const { return copies_us + inner_us; }
-};
-
+// In microseconds: the copies, and the inner problem on its best kernel.
 // `lowering` is that of `problem` and `recipe`.
-Estimate EstimateTime(const v1::DeviceModel& device, const v1::Problem& problem,
-                      const v1::Recipe& recipe, const Lowering& lowering);
+double EstimateTime(const v1::DeviceModel& device, const v1::Problem& problem,
+                    const v1::Recipe& recipe, const Lowering& lowering);
 
 }  // namespace tunerd::rewrite

@@ -1,11 +1,15 @@
 #include "rewrite/proposals.h"
 
 #include <algorithm>
+#include <bit>
+#include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "base/integers.h"
 #include "conv/problem.h"
+#include "conv/recipe.h"
 
 namespace tunerd::rewrite {
 namespace {
@@ -23,6 +27,8 @@ constexpr int kMostFold = 32;
 constexpr int64_t kMostChannelsForTaps = 64;
 // Windows may widen a group to this many channels.
 constexpr int64_t kMostWindowChannels = 1024;
+
+constexpr double kTwinHandicap = 1.25;
 
 // How the folds of one recipe are lined up with the outer tensors.
 enum class Shift {
@@ -75,9 +81,19 @@ class Proposer {
       recipe.set_merge(merge);
       ChooseAxes(recipe, inputs * merge, outputs * merge);
     }
-    std::ranges::stable_sort(proposals_, {}, [](const Proposal& proposal) {
-      return proposal.estimate.Total();
-    });
+    std::ranges::stable_sort(proposals_, {}, &Proposal::expected_us);
+    // Recipes that differ only in their shifts or in the swap tend to win or
+    // lose together. Each gives way to other kinds of recipe.
+    absl::flat_hash_map<std::string, double> handicaps;
+    for (Proposal& proposal : proposals_) {
+      v1::Recipe unswapped = proposal.recipe;
+      unswapped.clear_swap();
+      double& handicap =
+          handicaps.try_emplace(FormatRecipe(unswapped), 1).first->second;
+      proposal.expected_us *= handicap;
+      handicap *= kTwinHandicap;
+    }
+    std::ranges::stable_sort(proposals_, {}, &Proposal::expected_us);
     return std::move(proposals_);
   }
 
@@ -152,6 +168,22 @@ class Proposer {
     recipe.set_layout(layout);
     recipe.set_x_multiple(multiple(Axis::KIND_TAPS_TO_X));
     recipe.set_y_multiple(multiple(Axis::KIND_TAPS_TO_Y));
+    const absl::StatusOr<Lowering> lowering = Lower(problem_, recipe);
+    if (!lowering.ok()) return;
+    AddSwaps(recipe);
+    // cuDNN's fast grouped kernels need a power of two of channels.
+    if (lowering->x.groups > 1 && layout == v1::LAYOUT_NHWC) {
+      const auto power_of_two = [](const TensorMap& map) {
+        return static_cast<int>(std::bit_ceil(
+            static_cast<uint64_t>(std::min(map.width, kMostWindowChannels))));
+      };
+      recipe.set_x_multiple(power_of_two(lowering->x));
+      recipe.set_y_multiple(power_of_two(lowering->y));
+      AddSwaps(recipe);
+    }
+  }
+
+  void AddSwaps(v1::Recipe recipe) {
     // No forward pass is swapped: cuDNN's forward kernels are its best.
     for (const bool swap : {false, true}) {
       if (swap && problem_.pass() == v1::PASS_FWD) break;
@@ -176,7 +208,8 @@ class Proposer {
   static std::vector<int64_t> Outcome(const v1::Recipe& recipe,
                                       const Lowering& lowering) {
     std::vector<int64_t> numbers = {recipe.merge(), recipe.layout(),
-                                    recipe.swap()};
+                                    recipe.swap(), lowering.x.width,
+                                    lowering.y.width};
     for (int i = 0; i < kAxes; ++i) {
       for (const AxisMap& axis : {lowering.x.axes[i], lowering.y.axes[i]}) {
         numbers.insert(numbers.end(),

@@ -9,11 +9,11 @@ namespace tunerd::rewrite {
 
 struct Proposal {
   v1::Recipe recipe;
-  Estimate estimate;
+  double expected_us;
 };
 
 // Every combination of the parts of a recipe that applies to `problem` and
-// keeps the inner channels within reason, the fastest by the cost model first.
+// keeps the inner channels within reason, the most promising first.
 // Empty for a problem that has no rewrites, such as one of the legacy API.
 std::vector<Proposal> Propose(const v1::DeviceModel& device,
                               const v1::Problem& problem);

@@ -19,6 +19,11 @@ struct EffortParameters {
   // heuristic suggests. A job waits for a quick sweep, so that one may not.
   bool explores;
 
+  // How many recipes are surveyed at most, and how many times the best plain
+  // kernel's time the cost model may expect of each.
+  size_t max_recipes;
+  double max_estimate_ratio;
+
   // Time for the race among the finalists of that exploration.
   absl::Duration finalist_race_time;
 
@@ -46,6 +51,8 @@ struct EffortParameters {
 inline constexpr EffortParameters kQuickEffort = {
     .level = v1::EFFORT_QUICK,
     .explores = false,
+    .max_recipes = 4,
+    .max_estimate_ratio = 0.9,
     .finalist_race_time = absl::ZeroDuration(),
     .race_time = absl::Milliseconds(12),
     .class_race_time = absl::Milliseconds(2),
@@ -57,6 +64,8 @@ inline constexpr EffortParameters kQuickEffort = {
 inline constexpr EffortParameters kDeepEffort = {
     .level = v1::EFFORT_DEEP,
     .explores = true,
+    .max_recipes = 16,
+    .max_estimate_ratio = 1.5,
     .finalist_race_time = absl::Milliseconds(200),
     .race_time = absl::Milliseconds(200),
     .class_race_time = absl::Milliseconds(30),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "absl/time/time.h"
 #include "tunerd/worker/worker.pb.h"
 
@@ -18,7 +19,8 @@ class Runner {
   //                      lacks it).
   //   ResourceExhausted  the GPU lacks the memory.
   //   Internal           cuDNN built the kernel and would not run it.
-  //   Aborted            the step ended the worker or ruined its context.
+  //   Aborted            the worker ended, or its context was ruined. See
+  //                      KernelFault().
   //   DeadlineExceeded   it outlasted `timeout`, and the worker was killed.
   // After the last two no problem is open, and the next step starts a new
   // worker. Any other code ends the sweep:
@@ -34,5 +36,20 @@ class Runner {
   // The clock that budgets run on.
   virtual absl::Time Now() const = 0;
 };
+
+inline constexpr char kKernelFaultPayload[] = "tunerd/kernel-fault";
+
+// The Aborted of a worker whose own code failed, as with an illegal address on
+// the GPU or SIGSEGV on the host. Other ends of a worker, such as SIGKILL, say
+// nothing against the kernel that was running.
+inline absl::Status KernelFault(absl::string_view message) {
+  absl::Status status = absl::AbortedError(message);
+  status.SetPayload(kKernelFaultPayload, absl::Cord());
+  return status;
+}
+
+inline bool IsKernelFault(const absl::Status& status) {
+  return status.GetPayload(kKernelFaultPayload).has_value();
+}
 
 }  // namespace tunerd

@@ -142,7 +142,7 @@ absl::StatusOr<worker::Result> WorkerProcess::Do(const worker::Step& step,
   Stop();
   ++stats_.worker_failures;
   LogWarning("the worker gave up: " + result.error().message());
-  return absl::AbortedError(result.error().message());
+  return KernelFault(result.error().message());
 }
 
 absl::Status WorkerProcess::Lose(const absl::Status& silence,
@@ -161,6 +161,10 @@ absl::Status WorkerProcess::Lose(const absl::Status& silence,
                          absl::FormatDuration(timeout), " without an answer")
           : absl::StrCat("the worker ended with ", exit.Describe());
   LogWarning(message);
+  if (exit.signal == SIGSEGV || exit.signal == SIGILL ||
+      exit.signal == SIGFPE) {
+    return KernelFault(message);
+  }
   return {silence.code(), message};
 }
 

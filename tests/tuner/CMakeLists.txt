@@ -2,7 +2,8 @@ tunerd_library(fake_gpu SOURCES fake_gpu.cc DEPS tunerd_conv)
 
 tunerd_test(tuner
   SOURCES measure/paired_comparison_test.cc replay/released_recording_test.cc replay/replay_test.cc
-          search/explore_test.cc search/fault_test.cc search/sweep_test.cc
+          measure/forecast_test.cc search/explore_test.cc search/fault_test.cc
+          search/rewrite_search_test.cc search/sweep_test.cc
           verify/reference_test.cc verify/verifier_test.cc
   DEPS tunerd_fake_gpu tunerd_replay tunerd_search tunerd_verifier)
 

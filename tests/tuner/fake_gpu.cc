@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "conv/key.h"
+#include "conv/choice.h"
 #include "conv/problem.h"
 
 namespace tunerd {
@@ -51,6 +51,7 @@ absl::StatusOr<worker::Result> FakeGpu::Do(const worker::Step& step,
 }
 
 absl::StatusOr<worker::Result> FakeGpu::Dispatch(const worker::Step& step) {
+  if (before_step) RETURN_IF_ERROR(before_step(step));
   worker::Result result;
   if (step.has_open()) {
     ASSIGN_OR_RETURN(*result.mutable_memory(), Open(step.open()));
@@ -64,6 +65,10 @@ absl::StatusOr<worker::Result> FakeGpu::Dispatch(const worker::Step& step) {
     ASSIGN_OR_RETURN(*result.mutable_timings(), Time(step.time()));
   } else if (step.has_verify()) {
     ASSIGN_OR_RETURN(*result.mutable_verdict(), Verify(step.verify()));
+  } else if (step.has_compare()) {
+    ASSIGN_OR_RETURN(*result.mutable_verdict(), Compare(step.compare()));
+  } else if (step.has_probe()) {
+    ASSIGN_OR_RETURN(*result.mutable_first_run(), Probe(step.probe()));
   } else if (step.has_serialize()) {
     v1::Plan& plan = *result.mutable_plan();
     *plan.mutable_choice() = step.serialize();
@@ -99,12 +104,17 @@ absl::StatusOr<worker::Offers> FakeGpu::List(const worker::List& list) {
   worker::Offers offers;
   if (list.source() == worker::List::SOURCE_ENGINES) {
     offers.mutable_offers()->Assign(engines.begin(), engines.end());
+    for (worker::Offer& offer : *offers.mutable_offers()) {
+      if (!list.has_recipe()) break;
+      *offer.mutable_choice() = RewriteOf(list.recipe(), offer.choice());
+    }
     return offers;
   }
   const bool legacy = problem_->api() == v1::API_LEGACY;
   const bool find = list.source() == worker::List::SOURCE_FIND;
   const bool all = legacy && list.source() != worker::List::SOURCE_HEURISTIC;
-  for (const FakeKernel& kernel : kernels) {
+  for (const FakeKernel& kernel :
+       list.has_recipe() ? RewritesOf(list.recipe()) : kernels) {
     const v1::Choice& choice = kernel.choice;
     const bool fma = choice.algorithm().math_type() == v1::MATH_TYPE_FMA;
     if (choice.has_algorithm() != legacy || fma != list.fma() ||
@@ -120,9 +130,19 @@ absl::StatusOr<worker::Offers> FakeGpu::List(const worker::List& list) {
   return offers;
 }
 
+std::vector<FakeKernel> FakeGpu::RewritesOf(const v1::Recipe& recipe) const {
+  if (!inner_kernels) return {};
+  std::vector<FakeKernel> rewrites = inner_kernels(recipe);
+  for (FakeKernel& kernel : rewrites) {
+    kernel.choice = RewriteOf(recipe, kernel.choice);
+  }
+  return rewrites;
+}
+
 absl::StatusOr<FakeKernel> FakeGpu::Find(const v1::Choice& choice) const {
   std::optional<FakeKernel> found;
-  for (const FakeKernel& kernel : kernels) {
+  for (const FakeKernel& kernel :
+       IsRewrite(choice) ? RewritesOf(choice.rewrite().recipe()) : kernels) {
     if (ChoiceKey(kernel.choice) == ChoiceKey(choice)) found = kernel;
   }
   if (!found && model) found = model(choice);
@@ -135,12 +155,11 @@ absl::StatusOr<FakeKernel> FakeGpu::Find(const v1::Choice& choice) const {
 
 absl::StatusOr<float> FakeGpu::Execute(const FakeKernel& kernel) {
   const int run = ++runs_[ChoiceKey(kernel.choice)];
-  if (kernel.fault == Fault::kCrash)
-    return absl::AbortedError("illegal address");
+  if (kernel.fault == Fault::kCrash) return KernelFault("illegal address");
   if (kernel.fault == Fault::kHang) return absl::DeadlineExceededError("hung");
   if (kernel.fault == Fault::kError)
     return absl::InternalError("EXECUTION_FAILED");
-  const int64_t engine = kernel.choice.engine().index();
+  const int64_t engine = EngineOf(kernel.choice).index();
   const bool cached = std::exchange(last_engine_, engine) == engine;
   const bool stumbles = kernel.slow_every > 0 && run % kernel.slow_every == 0;
   const double time_us =
@@ -166,8 +185,36 @@ absl::StatusOr<worker::FirstRun> FakeGpu::Run(const v1::Choice& choice) {
   run.set_gpu_us(time_us * 1.02F + 3);  // Cold caches.
   if (kernel.fault == Fault::kWrongResult) {
     run.mutable_failure()->set_cause(v1::Failure::CAUSE_WRONG_RESULT);
+  } else if (kernel.fault == Fault::kOverrun) {
+    run.mutable_failure()->set_cause(v1::Failure::CAUSE_OVERRUN);
   }
   return run;
+}
+
+absl::StatusOr<worker::FirstRun> FakeGpu::Probe(const worker::Probe& probe) {
+  ASSIGN_OR_RETURN(const FakeKernel kernel, Find(probe.choice()));
+  if (kernel.fault == Fault::kCrash) return KernelFault("illegal address");
+  if (kernel.fault == Fault::kHang) return absl::DeadlineExceededError("hung");
+  const double time_us =
+      std::max(kernel.least_us,
+               kernel.time_us * Flops(probe.slice()) / Flops(*problem_));
+  now_ += absl::Microseconds(time_us);
+  worker::FirstRun run;
+  run.set_gpu_us(static_cast<float>(time_us));
+  return run;
+}
+
+absl::StatusOr<worker::Verdict> FakeGpu::Compare(
+    const worker::Compare& compare) {
+  ASSIGN_OR_RETURN(const FakeKernel trusted, Find(compare.trusted()));
+  ASSIGN_OR_RETURN(const FakeKernel kernel, Find(compare.choice()));
+  RETURN_IF_ERROR(Execute(trusted).status());
+  RETURN_IF_ERROR(Execute(kernel).status());
+  worker::Verdict verdict;
+  if (kernel.fault == Fault::kWrongBorder) {
+    verdict.mutable_failure()->set_cause(v1::Failure::CAUSE_WRONG_RESULT);
+  }
+  return verdict;
 }
 
 absl::StatusOr<worker::Timings> FakeGpu::Time(const worker::Time& time) {
@@ -177,7 +224,7 @@ absl::StatusOr<worker::Timings> FakeGpu::Time(const worker::Time& time) {
     for (int i = 0; i < time.choices_size(); ++i) {
       ASSIGN_OR_RETURN(const FakeKernel kernel, Find(time.choices(i)));
       if (kernel.fault == Fault::kCrashWhenTimed) {
-        return absl::AbortedError("illegal address");
+        return KernelFault("illegal address");
       }
       ASSIGN_OR_RETURN(const float time_us, Execute(kernel));
       if (round < 0) continue;

@@ -18,6 +18,8 @@ struct FakeKernel {
     kRefused,  // cuDNN will not build it.
     kWrongResult,
     kNotRepeatable,  // Found only by verification.
+    kWrongBorder,    // Found only by a comparison of the whole output.
+    kOverrun,
     kCrash,
     kCrashWhenTimed,
     kHang,
@@ -29,6 +31,8 @@ struct FakeKernel {
   uint64_t workspace_bytes = 0;
   v1::Notes notes;
   double host_us = 20;
+  // On a slice it takes its share of time_us, but at least this.
+  double least_us = 5;
   Fault fault = Fault::kNone;
   int slow_run = 0;    // This run of it, from 1, takes 60% longer.
   int slow_every = 0;  // One run in so many takes 30% longer.
@@ -54,6 +58,11 @@ class FakeGpu : public Runner {
   // The answer to SOURCE_ENGINES, and what the kernels not in `kernels` are.
   std::vector<worker::Offer> engines;
   std::function<std::optional<FakeKernel>(const v1::Choice&)> model;
+  // The kernels of a recipe's inner problem, with the times of the whole
+  // rewrite. Without this, cuDNN has none.
+  std::function<std::vector<FakeKernel>(const v1::Recipe&)> inner_kernels;
+  // Sees each step first. An error is the step's answer.
+  std::function<absl::Status(const worker::Step&)> before_step;
 
   uint64_t free_bytes = uint64_t{79} << 30;
   uint64_t total_bytes = uint64_t{80} << 30;
@@ -77,6 +86,9 @@ class FakeGpu : public Runner {
   absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
   absl::StatusOr<worker::Timings> Time(const worker::Time& time);
   absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
+  absl::StatusOr<worker::Verdict> Compare(const worker::Compare& compare);
+  absl::StatusOr<worker::FirstRun> Probe(const worker::Probe& probe);
+  std::vector<FakeKernel> RewritesOf(const v1::Recipe& recipe) const;
   absl::StatusOr<FakeKernel> Find(const v1::Choice& choice) const;
   // Returns the time that it took.
   absl::StatusOr<float> Execute(const FakeKernel& kernel);

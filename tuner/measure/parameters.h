@@ -76,4 +76,15 @@ inline constexpr struct PairedParameters {
   double steady_share = 0.03;
 } kPaired;
 
+// Whether a rewrite beats a plain kernel (rewrite_ranking.h).
+inline constexpr struct RewriteParameters {
+  // Outside these ratios of its time to the plain kernel's, the answer is
+  // clear.
+  double clear_ratio = 0.8;
+  double max_ratio = 1.05;
+  // Within them, the two are timed in alternation for this many rounds.
+  double min_rounds = 3;
+  double max_rounds = 24;
+} kRewrites;
+
 }  // namespace tunerd

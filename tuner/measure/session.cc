@@ -1,39 +1,31 @@
 #include "tuner/measure/session.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/status.h"
-#include "conv/key.h"
+#include "base/units.h"
+#include "conv/choice.h"
+#include "conv/recipe.h"
 #include "conv/select.h"
+#include "tuner/measure/forecast.h"
 
 namespace tunerd {
 namespace {
 
-// More crashes than this in one sweep point to the GPU or the driver. The sweep
-// then fails, because banning every kernel would spoil the entry for good.
-constexpr int kMaxCrashes = 8;
-
-// Enough to make a CUDA context, or to free memory, on a busy machine.
-constexpr absl::Duration kHousekeepingTimeout = absl::Seconds(60);
-
-bool EndedWorker(const absl::Status& status) {
-  return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
-}
-
-bool CostsStepAlone(const absl::Status& status) {
-  return EndedWorker(status) || absl::IsUnimplemented(status) ||
-         absl::IsResourceExhausted(status) || absl::IsInternal(status);
+// Gives the trial a failure that bans nothing.
+void NoteTooSlow(Trial& trial, std::string detail) {
+  v1::Failure& failure = trial.failure.emplace();
+  *failure.mutable_choice() = trial.candidate.choice();
+  failure.set_cause(v1::Failure::CAUSE_TIME_OUT);
+  failure.set_detail(std::move(detail));
 }
 
 }  // namespace
 
 SweepSession::SweepSession(Runner& runner, const v1::Key& key,
                            const SweepOptions& options)
-    : runner_(runner),
-      key_(key),
-      options_(options),
-      allowed_(options.deadline + ExplorationBudget(options)),
-      deadline_(runner.Now() + allowed_) {
+    : StepRunner(runner, key.problem(), options), key_(key) {
   const auto ban = [this](const v1::Failure& failure) {
     if (!IsLasting(failure.cause()) ||
         by_choice_.contains(ChoiceKey(failure.choice()))) {
@@ -43,74 +35,27 @@ SweepSession::SweepSession(Runner& runner, const v1::Key& key,
     trial.failure = failure;
     trial.failed_before = true;
   };
-  if (options.incumbent)
+  if (options.incumbent) {
     std::ranges::for_each(options.incumbent->failures(), ban);
+    std::ranges::for_each(options.incumbent->rewrite_failures(), ban);
+  }
   if (options.unstored_failures != nullptr) {
     std::ranges::for_each(*options.unstored_failures, ban);
   }
 }
 
-bool SweepSession::CanTryMore() const {
-  // Verifying what has run takes about as long again.
-  return status_.ok() && runner_.Now() < deadline_ - options_.deadline / 2;
+void SweepSession::SetScope(Scope scope) {
+  scope_ = std::move(scope);
+  in_scope_ = trials_;
+  std::erase_if(in_scope_,
+                [this](const Trial* trial) { return !InScope(*trial); });
 }
 
-void SweepSession::Open() {
-  if (open_ || !status_.ok()) return;
-  worker::Step step;
-  *step.mutable_open()->mutable_problem() = problem();
-  step.mutable_open()->set_reserve_bytes(options_.reserve_bytes);
-  step.mutable_open()->set_fraction(options_.memory_fraction);
-  const absl::StatusOr<worker::Result> result =
-      runner_.Do(step, std::min(kHousekeepingTimeout, allowed_));
-  status_ = result.status();
-  if (!status_.ok()) return;
-  open_ = true;
-  memory_ = result->memory();
-  opened_at_ = std::min(opened_at_, runner_.Now());
-}
-
-worker::Memory SweepSession::Close() {
-  if (!open_) return {};
-  open_ = false;
-  worker::Step step;
-  step.mutable_close();
-  const absl::StatusOr<worker::Result> result =
-      runner_.Do(step, kHousekeepingTimeout);
-  return result.ok() ? result->memory() : worker::Memory();
-}
-
-absl::StatusOr<worker::Result> SweepSession::Do(const worker::Step& step,
-                                                absl::Duration expected,
-                                                absl::Duration patience) {
-  // Blame() ignores this code, so no kernel is blamed for the deadline.
-  const absl::Status late = absl::OutOfRangeError("the deadline has passed");
-  if (runner_.Now() >= deadline_) {
-    cut_short_ = true;
-    return late;
-  }
-  Open();
-  if (!status_.ok()) return absl::CancelledError();
-
-  const absl::Duration wanted =
-      std::min(options_.candidate_timeout + 3 * expected, patience);
-  const absl::Duration left = deadline_ - runner_.Now();
-  absl::StatusOr<worker::Result> result =
-      runner_.Do(step, std::min(wanted, left));
-  if (result.ok()) return result;
-
-  const absl::Status& error = result.status();
-  if (EndedWorker(error) || absl::IsCancelled(error)) open_ = false;
-  if (absl::IsUnimplemented(error)) refusal_ = std::string(error.message());
-  if (!CostsStepAlone(error) ||
-      (absl::IsAborted(error) && ++crashes_ > kMaxCrashes)) {
-    status_ = error;
-  }
-  if (absl::IsDeadlineExceeded(error) && left < wanted) {
-    cut_short_ = true;
-    return late;
-  }
-  return result;
+bool SweepSession::InScope(const Trial& trial) const {
+  const v1::Choice& choice = trial.candidate.choice();
+  return IsRewrite(choice) == scope_.rewrites &&
+         (!scope_.recipe ||
+          RecipeKey(choice.rewrite().recipe()) == RecipeKey(*scope_.recipe));
 }
 
 std::optional<std::vector<worker::Offer>> SweepSession::List(
@@ -119,12 +64,16 @@ std::optional<std::vector<worker::Offer>> SweepSession::List(
   step.mutable_list()->set_source(source);
   step.mutable_list()->set_compute_type(compute_type);
   step.mutable_list()->set_fma(fma);
-  const absl::StatusOr<worker::Result> result = Do(step);
+  if (scope_.recipe) *step.mutable_list()->mutable_recipe() = *scope_.recipe;
+  const absl::StatusOr<worker::Result> result = Do(
+      step, TimeoutFor(0), /*may_be_slow=*/source == worker::List::SOURCE_FIND);
   if (!result.ok()) return std::nullopt;
   std::vector<worker::Offer> offers;
   for (const worker::Offer& offer : result->offers().offers()) {
-    if (!offer.notes().down_converts() &&
-        FindDenial(key_, offer.choice(), options_.denials) == nullptr) {
+    // No plan is stored for a rewrite, so every job would have to compile it.
+    const bool compiles = scope_.rewrites && offer.notes().runtime_compiled();
+    if (!compiles && !offer.notes().down_converts() &&
+        FindDenial(key_, offer.choice(), options().denials) == nullptr) {
       offers.push_back(offer);
     }
   }
@@ -135,32 +84,72 @@ Trial& SweepSession::Add(const v1::Choice& choice) {
   Trial& trial = storage_.emplace_back();
   *trial.candidate.mutable_choice() = choice;
   trials_.push_back(&trial);
+  if (InScope(trial)) in_scope_.push_back(&trial);
   by_choice_[ChoiceKey(choice)] = &trial;
   return trial;
 }
 
-Trial& SweepSession::Try(const v1::Choice& choice, absl::Duration patience) {
+Trial& SweepSession::Consider(const v1::Choice& choice,
+                              const v1::Notes& notes) {
   if (const auto it = by_choice_.find(ChoiceKey(choice));
       it != by_choice_.end()) {
     return *it->second;
   }
   Trial& trial = Add(choice);
-  if (FindDenial(key_, choice, options_.denials) != nullptr) return trial;
-  if (!CanTryMore()) {
-    cut_short_ = true;
+  trial.attempted = FindDenial(key_, choice, options().denials) != nullptr ||
+                    (IsRewrite(choice) && !CanRiskCrashes());
+  if (trial.attempted || !CanTryMore() || !NeedsForecast(problem(), notes)) {
     return trial;
   }
+  const absl::StatusOr<double> forecast_us = Forecast(*this, choice);
+  if (absl::IsDeadlineExceeded(forecast_us.status())) {
+    NoteTooSlow(trial, "not run: a slice of the problem took too long");
+  } else if (!forecast_us.ok()) {
+    Blame(trial, forecast_us.status());
+  } else if (*forecast_us > std::max(kSlowKernelUs, 2 * FastestUs(trials_))) {
+    trial.forecast_us = *forecast_us;
+    NoteTooSlow(trial, "not run: slices of the problem put it at " +
+                           FormatTime(absl::Microseconds(*forecast_us)));
+  }
+  return trial;
+}
 
+Trial& SweepSession::Try(const v1::Choice& choice, const v1::Notes& notes,
+                         absl::Duration patience) {
+  Trial& trial = Consider(choice, notes);
+  if (!trial.attempted && !trial.failure) RunFirst(trial, 0, patience);
+  return trial;
+}
+
+void SweepSession::Resume(Trial& trial) {
+  trial.failure.reset();
+  RunFirst(trial, std::exchange(trial.forecast_us, 0),
+           absl::InfiniteDuration());
+}
+
+void SweepSession::RunFirst(Trial& trial, double expected_us,
+                            absl::Duration patience) {
+  trial.attempted = true;
+  if (!CanTryMore()) {
+    set_cut_short();
+    return;
+  }
   worker::Step step;
-  *step.mutable_run() = choice;
-  const absl::StatusOr<worker::Result> result = Do(step, {}, patience);
+  *step.mutable_run() = trial.candidate.choice();
+  const absl::Duration timeout = TimeoutFor(expected_us);
+  const bool impatient = patience < timeout;
+  const absl::StatusOr<worker::Result> result =
+      Do(step, std::min(timeout, patience), /*may_be_slow=*/impatient);
+  const absl::Status& error = result.status();
+  if (absl::IsDeadlineExceeded(error) &&
+      (impatient || expected_us > 0 ||
+       Forecast(*this, step.run()).value_or(0) > kSlowKernelUs)) {
+    NoteTooSlow(trial, std::string(error.message()));
+    return;
+  }
   if (!result.ok()) {
-    if (!absl::IsUnimplemented(result.status())) Blame(trial, result.status());
-    if (absl::IsDeadlineExceeded(result.status()) &&
-        patience < options_.candidate_timeout) {
-      trial.failure->set_cause(v1::Failure::CAUSE_TIME_OUT);
-    }
-    return trial;
+    if (!absl::IsUnimplemented(error)) Blame(trial, error);
+    return;
   }
   const worker::FirstRun& run = result->first_run();
   disturbed_ |= run.disturbed();
@@ -170,7 +159,6 @@ Trial& SweepSession::Try(const v1::Choice& choice, absl::Duration patience) {
   trial.slack_us = run.slack_us();
   trial.ran = run.gpu_us() > 0 && !run.notes().down_converts();
   if (run.has_failure()) Reject(trial, run.failure());
-  return trial;
 }
 
 void SweepSession::Blame(Trial& trial, const absl::Status& error) {
@@ -198,7 +186,7 @@ void SweepSession::Time(absl::Span<Trial* const> batch, int rounds) {
   std::ranges::copy_if(batch, std::back_inserter(usable), &Trial::usable);
   if (usable.empty()) return;
   if (!CanTryMore()) {
-    cut_short_ = true;
+    set_cut_short();
     return;
   }
   if (usable.size() > 1 && TimeTogether(usable, rounds).ok()) return;
@@ -236,7 +224,7 @@ absl::StatusOr<std::vector<Samples>> SweepSession::SampleTogether(
   time.set_rounds(rounds);
   // A kernel's first run counts as one warm-up run.
   if (!std::ranges::all_of(batch, &Trial::timed)) {
-    time.set_warmup(std::max(options_.warmup - 1, 0));
+    time.set_warmup(std::max(options().warmup - 1, 0));
   }
   double round_us = 0;
   for (const Trial* trial : batch) {
@@ -244,7 +232,7 @@ absl::StatusOr<std::vector<Samples>> SweepSession::SampleTogether(
     round_us += trial->Time();
   }
   const absl::StatusOr<worker::Result> result =
-      Do(step, absl::Microseconds(round_us * (rounds + time.warmup())));
+      Do(step, TimeoutFor(round_us * (rounds + time.warmup())));
   if (!result.ok()) return result.status();
   const worker::Timings& timings = result->timings();
   if (timings.samples_size() != time.choices_size()) {
@@ -265,27 +253,41 @@ absl::StatusOr<std::vector<Samples>> SweepSession::SampleTogether(
   return samples;
 }
 
-void SweepSession::Verify(Trial& trial) {
+void SweepSession::Verify(Trial& trial, const Trial* trusted) {
   if (!trial.usable() || trial.candidate.has_check()) return;
   worker::Step step;
   *step.mutable_verify() = trial.candidate.choice();
-  const absl::StatusOr<worker::Result> result =
-      Do(step, absl::Microseconds(2 * trial.Time()));
-  if (result.ok() && result->verdict().has_failure()) {
-    Reject(trial, result->verdict().failure());
-  } else if (result.ok()) {
-    *trial.candidate.mutable_check() = result->verdict().check();
-  } else if (absl::IsUnimplemented(result.status())) {
-    trial.ran = false;
-  } else {
-    Blame(trial, result.status());
+  const std::optional<v1::Check> check = Judge(trial, step, 2 * trial.Time());
+  if (!check) return;
+  if (trusted != nullptr) {
+    *step.mutable_compare()->mutable_choice() = trial.candidate.choice();
+    *step.mutable_compare()->mutable_trusted() = trusted->candidate.choice();
+    if (!Judge(trial, step, trial.Time() + trusted->Time())) return;
   }
+  *trial.candidate.mutable_check() = *check;
+}
+
+std::optional<v1::Check> SweepSession::Judge(Trial& trial,
+                                             const worker::Step& step,
+                                             double expected_us) {
+  const absl::StatusOr<worker::Result> result =
+      Do(step, TimeoutFor(expected_us));
+  if (absl::IsUnimplemented(result.status())) {
+    trial.ran = false;
+  } else if (!result.ok()) {
+    Blame(trial, result.status());
+  } else if (result->verdict().has_failure()) {
+    Reject(trial, result->verdict().failure());
+  } else {
+    return result->verdict().check();
+  }
+  return std::nullopt;
 }
 
 std::optional<v1::Plan> SweepSession::Serialize(const Trial& trial) {
   worker::Step step;
   *step.mutable_serialize() = trial.candidate.choice();
-  const absl::StatusOr<worker::Result> result = Do(step);
+  const absl::StatusOr<worker::Result> result = Do(step, TimeoutFor(0));
   if (!result.ok()) return std::nullopt;
   return result->plan();
 }

@@ -7,47 +7,37 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "tuner/measure/step_runner.h"
 #include "tuner/measure/trial.h"
-#include "tuner/runner.h"
-#include "tuner/sweep_options.h"
 
 namespace tunerd {
 
-// One sweep's use of a Runner. It keeps the trials, enforces the deadlines,
-// turns a kernel's misbehaviour into that trial's failure, and opens the
-// problem again after a crash, so that the search can ignore all that.
-//
-// An error that ends the sweep is kept in status(); every call after it does
-// nothing.
-class SweepSession {
+// The kernels that a stage of the search works on. Every stage serves plain
+// kernels and rewrites alike.
+struct Scope {
+  bool rewrites = false;
+  // With `rewrites`: only those of this recipe.
+  std::optional<v1::Recipe> recipe;
+};
+
+// Keeps one sweep's trials, and turns a kernel's misbehaviour into that trial's
+// failure, so that the search can ignore it.
+class SweepSession : public StepRunner {
  public:
-  // All three must outlive the session.
+  // All three must outlive the session. The scope starts as the plain kernels.
   SweepSession(Runner& runner, const v1::Key& key, const SweepOptions& options);
 
-  const absl::Status& status() const { return status_; }
   const v1::Key& key() const { return key_; }
-  const v1::Problem& problem() const { return key_.problem(); }
 
+  // Sets what trials() and List() are about.
+  void SetScope(Scope scope);
   // In the order of their first mention. The pointers stay valid.
-  const std::vector<Trial*>& trials() const { return trials_; }
+  const std::vector<Trial*>& trials() const { return in_scope_; }
+  // The same whatever the scope.
+  const std::vector<Trial*>& all_trials() const { return trials_; }
 
-  // Since the problem was first opened.
-  absl::Duration Elapsed() const { return runner_.Now() - opened_at_; }
-  // Whether there is time for another kernel, and for finishing after it.
-  bool CanTryMore() const;
-
-  // The deadline kept something from being done.
-  bool cut_short() const { return cut_short_; }
   // Another process took GPU time.
   bool disturbed() const { return disturbed_; }
-  int crashes() const { return crashes_; }
-  const worker::Memory& memory() const { return memory_; }
-  // Why cuDNN last refused a list or a kernel.
-  const std::string& refusal() const { return refusal_; }
-
-  void Open();
-  // Returns the memory's state, or nothing if the worker has gone.
-  worker::Memory Close();
 
   // One of cuDNN's lists, without the kernels that are denied or that narrow
   // their inputs. Nothing if the step failed.
@@ -55,11 +45,19 @@ class SweepSession {
                                                  v1::DataType compute_type,
                                                  bool fma = false);
 
-  // Runs the kernel once and checks its output, unless it is known already or
-  // denied. A kernel that takes longer than `patience` is stopped. Later sweeps
-  // try it again, unless it also outlasted the options' candidate_timeout.
-  Trial& Try(const v1::Choice& choice,
+  // The kernel's trial, which has not run if the kernel is new. A new kernel
+  // that slices show to be very slow, and far slower than the fastest, is
+  // postponed. `notes` are what is known of it beforehand.
+  Trial& Consider(const v1::Choice& choice, const v1::Notes& notes);
+
+  // Considers the kernel, then runs it once and checks its output, unless it
+  // has run, failed, or is denied or postponed. A kernel that takes longer than
+  // `patience` is stopped, and later sweeps try it again.
+  Trial& Try(const v1::Choice& choice, const v1::Notes& notes,
              absl::Duration patience = absl::InfiniteDuration());
+
+  // Runs a postponed kernel after all.
+  void Resume(Trial& trial);
 
   // Adds `rounds` samples to each usable trial, in alternation, if there is
   // time.
@@ -71,39 +69,31 @@ class SweepSession {
   std::vector<Samples> Sample(absl::Span<Trial* const> batch, int rounds);
 
   // Verifies the kernel, if there is time. The trial gets a check or a failure.
-  void Verify(Trial& trial);
+  // With `trusted`, a verified kernel, their whole outputs must agree too.
+  void Verify(Trial& trial, const Trial* trusted = nullptr);
 
   std::optional<v1::Plan> Serialize(const Trial& trial);
 
  private:
-  // `expected` is the step's GPU time, as far as it is known.
-  absl::StatusOr<worker::Result> Do(
-      const worker::Step& step, absl::Duration expected = {},
-      absl::Duration patience = absl::InfiniteDuration());
   Trial& Add(const v1::Choice& choice);
+  bool InScope(const Trial& trial) const;
+  void RunFirst(Trial& trial, double expected_us, absl::Duration patience);
+  // The check of a step that verifies, or nothing if the trial did not pass.
+  std::optional<v1::Check> Judge(Trial& trial, const worker::Step& step,
+                                 double expected_us);
   void Blame(Trial& trial, const absl::Status& error);
   void Reject(Trial& trial, const v1::Failure& failure);
   absl::StatusOr<std::vector<Samples>> SampleTogether(
       absl::Span<Trial* const> batch, int rounds);
   absl::Status TimeTogether(absl::Span<Trial* const> batch, int rounds);
 
-  Runner& runner_;
   const v1::Key& key_;
-  const SweepOptions& options_;
-  const absl::Duration allowed_;
-  const absl::Time deadline_;
-  absl::Time opened_at_ = absl::InfiniteFuture();
-
-  absl::Status status_;
-  bool open_ = false;
-  bool cut_short_ = false;
   bool disturbed_ = false;
-  int crashes_ = 0;
-  worker::Memory memory_;
-  std::string refusal_;
+  Scope scope_;
 
   std::deque<Trial> storage_;
   std::vector<Trial*> trials_;
+  std::vector<Trial*> in_scope_;
   absl::flat_hash_map<std::string, Trial*> by_choice_;
 };
 

@@ -108,6 +108,11 @@ std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials) {
   return usable;
 }
 
+double FastestUs(absl::Span<Trial* const> trials) {
+  const std::vector<Trial*> usable = FastestFirst(trials);
+  return usable.empty() ? 0 : usable[0]->Time();
+}
+
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,
                             const v1::Problem& problem,
                             const v1::Constraints& constraints) {

@@ -45,6 +45,7 @@ struct Trial {
   v1::Candidate candidate;  // Without its timing, which Result() adds.
   std::optional<v1::Failure> failure;
   bool failed_before = false;     // `failure` is an earlier sweep's.
+  bool attempted = false;         // It has had its first run, or is denied one.
   bool ran = false;               // False if it is denied, or cuDNN refused it.
   int stored_place = kNotStored;  // In the stored ranking.
   bool has_led = false;  // It was the fastest at some point of a deep search.
@@ -77,6 +78,9 @@ struct Trial {
 
 // The usable trials, fastest first.
 std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials);
+
+// The least Time() of a usable trial. 0 if there is none.
+double FastestUs(absl::Span<Trial* const> trials);
 
 // The usable trials that meet `constraints`, fastest first.
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,

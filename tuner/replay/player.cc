@@ -34,6 +34,9 @@ absl::StatusOr<worker::Result> Player::Do(const worker::Step& step,
     ASSIGN_OR_RETURN(*result.mutable_timings(), Time(step.time()));
   } else if (step.has_verify()) {
     ASSIGN_OR_RETURN(*result.mutable_verdict(), Verify(step.verify()));
+  } else if (step.has_compare()) {
+    ASSIGN_OR_RETURN(*result.mutable_verdict(),
+                     Compare(step.compare().choice()));
   } else if (step.has_close()) {
     *result.mutable_memory() = open_->memory();
   } else {
@@ -105,6 +108,12 @@ absl::StatusOr<worker::Verdict> Player::Verify(const v1::Choice& choice) {
   ASSIGN_OR_RETURN(const Kernel* kernel, Find(choice));
   if (!kernel->recorded->has_verdict()) return Unrecorded();
   return kernel->recorded->verdict();
+}
+
+absl::StatusOr<worker::Verdict> Player::Compare(const v1::Choice& choice) {
+  ASSIGN_OR_RETURN(const Kernel* kernel, Find(choice));
+  if (!kernel->recorded->has_comparison()) return Unrecorded();
+  return kernel->recorded->comparison();
 }
 
 }  // namespace tunerd

@@ -32,6 +32,7 @@ class Player : public Runner {
   absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
   absl::StatusOr<worker::Timings> Time(const worker::Time& time);
   absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
+  absl::StatusOr<worker::Verdict> Compare(const v1::Choice& choice);
   absl::StatusOr<Kernel*> Find(const v1::Choice& choice);
 
   const Recording recording_;

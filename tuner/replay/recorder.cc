@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
@@ -26,6 +27,18 @@ absl::Status AppendLine(const std::string& path,
   std::ofstream file(path, std::ios::app);
   if (printed && file << line + "\n" << std::flush) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot write the recording " + path);
+}
+
+// Every older recording is a valid newer one. It is marked as such before it
+// gains rewrites, which an older tunerd would misread.
+void RaiseFormat(const std::string& path) {
+  constexpr std::string_view kField = "\"tunerd_recording\":";
+  std::fstream file(path);
+  std::string header;
+  std::getline(file, header);
+  const size_t digit = header.find('1', header.find(kField));
+  if (digit == std::string::npos) return;
+  file.seekp(static_cast<std::streamoff>(digit)) << kRecordingFormat;
 }
 
 class Recorder : public Runner {
@@ -66,6 +79,10 @@ class Recorder : public Runner {
       NoteList(step.list(), result.offers());
     } else if (step.has_run()) {
       *Kernel(step.run()).mutable_first_run() = result.first_run();
+      // The error of an earlier try was not the kernel's.
+      Kernel(step.run()).clear_error();
+    } else if (step.has_compare()) {
+      *Kernel(step.compare().choice()).mutable_comparison() = result.verdict();
     } else if (step.has_verify()) {
       *Kernel(step.verify()).mutable_verdict() = result.verdict();
     } else if (step.has_time()) {
@@ -128,10 +145,12 @@ absl::StatusOr<std::unique_ptr<Runner>> NewRecorder(
   if (!found.ok()) {
     return absl::FailedPreconditionError(found.status().message());
   }
+  header.set_tunerd_recording(found->tunerd_recording());
   if (!MessageDifferencer::Equals(*found, header)) {
     return absl::FailedPreconditionError(absl::StrCat(
         path, " is a recording of another GPU or cuDNN; name a new file"));
   }
+  if (found->tunerd_recording() < kRecordingFormat) RaiseFormat(path);
   return std::make_unique<Recorder>(inner, path);
 }
 

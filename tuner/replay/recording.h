@@ -9,7 +9,8 @@
 
 namespace tunerd {
 
-inline constexpr int kRecordingFormat = 1;
+// Format 2 adds rewrites.
+inline constexpr int kRecordingFormat = 2;
 
 struct Recording {
   worker::Header header;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 
+#include "conv/choice.h"
 #include "tuner/search/launch_search.h"
 #include "tuner/search/survey.h"
 
@@ -24,9 +25,6 @@ constexpr double kStricterClassPenalty = 1.2;
 // What compiling a kernel is expected to take.
 constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
 
-// After this many crashes the search stops and keeps what it has found.
-constexpr int kTolerableCrashes = 3;
-
 // The fastest kernel keeps only its latest samples, so that its time follows
 // the GPU's drift and stays comparable with a new kernel's.
 constexpr size_t kLeaderSamples = 12;
@@ -37,6 +35,7 @@ class Explorer {
       : session_(session), until_(until) {}
 
   void Run() {
+    const absl::Duration start = session_.Elapsed();
     for (const v1::DataType compute_type : ComputeTypes(session_.problem())) {
       ListKernels(compute_type);
     }
@@ -47,7 +46,7 @@ class Explorer {
     while (HasTime() && Step(1)) {
     }
     // Long shots can be many, and must leave time for compiling.
-    TryLongShots(session_.Elapsed() + until_ / 8);
+    TryLongShots(session_.Elapsed() + (until_ - start) / 8);
     TryCompiled();
     TryLongShots(until_);
   }
@@ -55,8 +54,8 @@ class Explorer {
  private:
   using EngineId = std::pair<v1::DataType, int64_t>;
 
-  static EngineId EngineOf(const v1::Choice& choice) {
-    return {choice.compute_type(), choice.engine().index()};
+  static EngineId IdOf(const v1::Choice& choice) {
+    return {choice.compute_type(), KernelNumber(choice)};
   }
 
   // One bit for each property that a constraint can forbid. A kernel competes
@@ -73,7 +72,7 @@ class Explorer {
   }
 
   bool HasTime(absl::Duration needed = {}) const {
-    return session_.CanTryMore() && session_.crashes() < kTolerableCrashes &&
+    return session_.CanTryMore() && session_.CanRiskCrashes() &&
            session_.Elapsed() + needed < until_;
   }
 
@@ -108,16 +107,16 @@ class Explorer {
       if (!offers) continue;
       for (const worker::Offer& offer : *offers) {
         if (offer.notes().runtime_compiled()) {
-          suggested_compiled_.push_back(offer.choice());
+          suggested_compiled_.push_back(offer);
         } else if (Worthwhile(offer)) {
-          Try(offer.choice(), nullptr, Patience());
+          Try(offer.choice(), offer.notes(), nullptr);
         }
       }
     }
   }
 
   bool Worthwhile(const worker::Offer& offer) {
-    const Trial* sibling = by_engine_[EngineOf(offer.choice())];
+    const Trial* sibling = by_engine_[IdOf(offer.choice())];
     if (sibling == nullptr) return HasTime();
     // Some lists leave long sums unsplit, which takes a hundred times as long.
     const int64_t split = LaunchOf(sibling->candidate.choice()).split;
@@ -161,7 +160,7 @@ class Explorer {
     LaunchSearch* chosen = nullptr;
     Launch launch;
     for (LaunchSearch& kernel : kernels_) {
-      const Trial* sibling = by_engine_[EngineOf(kernel.offer().choice())];
+      const Trial* sibling = by_engine_[IdOf(kernel.offer().choice())];
       const Trial* like = kernel.best() != nullptr ? kernel.best() : sibling;
       // An engine that has not run gets the best score, so it is tried first.
       const double time_us = like != nullptr ? like->Time() : 0;
@@ -175,8 +174,7 @@ class Explorer {
       if (kernel.best() == nullptr) {
         // Some engines have hundreds of kernels that hardly differ, so each one
         // that was tried makes the next less promising.
-        const double penalty =
-            0.01 * started_[EngineOf(kernel.offer().choice())];
+        const double penalty = 0.01 * started_[IdOf(kernel.offer().choice())];
         hope = hope * optimism + penalty;
       }
       const double score = Score(kernel.offer(), hope * time_us);
@@ -187,9 +185,9 @@ class Explorer {
       }
     }
     if (chosen == nullptr) return false;
-    if (chosen->best() == nullptr)
-      ++started_[EngineOf(chosen->offer().choice())];
-    chosen->Record(Try(chosen->ChoiceFor(launch), chosen->best(), Patience()));
+    if (chosen->best() == nullptr) ++started_[IdOf(chosen->offer().choice())];
+    chosen->Record(Try(chosen->ChoiceFor(launch), chosen->offer().notes(),
+                       chosen->best()));
     return true;
   }
 
@@ -201,19 +199,19 @@ class Explorer {
 
   // These seldom win and are slow to try, so they get what time is left.
   void TryCompiled() {
-    for (const v1::Choice& choice : suggested_compiled_) {
-      if (HasTime(kCompileTime)) Try(choice, nullptr, absl::InfiniteDuration());
+    for (const worker::Offer& offer : suggested_compiled_) {
+      if (HasTime(kCompileTime)) Try(offer.choice(), offer.notes(), nullptr);
     }
     // The list has many kernels of each engine. Engines that have not run go
     // first.
     for (const bool new_engines_only : {true, false}) {
       for (const LaunchSearch& kernel : compiled_) {
         if (!HasTime(kCompileTime)) return;
-        const Trial* sibling = by_engine_[EngineOf(kernel.offer().choice())];
+        const Trial* sibling = by_engine_[IdOf(kernel.offer().choice())];
         if (sibling == nullptr ||
             (!new_engines_only &&
              Score(kernel.offer(), 0.5 * sibling->Time()) < kHopeless)) {
-          Try(kernel.ChoiceFor({}), nullptr, absl::InfiniteDuration());
+          Try(kernel.ChoiceFor({}), kernel.offer().notes(), nullptr);
         }
       }
     }
@@ -221,9 +219,11 @@ class Explorer {
 
   // Runs a kernel once. It is timed further only if it might beat `parent`, the
   // launch that it was derived from, or the fastest kernel.
-  Trial& Try(const v1::Choice& choice, const Trial* parent,
-             absl::Duration patience) {
-    Trial& trial = session_.Try(choice, patience);
+  Trial& Try(const v1::Choice& choice, const v1::Notes& notes,
+             const Trial* parent) {
+    Trial& trial = session_.Try(
+        choice, notes,
+        notes.runtime_compiled() ? absl::InfiniteDuration() : Patience());
     if (trial.usable() && !trial.timed()) {
       if (trial.Rough() &&
           (parent == nullptr || trial.AtBest() < parent->Time())) {
@@ -249,7 +249,7 @@ class Explorer {
     if (!trial.usable()) return;
     KeepFaster(fastest_, trial);
     fastest_->has_led = true;
-    KeepFaster(by_engine_[EngineOf(choice)], trial);
+    KeepFaster(by_engine_[IdOf(choice)], trial);
     KeepFaster(by_kind_[KindBits(choice, trial.candidate.notes())], trial);
   }
 
@@ -257,7 +257,7 @@ class Explorer {
   const absl::Duration until_;
   std::vector<LaunchSearch> kernels_;
   std::vector<LaunchSearch> compiled_;
-  std::vector<v1::Choice> suggested_compiled_;
+  std::vector<worker::Offer> suggested_compiled_;
 
   std::map<EngineId, int> started_;  // How many of its kernels were tried.
 

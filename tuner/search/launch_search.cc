@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conv/choice.h"
 #include "conv/knobs.h"
 
 namespace tunerd {
@@ -30,7 +31,7 @@ double Distance(int64_t a, int64_t b) {
 
 Launch LaunchOf(const v1::Choice& choice) {
   Launch launch;
-  for (const v1::Knob& knob : choice.engine().knobs()) {
+  for (const v1::Knob& knob : EngineOf(choice).knobs()) {
     if (knob.type() == kKnobSplitK || knob.type() == kKnobSplitKSlices) {
       launch.split = knob.value();
     }
@@ -59,19 +60,20 @@ LaunchSearch::LaunchSearch(worker::Offer offer, int sm_count)
 bool LaunchSearch::Contains(const v1::Choice& choice) const {
   const v1::Choice& own = offer_.choice();
   if (choice.compute_type() != own.compute_type() ||
-      choice.engine().index() != own.engine().index()) {
+      KernelNumber(choice) != KernelNumber(own)) {
     return false;
   }
-  return std::ranges::all_of(own.engine().knobs(), [&](const v1::Knob& fixed) {
-    return std::ranges::any_of(choice.engine().knobs(), [&](const v1::Knob& k) {
-      return k.type() == fixed.type() && k.value() == fixed.value();
-    });
+  return std::ranges::all_of(EngineOf(own).knobs(), [&](const v1::Knob& fixed) {
+    return std::ranges::any_of(
+        EngineOf(choice).knobs(), [&](const v1::Knob& k) {
+          return k.type() == fixed.type() && k.value() == fixed.value();
+        });
   });
 }
 
 v1::Choice LaunchSearch::ChoiceFor(const Launch& launch) const {
   v1::Choice choice = offer_.choice();
-  auto& knobs = *choice.mutable_engine()->mutable_knobs();
+  auto& knobs = *MutableEngineOf(choice).mutable_knobs();
   for (const worker::KnobRange& range : offer_.knobs()) {
     v1::Knob& knob = *knobs.Add();
     knob.set_type(range.type());

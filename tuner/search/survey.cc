@@ -1,6 +1,7 @@
 #include "tuner/search/survey.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "conv/knobs.h"
 #include "conv/select.h"
@@ -17,6 +18,11 @@ Offers ListOrNothing(SweepSession& session, worker::List::Source source,
 
 bool Built(const Trial& trial) { return trial.ran || trial.failure; }
 
+// A suggestion without knobs is a naive kernel that accepts any problem.
+bool IsNaive(const worker::Offer& offer) {
+  return EngineOf(offer.choice()).knobs().empty();
+}
+
 void NoteBaseline(Trial& trial, Baselines& baselines) {
   if (baselines.heuristic == nullptr && Built(trial))
     baselines.heuristic = &trial;
@@ -26,21 +32,29 @@ void SurveyAlgorithms(SweepSession& session, v1::DataType compute_type,
                       bool fma, Baselines& baselines) {
   for (const worker::Offer& offer : ListOrNothing(
            session, worker::List::SOURCE_HEURISTIC, compute_type, fma)) {
-    Trial& trial = session.Try(offer.choice());
+    Trial& trial = session.Try(offer.choice(), offer.notes());
     NoteBaseline(trial, baselines);
     if (trial.usable()) break;
   }
-  std::optional<Offers> found =
-      session.List(worker::List::SOURCE_FIND, compute_type, fma);
-  // FindEx omits algorithms that did not fit, and reports nothing if one
-  // crashes. So the others are tried one by one afterwards. cuDNN refuses most
-  // at once.
-  for (const worker::Offer& offer : found.value_or(Offers())) {
-    baselines.benchmarked.push_back(&session.Try(offer.choice()));
+  const Offers accepted =
+      ListOrNothing(session, worker::List::SOURCE_FALLBACK, compute_type, fma);
+  // FindEx runs every algorithm, however slow.
+  const bool findable = std::ranges::none_of(accepted, [&](const auto& offer) {
+    const Trial& trial = session.Consider(offer.choice(), offer.notes());
+    return trial.failure &&
+           trial.failure->cause() == v1::Failure::CAUSE_TIME_OUT;
+  });
+  if (findable) {
+    for (const worker::Offer& offer :
+         ListOrNothing(session, worker::List::SOURCE_FIND, compute_type, fma)) {
+      baselines.benchmarked.push_back(
+          &session.Try(offer.choice(), offer.notes()));
+    }
   }
-  for (const worker::Offer& offer : ListOrNothing(
-           session, worker::List::SOURCE_FALLBACK, compute_type, fma)) {
-    session.Try(offer.choice());
+  // FindEx omits algorithms that did not fit, and reports nothing if one
+  // crashes.
+  for (const worker::Offer& offer : accepted) {
+    session.Try(offer.choice(), offer.notes());
   }
 }
 
@@ -57,7 +71,7 @@ void SurveyClass(SweepSession& session, const Offers& offers,
     if (!Fits(session.problem(), candidate, constraints)) continue;
     // Compiling takes longer than all the rest of a quick sweep.
     if (offer.notes().runtime_compiled() && !leads) continue;
-    Trial& trial = session.Try(offer.choice());
+    Trial& trial = session.Try(offer.choice(), offer.notes());
     if (!Built(trial)) continue;
     if (tried != nullptr) tried->push_back(&trial);
     if (!trial.usable()) continue;
@@ -83,7 +97,7 @@ bool HasLastResort(const SweepSession& session, v1::DataType compute_type) {
 bool LooksPoor(const Offers& offers) {
   return std::ssize(offers) < kBenchmarkLimit ||
          std::ranges::none_of(offers, [](const worker::Offer& offer) {
-           return std::ranges::any_of(offer.choice().engine().knobs(),
+           return std::ranges::any_of(EngineOf(offer.choice()).knobs(),
                                       [](const v1::Knob& knob) {
                                         return knob.type() == kKnobClusterM;
                                       });
@@ -99,13 +113,12 @@ void SurveyOtherEngines(SweepSession& session, const Offers& offers) {
           const v1::Choice& other = trial->candidate.choice();
           return Built(*trial) &&
                  other.compute_type() == choice.compute_type() &&
-                 other.engine().index() == choice.engine().index();
+                 KernelNumber(other) == KernelNumber(choice);
         });
-    // A suggestion without knobs is a naive kernel that accepts any problem.
-    const bool needless = choice.engine().knobs().empty() &&
-                          HasLastResort(session, choice.compute_type());
+    const bool needless =
+        IsNaive(offer) && HasLastResort(session, choice.compute_type());
     if (!known && !needless && !offer.notes().runtime_compiled())
-      session.Try(choice);
+      session.Try(choice, offer.notes());
   }
 }
 
@@ -142,6 +155,27 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
   }
 }
 
+// Runs the postponed kernels that could win, and as many others as take little
+// time in all. One of those may be the best deterministic kernel, for example.
+void ResumePostponed(SweepSession& session) {
+  constexpr double kAllowedUs = 300'000;
+  constexpr double kAllowedRunsOfFastest = 8;
+  std::vector<Trial*> postponed = session.trials();
+  std::erase_if(postponed, std::not_fn(&Trial::postponed));
+  std::ranges::stable_sort(postponed, {}, &Trial::forecast_us);
+  double spent_us = 0;
+  for (Trial* trial : postponed) {
+    const double fastest_us = FastestUs(session.trials());
+    if (fastest_us == 0 || trial->forecast_us < fastest_us) {
+      session.Resume(*trial);
+    } else if (spent_us + trial->forecast_us <=
+               kAllowedUs + kAllowedRunsOfFastest * fastest_us) {
+      session.Resume(*trial);
+      spent_us += trial->Time();
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<v1::DataType> ComputeTypes(const v1::Problem& problem) {
@@ -163,7 +197,34 @@ Baselines RunSurvey(SweepSession& session) {
       SurveyAlgorithms(session, compute_type, true, baselines);
     }
   }
+  ResumePostponed(session);
   return baselines;
+}
+
+void SurveyRecipe(SweepSession& session, absl::Span<Trial* const> plain) {
+  // The heuristic's first few are often settings of one engine.
+  constexpr int kFirstOffers = 3;
+  // No other engine makes up for a recipe that is this far behind.
+  constexpr double kHopelessRatio = 3;
+  const v1::Problem& problem = session.problem();
+  for (const v1::DataType compute_type : ComputeTypes(problem)) {
+    Offers offers =
+        ListOrNothing(session, worker::List::SOURCE_HEURISTIC, compute_type);
+    std::erase_if(offers, IsNaive);
+    const std::vector<v1::Constraints> classes = Classes(problem);
+    SurveyClass(session, offers, classes.front(), kFirstOffers, nullptr);
+    const double fastest_us = FastestUs(session.trials());
+    if (fastest_us > kHopelessRatio * FastestUs(session.all_trials())) continue;
+    for (const v1::Constraints& constraints : classes) {
+      if (fastest_us < FastestUs(Fitting(plain, problem, constraints))) {
+        SurveyClass(session, offers, constraints, 1, nullptr);
+      }
+    }
+    std::erase_if(offers, [](const worker::Offer& offer) {
+      return !offer.notes().tensor_core();
+    });
+    SurveyOtherEngines(session, offers);
+  }
 }
 
 }  // namespace tunerd

@@ -5,11 +5,14 @@
 #include "base/clock.h"
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "conv/choice.h"
 #include "tuner/measure/finalists.h"
 #include "tuner/measure/race.h"
+#include "tuner/measure/rewrite_ranking.h"
 #include "tuner/measure/session.h"
 #include "tuner/measure/verified_ranking.h"
 #include "tuner/search/explore.h"
+#include "tuner/search/rewrite_search.h"
 #include "tuner/search/survey.h"
 
 namespace tunerd {
@@ -19,14 +22,21 @@ namespace {
 // knob search with many failures cannot make it large.
 constexpr int kMaxTransientFailures = 32;
 
-// Returns the trials of the incumbent's ranking.
+// Returns the trials of the incumbent's ranking, and then of its rewrites.
 std::vector<Trial*> TryIncumbent(SweepSession& session,
                                  const v1::Entry& incumbent) {
   std::vector<Trial*> trials;
-  for (const v1::Candidate& candidate : incumbent.ranking()) {
-    Trial& trial = session.Try(candidate.choice());
-    trial.stored_place = static_cast<int>(trials.size());
-    trials.push_back(&trial);
+  for (const auto* list : {&incumbent.ranking(), &incumbent.rewrites()}) {
+    int place = 0;
+    for (const v1::Candidate& candidate : *list) {
+      Trial& trial = session.Try(candidate.choice(), candidate.notes());
+      // A winner's time is known to be worth waiting for.
+      if (trial.postponed() && (place == 0 || IsRewrite(candidate.choice()))) {
+        session.Resume(trial);
+      }
+      trial.stored_place = place++;
+      trials.push_back(&trial);
+    }
   }
   return trials;
 }
@@ -36,8 +46,7 @@ bool LackedMemory(const Trial* trial) {
          trial->failure->cause() == v1::Failure::CAUSE_NO_MEMORY;
 }
 
-// Why the entry should be measured again, if it should. `surveyed` are the
-// kernels that were stored or that cuDNN itself suggests.
+// Why the entry should be measured again, if it should. See Findings::surveyed.
 v1::Provisional WhyProvisional(const SweepSession& session,
                                absl::Span<Trial* const> surveyed,
                                double memory_fraction) {
@@ -79,7 +88,8 @@ absl::Status CheckNoWorse(const v1::Entry& incumbent,
         "tune again when the GPU is idle");
   }
   for (const Trial* trial : its_trials) {
-    if (trial->failure && !IsLasting(trial->failure->cause())) {
+    if (trial->failure && !IsLasting(trial->failure->cause()) &&
+        !trial->postponed()) {
       return absl::InternalError(absl::StrCat(
           "a stored kernel could not run (", trial->failure->detail(),
           "), so the entry stays as it is; if that lasts, clear the entry"));
@@ -95,7 +105,7 @@ absl::Status CheckNoWorse(const v1::Entry& incumbent,
 std::vector<v1::Failure> Failures(const SweepSession& session) {
   std::vector<v1::Failure> failures;
   int transient = 0;
-  for (const Trial* trial : session.trials()) {
+  for (const Trial* trial : session.all_trials()) {
     if (!trial->failure) continue;
     v1::Failure failure = *trial->failure;
     if (failure.cause() == v1::Failure::CAUSE_HANG && session.disturbed() &&
@@ -129,8 +139,10 @@ void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
   // The stored entry's effort and budget carry over only while its result
   // holds. A provisional entry's search may have been misled. And if its winner
   // is no longer usable, the next best kernels of that search were not stored.
+  // An entry from before rewrites has had only a part of a deep search.
   if (!stored.empty() && stored[0]->usable() &&
-      options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED) {
+      options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED &&
+      options.incumbent->rewrites_searched()) {
     entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
     budget = std::max(budget, FromProto(options.incumbent->budget()));
   }
@@ -139,22 +151,44 @@ void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
   }
 }
 
+// What the stages of a sweep have found.
+struct Findings {
+  Baselines baselines;
+  // The kernels that were stored or that cuDNN suggests, and the rewrites.
+  std::vector<Trial*> surveyed;
+  std::vector<Trial*> ranking;
+  std::vector<Trial*> rewrites;
+};
+
+Findings RunStages(SweepSession& session, const SweepOptions& options) {
+  const EffortParameters& effort = ParametersOf(options.effort);
+  Findings found = {.baselines = RunSurvey(session)};
+  found.surveyed = session.trials();
+  if (effort.explores && session.problem().api() == v1::API_GRAPH) {
+    // The explorations need only rough times to start from.
+    RaceClasses(session, kQuickEffort);
+    SearchRewrites(session, effort, options.budget);
+    Explore(session, options.budget);
+    RetimeFinalists(session, found.baselines, effort);
+    found.ranking = RankAndVerify(session, found.baselines, effort);
+  } else {
+    found.ranking = RankAndVerify(session, found.baselines, effort);
+    SearchRewrites(session, effort, absl::ZeroDuration());
+  }
+  found.rewrites = RankAndVerifyRewrites(session, found.ranking, effort);
+  std::ranges::copy_if(
+      session.all_trials(), std::back_inserter(found.surveyed),
+      [](const Trial* trial) { return IsRewrite(trial->candidate.choice()); });
+  return found;
+}
+
 absl::StatusOr<SweepResult> Search(SweepSession& session,
                                    const SweepOptions& options) {
   session.Open();
   std::vector<Trial*> stored;
   if (options.incumbent) stored = TryIncumbent(session, *options.incumbent);
-  const Baselines baselines = RunSurvey(session);
-  const std::vector<Trial*> surveyed = session.trials();
-
-  const EffortParameters& effort = ParametersOf(options.effort);
-  if (effort.explores && session.problem().api() == v1::API_GRAPH) {
-    // The exploration needs only rough times to start from.
-    RaceClasses(session, kQuickEffort);
-    Explore(session, options.budget);
-    RetimeFinalists(session, baselines, effort);
-  }
-  const std::vector<Trial*> ranking = RankAndVerify(session, baselines, effort);
+  const auto [baselines, surveyed, ranking, rewrites] =
+      RunStages(session, options);
 
   SweepResult result;
   v1::Entry& entry = result.entry;
@@ -163,6 +197,8 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
     if (!trial->candidate.notes().runtime_compiled()) continue;
     if (auto plan = session.Serialize(*trial)) result.plans.push_back(*plan);
   }
+  for (const Trial* trial : rewrites) *entry.add_rewrites() = trial->Result();
+  entry.set_rewrites_searched(true);
   RETURN_IF_ERROR(session.status());
   entry.set_provisional(
       WhyProvisional(session, surveyed, options.memory_fraction));
@@ -170,8 +206,10 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
     RETURN_IF_ERROR(
         CheckNoWorse(*options.incumbent, stored, entry.provisional()));
   }
-  const std::vector<v1::Failure> failures = Failures(session);
-  entry.mutable_failures()->Assign(failures.begin(), failures.end());
+  for (const v1::Failure& failure : Failures(session)) {
+    *(IsRewrite(failure.choice()) ? entry.add_rewrite_failures()
+                                  : entry.add_failures()) = failure;
+  }
   if (ranking.empty() && entry.failures().empty() && !session.cut_short()) {
     return absl::UnimplementedError(
         absl::StrCat("cuDNN has no kernel for this problem",
@@ -183,8 +221,8 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
     *entry.mutable_baseline() = baselines.heuristic->Result();
   }
   AddEffort(options, stored, entry);
-  entry.set_candidates_run(
-      static_cast<int>(std::ranges::count_if(session.trials(), &Trial::ran)));
+  entry.set_candidates_run(static_cast<int>(
+      std::ranges::count_if(session.all_trials(), &Trial::ran)));
   entry.set_memory_limit_bytes(session.memory().limit_bytes());
   return result;
 }

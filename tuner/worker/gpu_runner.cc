@@ -67,6 +67,11 @@ class GpuRunner : public Runner {
     } else if (step.has_compare()) {
       ASSIGN_OR_RETURN(*result.mutable_verdict(),
                        open_->Compare(step.compare()));
+    } else if (step.has_probe()) {
+      const auto slice =
+          new_catalog_(cudnn_, context_->handle.get(), step.probe().slice());
+      ASSIGN_OR_RETURN(*result.mutable_first_run(),
+                       open_->Probe(*slice, step.probe().choice()));
     } else if (step.has_serialize()) {
       ASSIGN_OR_RETURN(*result.mutable_plan(),
                        open_->Serialize(step.serialize()));

@@ -136,6 +136,22 @@ absl::StatusOr<worker::FirstRun> OpenProblem::Run(const v1::Choice& choice) {
   return run;
 }
 
+absl::StatusOr<worker::FirstRun> OpenProblem::Probe(Catalog& slice,
+                                                    const v1::Choice& choice) {
+  ASSIGN_OR_RETURN(Kernel kernel, slice.Build(choice));
+  const Built built = {std::move(kernel), choice.compute_type()};
+  worker::FirstRun run;
+  // A first call may have code to load, and is then timed again.
+  for (const absl::Duration patience : {kFirstRunPatience, kMostPatience}) {
+    RETURN_IF_ERROR(StartLap(built, 0, patience));
+    ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps,
+                     stopwatch_.Finish());
+    run.set_gpu_us(laps.back().gpu_us);
+    if (!laps.back().leaked) break;
+  }
+  return run;
+}
+
 absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
   std::vector<Built*> batch;
   for (const v1::Choice& choice : time.choices()) {

@@ -26,6 +26,9 @@ class OpenProblem {
 
   absl::StatusOr<worker::Offers> List(const worker::List& list);
   absl::StatusOr<worker::FirstRun> Run(const v1::Choice& choice);
+  // `slice` is the catalog of a problem that fits this one's tensors.
+  absl::StatusOr<worker::FirstRun> Probe(Catalog& slice,
+                                         const v1::Choice& choice);
   absl::StatusOr<worker::Timings> Time(const worker::Time& time);
   absl::StatusOr<worker::Verdict> Verify(const v1::Choice& choice);
   absl::StatusOr<worker::Verdict> Compare(const worker::Compare& compare);

@@ -1,5 +1,6 @@
 #include <sys/socket.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "base/release.h"
@@ -65,12 +66,42 @@ TEST_F(Replay, DoesNotMixGpusOrWriteIntoAnotherFile) {
               Fails(kCode, "notes:1"));
 }
 
+TEST_F(Replay, AddsRewritesToAReleasedRecordingAndPlaysThemBack) {
+  const std::string path = dir_ / "released.replay";
+  std::filesystem::copy(
+      SourcePath("tests/tuner/replay/released/resnet50.replay"), path);
+  ASSERT_OK_AND_ASSIGN(const Recording released, ReadRecording(path));
+  gpu_.inner_kernels = [](const v1::Recipe& recipe) {
+    std::vector<FakeKernel> kernels = {{EngineChoice(0, {{2, 1}}), 40},
+                                       {EngineChoice(1, {{2, 1}}), 20}};
+    kernels[1].fault = Fault::kWrongBorder;
+    return recipe.layout() == v1::LAYOUT_NHWC ? kernels : decltype(kernels)();
+  };
+  ASSERT_OK_AND_ASSIGN(const auto recorder,
+                       NewRecorder(gpu_, path, released.header.device(),
+                                   released.header.cudnn()));
+  ASSERT_OK_AND_ASSIGN(const SweepResult live,
+                       Sweep(*recorder, key_, options_));
+  ASSERT_EQ(live.entry.rewrites_size(), 1);
+
+  ASSERT_OK_AND_ASSIGN(const Recording grown, ReadRecording(path));
+  EXPECT_EQ(grown.header.tunerd_recording(), 2);
+  EXPECT_EQ(grown.sweeps.size(), released.sweeps.size() + 1);
+  Player player(grown);
+  ASSERT_OK_AND_ASSIGN(const SweepResult replayed,
+                       Sweep(player, key_, options_));
+  ASSERT_EQ(replayed.entry.rewrites_size(), 1);
+  EXPECT_THAT(replayed.entry.rewrites(0), EqualsProto(live.entry.rewrites(0)));
+  EXPECT_EQ(replayed.entry.rewrite_failures_size(),
+            live.entry.rewrite_failures_size());
+}
+
 TEST_F(Replay, NamesTheLineThatIsBad) {
   constexpr auto kCode = absl::StatusCode::kInvalidArgument;
   EXPECT_THAT(
       ReadRecording(dir_.Write("cut", "{\"tunerd_recording\":1}\n{\"prob")),
       Fails(kCode, "cut:2"));
-  EXPECT_THAT(ReadRecording(dir_.Write("new", "{\"tunerd_recording\":2}\n")),
+  EXPECT_THAT(ReadRecording(dir_.Write("new", "{\"tunerd_recording\":3}\n")),
               Fails(kCode, "newer tunerd"));
   const std::string backwards =
       absl::StrCat(R"({"tunerd_recording":1})", "\n",

@@ -30,6 +30,40 @@ TEST_F(TroubledSweep, StoresEachFaultWithItsCauseAndNeverTriesThatKernelAgain) {
   }
 }
 
+TEST_F(TroubledSweep, AWorkerThatIsKilledOrStoppedOnceCostsNoKernel) {
+  AddEngine(200);
+  AddEngine(100);
+  FakeGpu undisturbed = gpu_;
+  ASSERT_OK(Sweep(undisturbed, key_, options_));
+  const FakeGpu fresh = gpu_;
+  // At every step but the first and the last, which open and close the problem.
+  for (size_t at = 2; at < undisturbed.steps.size(); ++at) {
+    for (const absl::Status& loss : {absl::AbortedError("SIGKILL"),
+                                     absl::DeadlineExceededError("SIGSTOP")}) {
+      gpu_ = fresh;
+      gpu_.before_step = [&](const worker::Step&) {
+        return gpu_.steps.size() == at ? loss : absl::OkStatus();
+      };
+      const v1::Entry entry = SweepEntry();
+      EXPECT_EQ(Pick(entry), "e1") << loss << " at step " << at;
+      EXPECT_EQ(entry.failures_size(), 0) << loss << " at step " << at;
+    }
+  }
+}
+
+TEST_F(TroubledSweep, AKernelWhoseWorkerIsKilledTwiceIsBanned) {
+  AddEngine(200);
+  AddEngine(100);
+  gpu_.before_step = [](const worker::Step& step) {
+    return step.run().engine().index() == 1 ? absl::AbortedError("SIGKILL")
+                                            : absl::OkStatus();
+  };
+  const v1::Entry entry = SweepEntry();
+  EXPECT_EQ(Pick(entry), "e0");
+  ASSERT_EQ(entry.failures_size(), 1);
+  EXPECT_EQ(entry.failures(0).cause(), v1::Failure::CAUSE_CRASH);
+}
+
 TEST_F(TroubledSweep, UnderContentionIsProvisionalAndATimeOutBansNothing) {
   AddEngine(100).fault = Fault::kHang;
   AddEngine(200);

@@ -1,0 +1,148 @@
+#include "tuner/measure/forecast.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "base/integers.h"
+#include "conv/problem.h"
+
+namespace tunerd {
+namespace {
+
+constexpr double kSliceShares[] = {1.0 / 16, 1.0 / 64, 1.0 / 256, 1.0 / 1024};
+
+// Far above what a slice takes, unless the whole would take minutes.
+constexpr absl::Duration kSliceTimeout = absl::Seconds(2);
+
+// Launch costs and noise are small beside a run of this length.
+constexpr double kTrustedUs = 2'000;
+// After a slice that took this long, a larger one is not worth its time.
+constexpr double kEnoughUs = 200'000;
+
+// How far axis `axis` of y can be cut in one go: about half. The batch is axis
+// 0. Other axes keep their alignment, and stay longer than the filter.
+int64_t CutOf(const v1::Problem& problem, int axis) {
+  const int64_t size = problem.y().dims(axis);
+  if (axis == 0) return size / 2;
+  if (axis == 1) return 0;
+  const int64_t cut = size / 2 / 8 * 8;
+  const int64_t reach =
+      (problem.w().dims(axis) - 1) * problem.dilation(axis - 2);
+  const int64_t x_left =
+      problem.x().dims(axis) - cut * problem.stride(axis - 2);
+  return x_left > reach ? cut : 0;
+}
+
+// Halves the axis that is longest. A kernel that spreads only one axis over the
+// GPU is then still seen to speed up. False if no axis can be cut.
+bool Halve(v1::Problem& problem) {
+  int longest = 0;
+  for (int axis = 1; axis < problem.y().dims_size(); ++axis) {
+    if (CutOf(problem, axis) > CutOf(problem, longest)) longest = axis;
+  }
+  const int64_t cut = CutOf(problem, longest);
+  const int64_t stride = longest == 0 ? 1 : problem.stride(longest - 2);
+  (*problem.mutable_y()->mutable_dims())[longest] -= cut;
+  (*problem.mutable_x()->mutable_dims())[longest] -= cut * stride;
+  return cut > 0;
+}
+
+// Packs `part` as `whole` is. Strides with gaps are kept.
+void Repack(const v1::Problem& problem, const v1::Tensor& whole,
+            v1::Tensor& part) {
+  for (const v1::Layout layout :
+       {problem.layout(), v1::LAYOUT_NCHW, v1::LAYOUT_NHWC}) {
+    if (layout != v1::LAYOUT_NCHW && layout != v1::LAYOUT_NHWC) continue;
+    if (!IsPacked(whole, layout)) continue;
+    const std::vector<int64_t> strides = PackedStrides(part.dims(), layout);
+    part.mutable_strides()->Assign(strides.begin(), strides.end());
+    return;
+  }
+}
+
+Slice AsSlice(const v1::Problem& part, const v1::Problem& whole) {
+  const auto share = [](const v1::Tensor& a, const v1::Tensor& b) {
+    return static_cast<double>(Elements(a)) / static_cast<double>(Elements(b));
+  };
+  const double of_x = share(part.x(), whole.x());
+  const double of_y = share(part.y(), whole.y());
+  return {part, std::min(of_x, of_y), std::max(of_x, of_y)};
+}
+
+}  // namespace
+
+std::vector<Slice> SlicesOf(const v1::Problem& problem) {
+  std::vector<Slice> slices;
+  v1::Problem part = problem;
+  for (const double wanted : kSliceShares) {
+    while (AsSlice(part, problem).share > wanted && Halve(part)) {
+    }
+    Repack(problem, problem.x(), *part.mutable_x());
+    Repack(problem, problem.y(), *part.mutable_y());
+    const absl::StatusOr<v1::Problem> canonical = Canonicalize(part);
+    if (!canonical.ok()) break;
+    const Slice slice = AsSlice(*canonical, problem);
+    // Two slices of much the same size would say nothing about the slope.
+    if (slice.share <= (slices.empty() ? 1 : slices.front().share) / 2) {
+      slices.insert(slices.begin(), slice);
+    }
+  }
+  return slices;
+}
+
+bool NeedsForecast(const v1::Problem& problem, const v1::Notes& notes) {
+  // Each slice would be compiled anew.
+  if (notes.runtime_compiled()) return false;
+  // A kernel that suits a layer badly spends as long on one channel as on a
+  // whole tile of them. So the work is counted in such tiles.
+  constexpr int64_t kTileChannels = 64;
+  constexpr double kManyTiles = 1e6;
+  constexpr double kManyTilesForTensorCores = 2e7;
+  const int64_t inputs = problem.w().dims(1);
+  const int64_t outputs = problem.w().dims(0) / problem.groups();
+  const double tiles = Flops(problem) / 2 /
+                       static_cast<double>(inputs * outputs) *
+                       static_cast<double>(CeilDiv(inputs, kTileChannels) *
+                                           CeilDiv(outputs, kTileChannels));
+  return tiles >= (notes.tensor_core() ? kManyTilesForTensorCores : kManyTiles);
+}
+
+// A kernel's time is flat until its work fills the GPU, and then grows in
+// proportion. So the line through two slices' times stays below the truth, and
+// one time divided by its share stays above it. Slices grow until the two are
+// close.
+absl::StatusOr<double> Forecast(StepRunner& steps, const v1::Choice& choice) {
+  struct Point {
+    double share, us;
+  };
+  std::optional<Point> last;
+  double forecast_us = 0;
+  for (const Slice& slice : SlicesOf(steps.problem())) {
+    worker::Step step;
+    *step.mutable_probe()->mutable_choice() = choice;
+    *step.mutable_probe()->mutable_slice() = slice.problem;
+    const absl::StatusOr<worker::Result> result = steps.Do(
+        step, std::min(kSliceTimeout, steps.options().candidate_timeout));
+    if (absl::IsAborted(result.status()) ||
+        absl::IsDeadlineExceeded(result.status())) {
+      return result.status();
+    }
+    if (!result.ok()) continue;
+
+    const Point point = {slice.share, result->first_run().gpu_us()};
+    if (point.us / slice.least_share < kSlowKernelUs) return point.us;
+    const double in_proportion_us = point.us / point.share;
+    if (point.us > kEnoughUs && !last) return in_proportion_us;
+    forecast_us = point.us;
+    if (last && point.us >= kTrustedUs) {
+      const double slope = (point.us - last->us) / (point.share - last->share);
+      forecast_us += std::max(slope, 0.0) * (1 - point.share);
+    }
+    if (forecast_us > in_proportion_us / 2) break;
+    last = point;
+  }
+  return forecast_us;
+}
+
+}  // namespace tunerd
