@@ -32,6 +32,9 @@ struct SweepOptions {
   // winner stays unless another is faster by more than the noise. Kernels that
   // it lists with a lasting failure are not tried.
   std::optional<v1::Entry> incumbent;
+  // The incumbent was swept under other denials. Any result then replaces it,
+  // and does not inherit its effort or budget.
+  bool denials_changed = false;
   // If not null: lasting failures of this key that are in no entry yet. Those
   // kernels are not tried. A sweep that ends in an error adds its own failures
   // here. A sweep that gives an entry moves them all into the entry.

@@ -275,13 +275,10 @@ SweepOptions Sweeper::OptionsFor(const Job& job, const KeyState& state) const {
   options.budget = job.request.budget;
   options.denials = state.denials;
   options.incumbent = state.entry;
-  // An entry that was swept under other denials is treated as provisional: any
-  // result replaces it, and does not inherit its effort or budget.
-  if (state.entry && (HasDeniedWinner(state) ||
+  options.denials_changed =
+      state.entry && (HasDeniedWinner(state) ||
                       (!DenialsCover(job.key, state.denials) &&
-                       parts_.storage.SweptUnderDenial(*state.entry)))) {
-    options.incumbent->set_provisional(v1::PROVISIONAL_CONTENTION);
-  }
+                       parts_.storage.SweptUnderDenial(*state.entry)));
   return options;
 }
 

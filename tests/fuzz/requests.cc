@@ -89,7 +89,7 @@ bool FuzzBatch(const std::string& input) {
   if (!Decode(input, request)) return false;
   v1::DecideResponse response;
   const auto wait =
-      (TheDaemon().daemon().tuner_handler().*kCall)(request, response);
+      (TheDaemon().daemon().tuner_handler().*kCall)(0, request, response);
   if (!wait.ok()) return ExpectRefusal(wait.status());
   EXPECT_TRUE(
       v1::DecideResponse().ParseFromString(response.SerializeAsString()));

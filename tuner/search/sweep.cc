@@ -68,15 +68,18 @@ v1::Provisional WhyProvisional(const SweepSession& session,
                              : v1::PROVISIONAL_UNSPECIFIED;
 }
 
-// An error if the stored entry should stay: it is not provisional, and this
-// sweep ran in worse conditions.
-absl::Status CheckNoWorse(const v1::Entry& incumbent,
-                          absl::Span<Trial* const> its_trials,
+// Whether there is a stored entry whose search still stands. A provisional
+// entry's may have been misled.
+bool HasSoundIncumbent(const SweepOptions& options) {
+  return options.incumbent && !options.incumbent->ranking().empty() &&
+         options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED &&
+         !options.denials_changed;
+}
+
+// An error if a sound stored entry should stay, because this sweep ran in worse
+// conditions.
+absl::Status CheckNoWorse(absl::Span<Trial* const> its_trials,
                           v1::Provisional provisional) {
-  if (incumbent.provisional() != v1::PROVISIONAL_UNSPECIFIED ||
-      incumbent.ranking().empty()) {
-    return absl::OkStatus();
-  }
   if (std::ranges::any_of(its_trials, LackedMemory)) {
     return absl::ResourceExhaustedError(
         "the stored kernels do not fit the GPU's free memory, so the entry "
@@ -137,11 +140,9 @@ void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
   entry.set_effort(ParametersOf(options.effort).level);
   absl::Duration budget = ExplorationBudget(options);
   // The stored entry's effort and budget carry over only while its result
-  // holds. A provisional entry's search may have been misled. And if its winner
-  // is no longer usable, the next best kernels of that search were not stored.
-  // An entry from before rewrites has had only a part of a deep search.
-  if (!stored.empty() && stored[0]->usable() &&
-      options.incumbent->provisional() == v1::PROVISIONAL_UNSPECIFIED &&
+  // holds. If its winner is no longer usable, the next best kernels of that
+  // search were not stored. An entry from before rewrites had half a search.
+  if (HasSoundIncumbent(options) && stored[0]->usable() &&
       options.incumbent->rewrites_searched()) {
     entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
     budget = std::max(budget, FromProto(options.incumbent->budget()));
@@ -202,9 +203,8 @@ absl::StatusOr<SweepResult> Search(SweepSession& session,
   RETURN_IF_ERROR(session.status());
   entry.set_provisional(
       WhyProvisional(session, surveyed, options.memory_fraction));
-  if (options.incumbent) {
-    RETURN_IF_ERROR(
-        CheckNoWorse(*options.incumbent, stored, entry.provisional()));
+  if (HasSoundIncumbent(options)) {
+    RETURN_IF_ERROR(CheckNoWorse(stored, entry.provisional()));
   }
   for (const v1::Failure& failure : Failures(session)) {
     *(IsRewrite(failure.choice()) ? entry.add_rewrite_failures()

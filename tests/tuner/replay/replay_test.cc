@@ -71,11 +71,11 @@ TEST_F(Replay, AddsRewritesToAReleasedRecordingAndPlaysThemBack) {
   std::filesystem::copy(
       SourcePath("tests/tuner/replay/released/resnet50.replay"), path);
   ASSERT_OK_AND_ASSIGN(const Recording released, ReadRecording(path));
-  gpu_.inner_kernels = [](const v1::Recipe& recipe) {
+  gpu_.inner_kernels = [](const v1::Recipe&) {
     std::vector<FakeKernel> kernels = {{EngineChoice(0, {{2, 1}}), 40},
                                        {EngineChoice(1, {{2, 1}}), 20}};
     kernels[1].fault = Fault::kWrongBorder;
-    return recipe.layout() == v1::LAYOUT_NHWC ? kernels : decltype(kernels)();
+    return kernels;
   };
   ASSERT_OK_AND_ASSIGN(const auto recorder,
                        NewRecorder(gpu_, path, released.header.device(),
