@@ -8,10 +8,11 @@
 namespace tunerd {
 
 // Whether a sweep could have made it: the problem is canonical, every ranked
-// kernel is of its API and has passed verification, and the numbers are sane.
+// kernel is of its API and has passed verification, rewrites stand only in the
+// fields named for them, and the numbers are sane.
 absl::Status CheckEntry(const v1::Entry& entry);
 
-// Whether `plan` is of a kernel in `entry`'s ranking.
+// Whether `plan` is of a kernel in `entry`'s ranking or rewrites.
 absl::Status CheckPlan(const v1::Entry& entry, const v1::Plan& plan);
 
 absl::Status CheckPin(const v1::Pin& pin);

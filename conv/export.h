@@ -1,17 +1,23 @@
 // The export format, which export.proto defines.
 #pragma once
 
+#include <cstdint>
 #include <istream>
 #include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "tunerd/v1/export.pb.h"
 
 namespace tunerd {
 
-inline constexpr int kExportFormat = 1;
+// The format that is written. 2 added the fields about rewrites.
+inline constexpr int kExportFormat = 2;
+
+// Every process of a job holds its frozen file in memory.
+inline constexpr uint64_t kMaxFrozenBytes = uint64_t{128} << 20;
 
 using ExportVisitor = absl::FunctionRef<absl::Status(const v1::ExportLine&)>;
 
@@ -44,5 +50,12 @@ class ExportChecker {
 absl::Status ReadExport(std::istream& text, absl::string_view name,
                         ExportVisitor visit);
 absl::Status ReadExportFile(const std::string& path, ExportVisitor visit);
+
+// The same for a caller who keeps all the lines. It refuses a file of more than
+// kMaxFrozenBytes.
+absl::Status ReadFrozenFile(const std::string& path, ExportVisitor visit);
+
+// Whether `text` begins with the header of a format that is too new to read.
+bool IsNewerExport(absl::string_view text);
 
 }  // namespace tunerd

@@ -9,7 +9,8 @@
 namespace tunerd {
 
 // Whether `a` was measured better than `b`. The first of these that differs
-// decides: having a kernel, not being provisional, the effort, the budget.
+// decides: having a kernel, not being provisional, the effort, the budget,
+// having been searched for rewrites.
 //
 // Times are not compared. They come from different GPUs or days, so the lower
 // one may only show a cooler machine.
@@ -17,7 +18,8 @@ inline bool BetterMeasured(const v1::Entry& a, const v1::Entry& b) {
   const auto merit = [](const v1::Entry& entry) {
     return std::tuple(!entry.ranking().empty(),
                       entry.provisional() == v1::PROVISIONAL_UNSPECIFIED,
-                      entry.effort(), FromProto(entry.budget()));
+                      entry.effort(), FromProto(entry.budget()),
+                      entry.rewrites_searched());
   };
   return merit(b) < merit(a);
 }

@@ -1,10 +1,12 @@
 #include "conv/recipe.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "conv/problem.h"
 
 namespace tunerd {
 namespace {
@@ -26,7 +28,40 @@ AxesOfKind FindAxes(const v1::Recipe& recipe, v1::Recipe::Axis::Kind kind) {
   return {absl::StrJoin(letters, "x"), absl::StrJoin(folds, "x")};
 }
 
+bool IsWellFormed(const v1::Recipe::Axis& axis) {
+  if (axis.kind() != v1::Recipe::Axis::KIND_FOLD) {
+    return v1::Recipe::Axis::Kind_IsValid(axis.kind());
+  }
+  return axis.fold() >= 1 && axis.x_shift() >= 0 && axis.y_shift() >= 0;
+}
+
 }  // namespace
+
+absl::Status CheckRecipe(const v1::Problem& problem, const v1::Recipe& recipe) {
+  const auto is_multiple = [](int n) { return n >= 1 && n <= 256; };
+  const struct {
+    bool holds;
+    const char* message;
+  } rules[] = {
+      {problem.api() == v1::API_GRAPH && problem.dtype() != v1::DATA_TYPE_F64,
+       "rewrites are for the graph API, and for f32, f16 and bf16"},
+      {recipe.axes_size() == SpatialDims(problem),
+       "the recipe has another number of axes"},
+      {std::ranges::all_of(recipe.axes(), IsWellFormed),
+       "an axis is of an unknown kind, or has no fold or a negative shift"},
+      {recipe.merge() >= 1 && problem.groups() % recipe.merge() == 0,
+       "the groups that are merged must divide the groups"},
+      {recipe.layout() == v1::LAYOUT_NHWC || recipe.layout() == v1::LAYOUT_NCHW,
+       "the inner layout must be nhwc or nchw"},
+      {is_multiple(recipe.x_multiple()) && is_multiple(recipe.y_multiple()),
+       "channels are padded to a multiple of 1 to 256"},
+      {!recipe.flatten() || SpatialDims(problem) == 3,
+       "only a 3D problem has an axis to flatten"}};
+  for (const auto& [holds, message] : rules) {
+    if (!holds) return absl::InvalidArgumentError(message);
+  }
+  return absl::OkStatus();
+}
 
 v1::Pass InnerPass(v1::Pass pass, const v1::Recipe& recipe) {
   if (!recipe.swap() || pass == v1::PASS_WGRAD) return pass;

@@ -3,9 +3,15 @@
 
 #include <string>
 
+#include "absl/status/status.h"
 #include "tunerd/v1/recipe.pb.h"
 
 namespace tunerd {
+
+// InvalidArgument, with the reason, unless `recipe` is well formed and suits
+// the API, type, rank and groups of the canonical `problem`. Whether it suits
+// the sizes too is for rewrite::Lower to say.
+absl::Status CheckRecipe(const v1::Problem& problem, const v1::Recipe& recipe);
 
 // The pass that the inner problem of `recipe` has when the outer has `pass`.
 v1::Pass InnerPass(v1::Pass pass, const v1::Recipe& recipe);

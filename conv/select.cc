@@ -99,7 +99,19 @@ absl::Status CheckDenial(const v1::Denial& denial) {
 }
 
 bool Applies(const v1::Denial& denial, const v1::Key& key) {
-  return AppliesToKernel(denial, key, {});
+  if (AppliesToKernel(denial, key, {})) return true;
+  if (key.problem().api() != v1::API_GRAPH) return false;
+  // A rewrite may run another pass, and may run a 3D problem as 2D.
+  v1::Choice choice;
+  v1::Recipe& recipe = *choice.mutable_rewrite()->mutable_recipe();
+  for (const bool swap : {false, true}) {
+    for (const bool flatten : {false, true}) {
+      recipe.set_swap(swap);
+      recipe.set_flatten(flatten);
+      if (AppliesToKernel(denial, key, choice)) return true;
+    }
+  }
+  return false;
 }
 
 const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,

@@ -24,7 +24,7 @@ absl::Span<const v1::Denial> BuiltInDenials();
 // InvalidArgument, naming the field, unless an owner may set `denial`.
 absl::Status CheckDenial(const v1::Denial& denial);
 
-// Whether `denial` bars its kernel for `key`.
+// Whether `denial` bars its kernel for `key`, or for some rewrite of it.
 bool Applies(const v1::Denial& denial, const v1::Key& key);
 
 // The built-in denial, or the one of `denials`, that bars `choice` for `key`.

@@ -18,7 +18,6 @@ namespace {
 constexpr int64_t kMaxIndex = (int64_t{1} << 31) - (1 << 16);
 // Leaves room to add a window and a shift to a position.
 constexpr int64_t kMaxPosition = int64_t{1} << 29;
-constexpr int kMaxMultiple = 256;
 
 absl::Status Require(bool holds, const char* otherwise) {
   return holds ? absl::OkStatus() : absl::InvalidArgumentError(otherwise);
@@ -156,8 +155,6 @@ absl::Status LowerChannels(const v1::Problem& problem, const v1::Recipe& recipe,
                            Role role, TensorMap& map) {
   const v1::Tensor& tensor = TensorOf(problem, role);
   const int multiple = role == kX ? recipe.x_multiple() : recipe.y_multiple();
-  RETURN_IF_ERROR(Require(multiple >= 1 && multiple <= kMaxMultiple,
-                          "channels are padded to a multiple of 1 to 256"));
   RETURN_IF_ERROR(Require(std::ranges::all_of(map.axes,
                                               [](const AxisMap& axis) {
                                                 return axis.window <=
@@ -332,17 +329,7 @@ int64_t Lowering::InnerElements(Role role) const {
 
 absl::StatusOr<Lowering> Lower(const v1::Problem& problem,
                                const v1::Recipe& recipe) {
-  RETURN_IF_ERROR(Require(
-      problem.api() == v1::API_GRAPH && problem.dtype() != v1::DATA_TYPE_F64,
-      "rewrites are for the graph API, and for f32, f16 and bf16"));
-  RETURN_IF_ERROR(Require(recipe.axes_size() == SpatialDims(problem),
-                          "the recipe has another number of axes"));
-  RETURN_IF_ERROR(
-      Require(recipe.merge() >= 1 && problem.groups() % recipe.merge() == 0,
-              "the groups that are merged must divide the groups"));
-  RETURN_IF_ERROR(Require(
-      recipe.layout() == v1::LAYOUT_NHWC || recipe.layout() == v1::LAYOUT_NCHW,
-      "the inner layout must be nhwc or nchw"));
+  RETURN_IF_ERROR(CheckRecipe(problem, recipe));
 
   Lowering lowering;
   lowering.w = {.merge = recipe.merge(),
@@ -357,9 +344,8 @@ absl::StatusOr<Lowering> Lower(const v1::Problem& problem,
   RETURN_IF_ERROR(Require(!recipe.swap() || CanSwap(lowering),
                           "a swap needs strides of 1, and padding within the "
                           "filter's reach"));
-  RETURN_IF_ERROR(Require(
-      !recipe.flatten() || (SpatialDims(problem) == 3 && CanFlatten(lowering)),
-      "the inner problem has no axis to flatten"));
+  RETURN_IF_ERROR(Require(!recipe.flatten() || CanFlatten(lowering),
+                          "the inner problem has no axis to flatten"));
 
   lowering.is_view = {IsView(lowering.x), IsFilterView(lowering),
                       IsView(lowering.y)};

@@ -11,8 +11,8 @@
 
 namespace tunerd::remote {
 
-// Named values and leases. Names consist of hexadecimal digits. For one thread
-// at a time; a call may block without end.
+// Named values and leases. Names consist of hexadecimal digits and dots. For
+// one thread at a time; a call may block without end.
 class Backend {
  public:
   struct Names {

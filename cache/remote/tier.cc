@@ -1,11 +1,15 @@
 #include "cache/remote/tier.h"
 
+#include <algorithm>
 #include <random>
 #include <sstream>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/numeric/int128.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "cache/remote/url.h"
 #include "conv/export.h"
@@ -19,7 +23,7 @@ namespace {
 constexpr int kMaxRaces = 4;
 
 // The key's 128-bit FNV-1a hash. Tiers store these: it must never change.
-std::string SharedName(const v1::Key& key) {
+std::string KeyHash(const v1::Key& key) {
   absl::uint128 hash =
       absl::MakeUint128(0x6c62272e07bb0142, 0x62b821756295c58d);
   for (const unsigned char byte : FullKey(key)) {
@@ -28,9 +32,21 @@ std::string SharedName(const v1::Key& key) {
   return absl::StrFormat("%032x", hash);
 }
 
-bool IsSharedName(const std::string& name) {
-  return name.size() == 32 &&
-         name.find_first_not_of("0123456789abcdef") == std::string::npos;
+// "HASH" for format 1, and "HASH.2" and so on for the later ones.
+std::string EntryName(const v1::Key& key, int format = kExportFormat) {
+  return format == 1 ? KeyHash(key) : absl::StrCat(KeyHash(key), ".", format);
+}
+
+// The hash in an entry's name, or empty if `name` is somebody else's file.
+std::string HashIn(const std::string& name) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(name, absl::MaxSplits('.', 1));
+  const auto& [hash, format] = parts;
+  const bool ours =
+      hash.size() == 32 &&
+      hash.find_first_not_of("0123456789abcdef") == std::string::npos &&
+      std::ranges::all_of(format, absl::ascii_isdigit);
+  return ours ? hash : "";
 }
 
 std::string NewLeaseOwner() {
@@ -84,25 +100,43 @@ absl::StatusOr<std::unique_ptr<Tier>> Tier::Open(const Options& options) {
   return std::unique_ptr<Tier>(new Tier(options, *std::move(backend)));
 }
 
-std::optional<Tier::Shared> Tier::Admit(
-    const v1::Key& key, const std::optional<std::string>& bytes) {
-  if (!bytes) return std::nullopt;
-  const std::string name = SharedName(key);
-  absl::StatusOr<Shared> shared = DecodeShared(name, *bytes);
-  if (shared.ok() && FullKey(shared->entry.key()) != FullKey(key)) {
-    shared = absl::InvalidArgumentError(name + ": is for another key");
-  }
-  if (shared.ok()) return *std::move(shared);
+void Tier::CountUnreadable(const std::string& bytes, const absl::Status& why) {
+  const bool too_new = IsNewerExport(bytes);
   const absl::MutexLock lock(&mutex_);
-  ++rejections_;
-  last_rejection_ = shared.status();
-  return std::nullopt;
+  if (too_new) {
+    ++too_new_;
+  } else {
+    ++rejections_;
+    last_rejection_ = why;
+  }
+}
+
+absl::StatusOr<Tier::Published> Tier::Read(const v1::Key& key) {
+  Published published;
+  std::optional<Shared>& best = published.best;
+  for (int format = kExportFormat; format >= 1; --format) {
+    const std::string name = EntryName(key, format);
+    ASSIGN_OR_RETURN(auto bytes, breaker_.Call(&Backend::Get, name));
+    if (!bytes) continue;
+    absl::StatusOr<Shared> shared = DecodeShared(name, *bytes);
+    if (shared.ok() && FullKey(shared->entry.key()) != FullKey(key)) {
+      shared = absl::InvalidArgumentError(name + ": is for another key");
+    }
+    if (!shared.ok()) {
+      // A bad entry under an old name is never replaced, so it counts only
+      // until a good one stands under a newer name.
+      if (!best) CountUnreadable(*bytes, shared.status());
+    } else if (!best || BetterMeasured(shared->entry, best->entry)) {
+      best = *std::move(shared);
+    }
+    if (format == kExportFormat) published.bytes = std::move(bytes);
+  }
+  return published;
 }
 
 absl::StatusOr<std::optional<Tier::Shared>> Tier::Fetch(const v1::Key& key) {
-  ASSIGN_OR_RETURN(const auto bytes,
-                   breaker_.Call(&Backend::Get, SharedName(key)));
-  return Admit(key, bytes);
+  ASSIGN_OR_RETURN(Published published, Read(key));
+  return std::move(published.best);
 }
 
 bool Tier::Stays(const v1::Entry& published, const v1::Entry& newcomer,
@@ -112,14 +146,15 @@ bool Tier::Stays(const v1::Entry& published, const v1::Entry& newcomer,
 }
 
 absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
-  const std::string name = SharedName(ours.entry.key());
+  const std::string name = EntryName(ours.entry.key());
   for (int race = 0; race < kMaxRaces; ++race) {
-    ASSIGN_OR_RETURN(const auto bytes, breaker_.Call(&Backend::Get, name));
-    std::optional<Shared> theirs = Admit(ours.entry.key(), bytes);
+    ASSIGN_OR_RETURN(Published published, Read(ours.entry.key()));
+    auto& [bytes, theirs] = published;
     if (theirs && Stays(theirs->entry, ours.entry, tie)) {
       return *std::move(theirs);
     }
-    if (!IsShareable(ours.entry)) return ours;
+    if (!IsShareable(ours.entry) || (bytes && IsNewerExport(*bytes)))
+      return ours;
     ASSIGN_OR_RETURN(const std::string value, EncodeShared(ours));
     ASSIGN_OR_RETURN(const bool won,
                      breaker_.Call(&Backend::Swap, name, bytes, value));
@@ -129,11 +164,11 @@ absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
 }
 
 absl::StatusOr<bool> Tier::Lease(const v1::Key& key, absl::Duration ttl) {
-  return breaker_.Call(&Backend::Lease, SharedName(key), owner_, ttl);
+  return breaker_.Call(&Backend::Lease, KeyHash(key), owner_, ttl);
 }
 
 absl::Status Tier::Release(const v1::Key& key) {
-  return breaker_.Call(&Backend::Release, SharedName(key), owner_);
+  return breaker_.Call(&Backend::Release, KeyHash(key), owner_);
 }
 
 absl::StatusOr<uint64_t> Tier::Clear(const v1::ClearRequest& request) {
@@ -153,7 +188,7 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
   ASSIGN_OR_RETURN(sql::Connection scratch,
                    sql::Connection::Open("", sql::Connection::Mode::kMemory));
   const auto selects = [&](const std::string& name) -> absl::StatusOr<bool> {
-    if (!IsSharedName(name)) return false;  // Somebody else's file.
+    if (HashIn(name).empty()) return false;
     if (condition.values.empty()) return true;
     ASSIGN_OR_RETURN(const auto bytes, breaker_.Call(&Backend::Get, name));
     const absl::StatusOr<Shared> shared =
@@ -169,7 +204,7 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
       ASSIGN_OR_RETURN(const bool selected, selects(name));
       if (!selected) continue;
       if (!dry_run) RETURN_IF_ERROR(breaker_.Call(&Backend::Remove, name));
-      cleared.insert(name);
+      cleared.insert(HashIn(name));
     }
   } while (!page.next.empty());
   return cleared.size();
@@ -196,6 +231,11 @@ std::vector<std::string> Tier::Warnings() const {
     warnings.push_back(absl::StrCat("bad entries read from the shared tier ",
                                     url_, ": ", rejections_, " (",
                                     last_rejection_.message(), ")"));
+  }
+  if (too_new_ > 0) {
+    warnings.push_back(absl::StrCat(
+        "entries of a newer format read from the shared tier ", url_, ": ",
+        too_new_, " (they are left alone; upgrade tunerd to use them)"));
   }
   return warnings;
 }

@@ -13,6 +13,10 @@ namespace tunerd::remote {
 
 // The shared tier: entries that machines share through Redis or a folder. Each
 // entry is stored in the export format, and is checked when it is read.
+//
+// A key has a name for each format, because releases of format 1 overwrite what
+// they cannot read. This release writes one name, and reads the older ones too.
+//
 // Thread-safe, and no call waits for long.
 class Tier {
  public:
@@ -45,7 +49,8 @@ class Tier {
 
   // Publishes `ours`, unless the tier holds a better entry, and returns the one
   // of the two to serve. An entry that is provisional or has no kernel is never
-  // published, because it reflects the state of one machine.
+  // published, because it reflects the state of one machine. Nothing is
+  // published over an entry of a newer format.
   absl::StatusOr<Shared> Offer(const Shared& ours, Tie tie);
 
   // Takes or renews this object's right to sweep `key`. False while another's
@@ -53,7 +58,8 @@ class Tier {
   absl::StatusOr<bool> Lease(const v1::Key& key, absl::Duration ttl);
   absl::Status Release(const v1::Key& key);
 
-  // Deletes the entries that match, and returns their number.
+  // Deletes the entries that match, in every format, and returns the number of
+  // their keys. Only a request for all matches an entry that cannot be read.
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request);
 
   // Steps that failed, and entries that failed their checks.
@@ -62,10 +68,16 @@ class Tier {
   std::vector<std::string> Warnings() const;
 
  private:
+  // What the tier holds for one key.
+  struct Published {
+    std::optional<std::string> bytes;  // Under the name that is written.
+    std::optional<Shared> best;        // Of all its names.
+  };
+
   Tier(const Options& options, std::unique_ptr<Backend> backend);
 
-  std::optional<Shared> Admit(const v1::Key& key,
-                              const std::optional<std::string>& bytes);
+  absl::StatusOr<Published> Read(const v1::Key& key);
+  void CountUnreadable(const std::string& bytes, const absl::Status& why);
   absl::StatusOr<uint64_t> Remove(const Condition& condition, bool dry_run);
 
   const std::string url_;
@@ -75,6 +87,7 @@ class Tier {
   mutable absl::Mutex mutex_;
   uint64_t rejections_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status last_rejection_ ABSL_GUARDED_BY(mutex_);
+  uint64_t too_new_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tunerd::remote

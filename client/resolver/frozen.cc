@@ -13,7 +13,7 @@ namespace tunerd {
 
 absl::StatusOr<FrozenExport> FrozenExport::Read(const std::string& path) {
   FrozenExport frozen;
-  RETURN_IF_ERROR(ReadExportFile(path, [&](const v1::ExportLine& line) {
+  RETURN_IF_ERROR(ReadFrozenFile(path, [&](const v1::ExportLine& line) {
     if (line.has_entry()) {
       v1::ExportLine& kept = frozen.entries_[FullKey(line.entry().key())];
       if (!kept.has_entry() || BetterMeasured(line.entry(), kept.entry())) {

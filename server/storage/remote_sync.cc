@@ -23,17 +23,21 @@ bool IsSameEntry(const v1::Entry& a, const v1::Entry& b) {
   return a.SerializeAsString() == b.SerializeAsString();
 }
 
-// Copies the lasting failures of `ours` into `theirs`, so that they are still
-// known once `ours` is replaced. False if `theirs` ranks one of those kernels.
-bool InheritFailures(v1::Entry& theirs, const v1::Entry& ours) {
-  for (const v1::Failure& failure : ours.failures()) {
+using FailureList = google::protobuf::RepeatedPtrField<v1::Failure>;
+using CandidateList = google::protobuf::RepeatedPtrField<v1::Candidate>;
+
+// Copies the lasting ones of `ours` into a remote entry's `failures`, so that
+// they are still known once our entry is replaced. False if that entry's
+// `ranking` has one of those kernels.
+bool InheritFailures(const FailureList& ours, const CandidateList& ranking,
+                     FailureList& failures) {
+  for (const v1::Failure& failure : ours) {
     if (!IsLasting(failure.cause())) continue;
     const std::string failed = ChoiceKey(failure.choice());
     const auto same = [&](const auto& other) {
       return ChoiceKey(other.choice()) == failed;
     };
-    if (std::ranges::any_of(theirs.ranking(), same)) return false;
-    auto& failures = *theirs.mutable_failures();
+    if (std::ranges::any_of(ranking, same)) return false;
     const auto known = std::find_if(failures.begin(), failures.end(), same);
     if (known == failures.end()) {
       *failures.Add() = failure;
@@ -48,7 +52,11 @@ bool InheritFailures(v1::Entry& theirs, const v1::Entry& ours) {
 // was measured. An entry whose winner is denied would only be swept again.
 bool Accept(v1::Entry& theirs, const v1::Entry& ours,
             absl::Span<const v1::Denial> denials) {
-  return !DeniesAWinner(theirs, denials) && InheritFailures(theirs, ours);
+  return !DeniesAWinner(theirs, denials) &&
+         InheritFailures(ours.failures(), theirs.ranking(),
+                         *theirs.mutable_failures()) &&
+         InheritFailures(ours.rewrite_failures(), theirs.rewrites(),
+                         *theirs.mutable_rewrite_failures());
 }
 
 }  // namespace

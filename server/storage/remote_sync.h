@@ -19,9 +19,9 @@ namespace tunerd {
 // The remote half of Storage: exchanges entries with the shared tier.
 //
 // The better measured entry wins (conv/merit.h), with two exceptions. A remote
-// entry does not replace ours if it ranks a kernel that failed on this machine,
-// or if one of its winners is denied here. An entry swept while a denial was
-// active is not published, because it may lack the fastest kernel.
+// entry does not replace ours if it ranks a kernel or a rewrite that failed on
+// this machine, or if one of its winners is denied here. An entry swept while a
+// denial was active is not published, because it may lack the fastest kernel.
 //
 // Thread-safe.
 class RemoteSync {

@@ -101,6 +101,7 @@ Seeds ExportSeeds() {
                     FormatExportLine(line).value() +
                     FormatExportLine(ExportEnd()).value());
   }
+  seeds.push_back(Contents(SourcePath("tests/cache/fixtures/export-2.jsonl")));
   return seeds;
 }
 

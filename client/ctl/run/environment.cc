@@ -146,7 +146,7 @@ absl::StatusOr<size_t> CopyExport(const std::string& from,
   std::ofstream copy(to);
   size_t answers = 0;
   RETURN_IF_ERROR(
-      ReadExportFile(from, [&](const v1::ExportLine& line) -> absl::Status {
+      ReadFrozenFile(from, [&](const v1::ExportLine& line) -> absl::Status {
         ASSIGN_OR_RETURN(const std::string text, FormatExportLine(line));
         copy << text;
         if (line.has_entry() || line.has_pin()) ++answers;

@@ -18,15 +18,19 @@
 namespace tunerd::remote {
 namespace {
 
-// The first entry of the export that is kept as a fixture.
-Tier::Shared FixtureEntry() {
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// The first entry of an export that is kept as a fixture.
+Tier::Shared FixtureEntry(int format = 1) {
   Tier::Shared shared;
-  EXPECT_OK(ReadExportFile(SourcePath("tests/cache/fixtures/export-1.jsonl"),
-                           [&](const v1::ExportLine& line) {
-                             if (!shared.entry.has_key())
-                               shared.entry = line.entry();
-                             return absl::OkStatus();
-                           }));
+  EXPECT_OK(
+      ReadExportFile(SourcePath(absl::StrCat("tests/cache/fixtures/export-",
+                                             format, ".jsonl")),
+                     [&](const v1::ExportLine& line) {
+                       if (!shared.entry.has_key()) shared.entry = line.entry();
+                       return absl::OkStatus();
+                     }));
   return shared;
 }
 
@@ -95,6 +99,24 @@ class FolderTierTest : public testing::Test {
     file_ = std::filesystem::directory_iterator(dir_.path())->path().filename();
   }
 
+  // As the first release does it. Returns the file's text.
+  std::string PublishInFormat1(const v1::Entry& entry) const {
+    return FileBytes(dir_.Write(
+        kFormat1File, "{\"tunerd_export\":1}\n" +
+                          FormatExportLine(ExportOf(entry, {})).value() +
+                          "{\"end\":true}\n"));
+  }
+
+  v1::Entry Fetched() const {
+    return tier_->Fetch(ours_.entry.key())
+        .value()
+        .value_or(Tier::Shared())
+        .entry;
+  }
+
+  static constexpr char kFormat1File[] =
+      "42b7c48cca5a2be79a27c06ad598269f.jsonl";
+
   TempDir dir_;
   const Tier::Shared ours_ = FixtureEntry();
   std::unique_ptr<Tier> tier_;
@@ -102,7 +124,57 @@ class FolderTierTest : public testing::Test {
 };
 
 TEST_F(FolderTierTest, TheNameOfAKeyNeverChanges) {
-  EXPECT_EQ(file_, "42b7c48cca5a2be79a27c06ad598269f.jsonl");
+  EXPECT_EQ(file_, "42b7c48cca5a2be79a27c06ad598269f.2.jsonl");
+}
+
+TEST_F(FolderTierTest, AnEntryOfFormat1IsReadAndNeverWritten) {
+  std::filesystem::remove(dir_ / file_);
+  const std::string released = PublishInFormat1(ours_.entry);
+  EXPECT_THAT(Fetched(), EqualsProto(ours_.entry));
+
+  const Tier::Shared rewritten = FixtureEntry(2);
+  ASSERT_OK(tier_->Offer(rewritten, Tier::Tie::kFirstPublished));
+  EXPECT_THAT(Fetched(), EqualsProto(rewritten.entry));
+  EXPECT_EQ(FileBytes(dir_ / kFormat1File), released);
+  EXPECT_THAT(tier_->Warnings(), testing::IsEmpty());
+}
+
+TEST_F(FolderTierTest, TheBetterOfTwoFormatsWinsAndTheNewerWinsATie) {
+  v1::Entry released = ours_.entry;
+  released.set_candidates_run(99);
+  PublishInFormat1(released);
+  EXPECT_THAT(Fetched(), EqualsProto(ours_.entry));
+  released.set_effort(v1::EFFORT_DEEP);
+  PublishInFormat1(released);
+  EXPECT_THAT(Fetched(), EqualsProto(released));
+}
+
+TEST_F(FolderTierTest, ABadEntryOfFormat1CountsUntilAGoodOneIsPublished) {
+  std::filesystem::rename(dir_ / file_, dir_ / kFormat1File);
+  std::filesystem::resize_file(dir_ / kFormat1File, 100);
+  ASSERT_OK(tier_->Offer(ours_, Tier::Tie::kFirstPublished));
+  EXPECT_THAT(Fetched(), EqualsProto(ours_.entry));
+  EXPECT_EQ(tier_->rejections(), 1);
+}
+
+TEST_F(FolderTierTest, AnEntryOfANewerFormatIsLeftAlone) {
+  const std::string newer = "{\"tunerd_export\":99}\n{\"unheard_of\":1}\n";
+  dir_.Write(file_, newer);
+  EXPECT_FALSE(tier_->Fetch(ours_.entry.key()).value());
+  ASSERT_OK_AND_ASSIGN(const Tier::Shared served,
+                       tier_->Offer(ours_, Tier::Tie::kNewcomer));
+  EXPECT_THAT(served.entry, EqualsProto(ours_.entry));
+  EXPECT_EQ(FileBytes(dir_ / file_), newer);
+  EXPECT_THAT(tier_->Warnings(), ElementsAre(HasSubstr("a newer format")));
+}
+
+TEST_F(FolderTierTest, ClearingRemovesEveryFormatAndCountsEachKeyOnce) {
+  for (const char* request : {"all: true", "filter {gpu: 'script'}"}) {
+    ASSERT_OK(tier_->Offer(ours_, Tier::Tie::kFirstPublished));
+    PublishInFormat1(ours_.entry);
+    EXPECT_EQ(tier_->Clear(Parse<v1::ClearRequest>(request)).value(), 1);
+    EXPECT_TRUE(std::filesystem::is_empty(dir_.path()));
+  }
 }
 
 TEST_F(FolderTierTest, TheFirstPublishedWinsEvenAgainstALowerTime) {

@@ -36,6 +36,9 @@ class Transfer : public Tunerctl {
   const std::string fixture_ =
       SourcePath("tests/cache/fixtures/export-1.jsonl");
   const std::string text_ = FileBytes(fixture_);
+  // Only the header tells the same lines in today's format from those.
+  const std::string exported_ =
+      absl::StrReplaceAll(text_, {{"export\":1", "export\":2"}});
   const std::string db_ = machine_ / "other/cache.db";
 };
 
@@ -43,10 +46,21 @@ TEST_F(Transfer, TheFirstReleasesExportOpensAndIsWrittenAgainTheSame) {
   EXPECT_THAT(Expect(0, {"import", fixture_, "--db", db_}).out,
               HasSubstr("4 entries added, 0 replaced, 0 already measured as "
                         "well; 1 pin, 1 denial"));
-  EXPECT_EQ(Exported(), text_);
+  EXPECT_EQ(Exported(), exported_);
   EXPECT_THAT(Field("kept", 0, {"import", fixture_, "--db", db_}),
               ElementsAre("4"));
-  EXPECT_EQ(Exported(), text_);
+  EXPECT_EQ(Exported(), exported_);
+}
+
+TEST_F(Transfer, RewritesTravelAndReplaceEntriesThatWereNotSearchedForThem) {
+  const std::string file = SourcePath("tests/cache/fixtures/export-2.jsonl");
+  ASSERT_OK(StartSystemDaemon());
+  Expect(0, {"import", fixture_, "--system"});
+  EXPECT_THAT(Expect(0, {"import", file, "--system"}).out,
+              HasSubstr("0 entries added, 2 replaced, 2 already"));
+  EXPECT_EQ(Expect(0, {"export", "-"}).out, FileBytes(file));
+  EXPECT_THAT(Expect(0, {"import", fixture_, "--system"}).out,
+              HasSubstr("0 replaced"));
 }
 
 TEST_F(Transfer, ExportClearImportGivesTheSameDumpThroughADaemon) {
@@ -58,7 +72,7 @@ TEST_F(Transfer, ExportClearImportGivesTheSameDumpThroughADaemon) {
   EXPECT_THAT(Field("entries", 0, {"export", file}), ElementsAre("7"));
   Expect(0, {"clear", "--all", "--rules", "--system"});
   EXPECT_EQ(Expect(0, {"export", "-"}).out,
-            "{\"tunerd_export\":1}\n{\"end\":true}\n");
+            "{\"tunerd_export\":2}\n{\"end\":true}\n");
   Expect(0, {"import", file, "--system"});
   EXPECT_EQ(Expect(0, {"dump", "--format", "json"}).out, dump);
   EXPECT_EQ(Expect(0, {"export", "-"}).out, FileBytes(file));
@@ -68,12 +82,12 @@ TEST_F(Transfer, ExportClearImportGivesTheSameDumpThroughADaemon) {
 TEST_F(Transfer, ImportMakesTheFirstCacheOfAUser) {
   // Also for root, whose jobs would not read a system's cache with no service.
   Expect(0, {"import", fixture_});
-  EXPECT_EQ(Expect(0, {"export", "-", "--user"}).out, text_);
+  EXPECT_EQ(Expect(0, {"export", "-", "--user"}).out, exported_);
 }
 
 TEST_F(Transfer, FiltersSelectEntriesAndPinsButEveryDenial) {
   Expect(0, {"import", fixture_, "--db", db_});
-  const Words lines = absl::StrSplit(text_, '\n');
+  const Words lines = absl::StrSplit(exported_, '\n');
   EXPECT_THAT(Words(absl::StrSplit(Exported({"--api", "legacy"}), '\n')),
               ElementsAre(lines[0], lines[4], lines[6], lines[7], ""));
   EXPECT_THAT(
@@ -101,8 +115,8 @@ TEST_F(Transfer, ABadLineIsNamedAndChangesNothing) {
   } faults[] = {
       {"{\"tunerd_export\":1}", "dtype,input", ":1: not a tunerd export"},
       {"{\"tunerd_export\":1}", "{\"tunerd_recording\":1}", ":1: not a tunerd"},
-      {"export\":1}", "export\":2,\"new\":1}",
-       ":1: an export of format 2 needs"},
+      {"export\":1}", "export\":3,\"new\":1}",
+       ":1: an export of format 3 needs"},
       {"{\"end\":true}\n", "", ":7: the export is cut short"},
       {"true}\n", "tr", ":8: the line is cut short"},
       {"true}\n", "true}\n{\"end\":true}", ":9: follows the end"},
@@ -114,6 +128,8 @@ TEST_F(Transfer, ABadLineIsNamedAndChangesNothing) {
       {"\"check\":{\"samples\":1", "\"check\":{\"samples\":0", "not verified"},
       {"\"check\":{", "\"check\":{\"error\":1,", "not within the tolerance"},
       {"\"time_us\":50", "\"time_us\":\"NaN\"", "ranking[0].timing"},
+      {R"({"time_us":50,"host_us":20,"samples":3})", "{}",
+       ":2: entry: ranking[0].timing.time_us"},
       {"\"nondeterministic\"", "\"down_converts\"", "narrows its inputs"},
       {"\"index\":\"1\"", "\"index\":\"2\"", "ranked twice"},
       {"\"EFFORT_QUICK\"", "7", ":2: entry: effort"},
@@ -156,7 +172,7 @@ TEST_F(Transfer, ExportReplacesNeitherTheCacheNorAFolder) {
               HasSubstr("the cache itself"));
   EXPECT_THAT(Expect(2, {"export", machine_.path(), "--db", db_}).err,
               HasSubstr("regular file"));
-  EXPECT_EQ(Exported(), text_);
+  EXPECT_EQ(Exported(), exported_);
 }
 
 TEST_F(Transfer, AUsersDaemonInheritsTheTierAndClearSaysWhatComesBack) {
