@@ -189,7 +189,8 @@ absl::StatusOr<bool> Cache::Claim(const v1::Key& key, const std::string& owner,
   return impl_->database().Write([&](Connection& db) -> absl::StatusOr<bool> {
     const absl::Time now = impl_->Now();
     RETURN_IF_ERROR(
-        db.Run("DELETE FROM claims WHERE expires_at <= ?", {UnixSeconds(now)}));
+        db.Run("DELETE FROM claims WHERE expires_at <= ? OR expires_at > ?",
+               {UnixSeconds(now), UnixSeconds(now + 2 * ttl)}));
     RETURN_IF_ERROR(db.Run("INSERT INTO claims (" TUNERD_KEY_COLUMNS
                            ", owner, expires_at) VALUES (" TUNERD_KEY_PARAMETERS
                            ", ?7, ?8) ON CONFLICT DO UPDATE SET expires_at = ?8"

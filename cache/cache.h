@@ -112,7 +112,8 @@ class Cache {
   absl::StatusOr<uint64_t> Count();
 
   // Takes or renews the right to sweep `key` until `ttl` from now. False while
-  // another owner's claim has not expired.
+  // another owner's claim has not expired. One that would last more than twice
+  // `ttl` dates from before the clock was set back, and counts as expired.
   absl::StatusOr<bool> Claim(const v1::Key& key, const std::string& owner,
                              absl::Duration ttl);
   // Does nothing unless the claim is `owner`'s.

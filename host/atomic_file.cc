@@ -1,6 +1,7 @@
 #include "host/atomic_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -63,6 +64,12 @@ void AtomicFile::RemoveOnFatalSignal() {
 absl::Status AtomicFile::Outcome(bool succeeded) const {
   if (succeeded) return absl::OkStatus();
   return absl::ErrnoToStatus(errno, "cannot write " + path_);
+}
+
+absl::Status AtomicFile::LetGroupRead() {
+  struct stat info = {};
+  return Outcome(fstat(fileno(file_), &info) == 0 &&
+                 fchmod(fileno(file_), info.st_mode | S_IRGRP) == 0);
 }
 
 absl::Status AtomicFile::Write(absl::string_view bytes) {

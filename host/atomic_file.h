@@ -25,6 +25,9 @@ class AtomicFile {
   // file at a time.
   void RemoveOnFatalSignal();
 
+  // Lets the file's group read it, whatever the umask.
+  absl::Status LetGroupRead();
+
   absl::Status Write(absl::string_view bytes);
 
   // Syncs the file and gives it its name, in place of any other.

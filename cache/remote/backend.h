@@ -36,7 +36,9 @@ class Backend {
   // `cursor` starts empty. A name may come more than once.
   virtual absl::StatusOr<Names> List(const std::string& cursor) = 0;
 
-  // Takes or renews a lease. False while another owner's has not expired.
+  // Takes or renews a lease. False while another owner's has not expired. One
+  // that would last more than twice `ttl` comes from a wrong clock, and counts
+  // as expired.
   virtual absl::StatusOr<bool> Lease(const std::string& name,
                                      const std::string& owner,
                                      absl::Duration ttl) = 0;

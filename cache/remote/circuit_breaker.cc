@@ -48,24 +48,32 @@ absl::Status CircuitBreaker::RunInTime(Work work) {
                                                             : late();
 }
 
-absl::Status CircuitBreaker::Run(Work work) {
-  if (const Health now = health(); now.paused) return now.last_failure;
+absl::Status CircuitBreaker::Run(Access access, Work work) {
+  if (const Health now = health();
+      now.paused || (now.writes_paused && access == Access::kWrite)) {
+    return now.last_failure;
+  }
   absl::Status status = RunInTime(std::move(work));
   const absl::MutexLock lock(&mutex_);
   if (status.ok()) {
-    next_pause_ = kFirstPause;
-  } else {
-    ++failures_;
-    last_failure_ = status;
-    paused_until_ = clock_.Now() + next_pause_;
-    next_pause_ = std::min(2 * next_pause_, kLongestPause);
+    all_.next = kFirstPause;
+    if (access == Access::kWrite) writes_.next = kFirstPause;
+    return status;
   }
+  ++failures_;
+  last_failure_ = status;
+  const bool refused =
+      access != Access::kRead && !absl::IsDeadlineExceeded(status);
+  Pause& pause = refused ? writes_ : all_;
+  pause.until = clock_.Now() + pause.next;
+  pause.next = std::min(2 * pause.next, kLongestPause);
   return status;
 }
 
 CircuitBreaker::Health CircuitBreaker::health() const {
   const absl::MutexLock lock(&mutex_);
-  return {failures_, last_failure_, clock_.Now() < paused_until_};
+  const absl::Time now = clock_.Now();
+  return {failures_, last_failure_, now < all_.until, now < writes_.until};
 }
 
 }  // namespace tunerd::remote

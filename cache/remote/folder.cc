@@ -48,6 +48,23 @@ absl::Status RemoveIfPresent(const std::string& path) {
   return absl::ErrnoToStatus(errno, "cannot remove " + path);
 }
 
+// Whether the folder was set up for a group to share, as by chmod 2775.
+bool IsGroupFolder(const std::string& path) {
+  constexpr mode_t kShared = S_ISGID | S_IWGRP;
+  struct stat info = {};
+  return stat(path.c_str(), &info) == 0 && (info.st_mode & kShared) == kShared;
+}
+
+// Its parents are not created: if they are missing, the disk is probably not
+// mounted. A failure shows when the folder is used.
+void CreateTierFolder(const std::string& path) {
+  struct stat info = {};
+  if (mkdir(path.c_str(), 0777) == 0 && IsGroupFolder(path + "/..") &&
+      stat(path.c_str(), &info) == 0) {
+    chmod(path.c_str(), info.st_mode | S_IRWXG);
+  }
+}
+
 struct LeaseFile {
   absl::Time expiry = absl::InfinitePast();
   std::string owner;
@@ -96,7 +113,6 @@ class FolderBackend : public Backend {
     ASSIGN_OR_RETURN(const FileBytes bytes, ReadIfPresent(LeasePath(name)));
     const LeaseFile held = ParseLease(bytes);
     const absl::Time now = Clock::Wall().Now();
-    // A lease that lasts too long was written by a machine with a wrong clock.
     if (held.owner != owner && held.expiry > now &&
         held.expiry <= now + 2 * ttl) {
       return false;
@@ -125,10 +141,10 @@ class FolderBackend : public Backend {
   absl::StatusOr<bool> SwapFile(const std::string& path,
                                 const FileBytes& expected,
                                 const std::string& value) const {
-    // The folder's parents are not created: if they are missing, the disk is
-    // probably not mounted.
-    mkdir(folder_.c_str(), 0777);
+    CreateTierFolder(folder_);
     ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
+    // Some file systems have fixed modes, and refuse this.
+    if (IsGroupFolder(folder_)) file->LetGroupRead().IgnoreError();
     RETURN_IF_ERROR(file->Write(value));
     ASSIGN_OR_RETURN(const FileBytes current, ReadIfPresent(path));
     if (current != expected) return false;

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
 
+#include <array>
 #include <cerrno>
 #include <fstream>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "cache/remote/backend.h"
@@ -16,13 +19,17 @@ namespace {
 constexpr char kValuePrefix[] = "tunerd:entry:";
 constexpr char kLeasePrefix[] = "tunerd:lease:";
 
+constexpr size_t kMaxPasswordBytes = 4096;
+
 // Each of these runs atomically, and may be repeated.
 constexpr char kSwapScript[] = R"(
   if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
   redis.call('SET', KEYS[1], ARGV[2])
   return 1)";
 constexpr char kLeaseScript[] = R"(
-  if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+  local left = redis.call('PTTL', KEYS[1])
+  if left >= 0 and left <= 2 * ARGV[2] and
+     redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
   redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
   return 1)";
 constexpr char kReleaseScript[] = R"(
@@ -43,9 +50,27 @@ std::string TextOf(const redisReply& reply) {
 absl::StatusOr<std::string> ReadPassword(const std::string& path) {
   std::ifstream file(path);
   if (!file) return absl::ErrnoToStatus(errno, "cannot read " + path);
-  std::string line;
-  std::getline(file, line);
-  return std::string(absl::StripSuffix(line, "\r"));
+  std::array<char, kMaxPasswordBytes + 1> line = {};
+  file.getline(line.data(), line.size());
+  if (file.bad()) return absl::ErrnoToStatus(errno, "cannot read " + path);
+  if (file.fail() && !file.eof()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        path, ": a password may have at most ", kMaxPasswordBytes, " bytes"));
+  }
+  const absl::string_view text = line.data();
+  return std::string(text.substr(0, text.find('\r')));
+}
+
+// Redis's error, with the cause where its own words do not give it.
+std::string ExplainRedisError(const std::string& error) {
+  const bool cluster = absl::StartsWith(error, "MOVED ") ||
+                       absl::StartsWith(error, "ASK ") ||
+                       absl::StartsWith(error, "CLUSTERDOWN ") ||
+                       absl::StrContains(error, "in cluster mode");
+  return cluster
+             ? "Redis Cluster is not supported, so name a standalone server: " +
+                   error
+             : error;
 }
 
 class RedisBackend : public Backend {
@@ -162,7 +187,8 @@ class RedisBackend : public Backend {
       return HangUp(absl::StatusCode::kUnavailable, context_->errstr);
     }
     if (reply->type != REDIS_REPLY_ERROR) return reply;
-    return HangUp(absl::StatusCode::kFailedPrecondition, TextOf(*reply));
+    return HangUp(absl::StatusCode::kFailedPrecondition,
+                  ExplainRedisError(TextOf(*reply)));
   }
 
   absl::Status HangUp(absl::StatusCode code, absl::string_view why) {

@@ -19,6 +19,8 @@
 namespace tunerd::remote {
 namespace {
 
+using Access = CircuitBreaker::Access;
+
 // Each lost race means that another machine has published.
 constexpr int kMaxRaces = 4;
 
@@ -86,6 +88,11 @@ absl::StatusOr<Tier::Shared> DecodeShared(const std::string& name,
       name + ": must hold one entry, with a kernel and not provisional");
 }
 
+const char* PauseText(const CircuitBreaker::Health& health) {
+  if (health.paused) return "; it is skipped for now";
+  return health.writes_paused ? "; it is only read for now" : "";
+}
+
 }  // namespace
 
 Tier::Tier(const Options& options, std::unique_ptr<Backend> backend)
@@ -116,7 +123,8 @@ absl::StatusOr<Tier::Published> Tier::Read(const v1::Key& key) {
   std::optional<Shared>& best = published.best;
   for (int format = kExportFormat; format >= 1; --format) {
     const std::string name = EntryName(key, format);
-    ASSIGN_OR_RETURN(auto bytes, breaker_.Call(&Backend::Get, name));
+    ASSIGN_OR_RETURN(auto bytes,
+                     breaker_.Call(Access::kRead, &Backend::Get, name));
     if (!bytes) continue;
     absl::StatusOr<Shared> shared = DecodeShared(name, *bytes);
     if (shared.ok() && FullKey(shared->entry.key()) != FullKey(key)) {
@@ -156,19 +164,22 @@ absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
     if (!IsShareable(ours.entry) || (bytes && IsNewerExport(*bytes)))
       return ours;
     ASSIGN_OR_RETURN(const std::string value, EncodeShared(ours));
-    ASSIGN_OR_RETURN(const bool won,
-                     breaker_.Call(&Backend::Swap, name, bytes, value));
+    ASSIGN_OR_RETURN(
+        const bool won,
+        breaker_.Call(Access::kWrite, &Backend::Swap, name, bytes, value));
     if (won) return ours;
   }
   return absl::AbortedError(name + " keeps changing");
 }
 
 absl::StatusOr<bool> Tier::Lease(const v1::Key& key, absl::Duration ttl) {
-  return breaker_.Call(&Backend::Lease, KeyHash(key), owner_, ttl);
+  return breaker_.Call(Access::kWrite, &Backend::Lease, KeyHash(key), owner_,
+                       ttl);
 }
 
 absl::Status Tier::Release(const v1::Key& key) {
-  return breaker_.Call(&Backend::Release, KeyHash(key), owner_);
+  return breaker_.Call(Access::kRemove, &Backend::Release, KeyHash(key),
+                       owner_);
 }
 
 absl::StatusOr<uint64_t> Tier::Clear(const v1::ClearRequest& request) {
@@ -190,7 +201,8 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
   const auto selects = [&](const std::string& name) -> absl::StatusOr<bool> {
     if (HashIn(name).empty()) return false;
     if (condition.values.empty()) return true;
-    ASSIGN_OR_RETURN(const auto bytes, breaker_.Call(&Backend::Get, name));
+    ASSIGN_OR_RETURN(const auto bytes,
+                     breaker_.Call(Access::kRead, &Backend::Get, name));
     const absl::StatusOr<Shared> shared =
         DecodeShared(name, bytes.value_or(""));
     if (!shared.ok()) return false;
@@ -199,11 +211,13 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
   absl::flat_hash_set<std::string> cleared;
   Backend::Names page;
   do {
-    ASSIGN_OR_RETURN(page, breaker_.Call(&Backend::List, page.next));
+    ASSIGN_OR_RETURN(page,
+                     breaker_.Call(Access::kRead, &Backend::List, page.next));
     for (const std::string& name : page.names) {
       ASSIGN_OR_RETURN(const bool selected, selects(name));
       if (!selected) continue;
-      if (!dry_run) RETURN_IF_ERROR(breaker_.Call(&Backend::Remove, name));
+      if (!dry_run)
+        RETURN_IF_ERROR(breaker_.Call(Access::kRemove, &Backend::Remove, name));
       cleared.insert(HashIn(name));
     }
   } while (!page.next.empty());
@@ -223,8 +237,7 @@ std::vector<std::string> Tier::Warnings() const {
       health.failures > 0) {
     warnings.push_back(absl::StrCat(
         "failures of the shared tier ", url_, ": ", health.failures, " (",
-        Printable(health.last_failure.message()), ")",
-        health.paused ? "; it is skipped for now" : ""));
+        Printable(health.last_failure.message()), ")", PauseText(health)));
   }
   const absl::MutexLock lock(&mutex_);
   if (rejections_ > 0) {

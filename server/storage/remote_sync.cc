@@ -123,30 +123,45 @@ bool RemoteSync::IsRetryable(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status);
 }
 
+void RemoteSync::Enqueue(SyncTask task, SyncTasks& tasks) {
+  if (tasks.size() >= kMaxSyncTasks) return;
+  const Tier::Tie tie = task.tie;
+  std::string name = FullKey(task.key);
+  SyncTask& queued =
+      tasks.try_emplace(std::move(name), std::move(task)).first->second;
+  if (tie == Tier::Tie::kNewcomer) queued.tie = tie;
+}
+
 void RemoteSync::SyncLater(const v1::Key& key, Tier::Tie tie) {
-  std::string name = FullKey(key);
   const absl::MutexLock lock(&mutex_);
-  if (tasks_.size() >= kMaxSyncTasks) return;
-  SyncTask& task =
-      tasks_.try_emplace(std::move(name), SyncTask{key, tie}).first->second;
-  if (tie == Tier::Tie::kNewcomer) task.tie = tie;
+  Enqueue({key, tie}, tasks_);
 }
 
 bool RemoteSync::HasWork() const { return stopping_ || !tasks_.empty(); }
 
 void RemoteSync::RunTasks() {
+  absl::Duration pause = absl::ZeroDuration();
+  std::string last;  // Keys take turns, so one that keeps failing starves none.
   while (true) {
     SyncTask task = {};
     {
-      const absl::MutexLock lock(&mutex_,
-                                 absl::Condition(this, &RemoteSync::HasWork));
+      const absl::MutexLock lock(&mutex_);
+      mutex_.AwaitWithTimeout(
+          absl::Condition(this, &RemoteSync::HasWork),
+          retries_.empty() ? absl::InfiniteDuration() : pause);
       if (stopping_) return;
-      task = std::move(tasks_.extract(tasks_.begin()).mapped());
+      auto next = retries_.upper_bound(last);
+      if (next == retries_.end()) next = retries_.begin();
+      auto node = tasks_.empty() ? retries_.extract(next)
+                                 : tasks_.extract(tasks_.begin());
+      last = std::move(node.key());
+      task = std::move(node.mapped());
     }
-    if (Sync(task)) continue;
-    SyncLater(task.key, task.tie);
+    const bool done = Sync(task);
+    pause = done ? absl::ZeroDuration() : kSyncRetry;
+    if (done) continue;
     const absl::MutexLock lock(&mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(&stopping_), kSyncRetry);
+    Enqueue(std::move(task), retries_);
   }
 }
 

@@ -77,6 +77,9 @@ class RemoteSync {
     remote::Tier::Tie tie;
   };
 
+  using SyncTasks = std::map<std::string, SyncTask>;  // By FullKey.
+
+  static void Enqueue(SyncTask task, SyncTasks& tasks);
   void RunTasks();
   // False if the task should be tried again.
   bool Sync(const SyncTask& task);
@@ -87,7 +90,10 @@ class RemoteSync {
   std::atomic<uint64_t> adoptions_ = 0;
 
   absl::Mutex mutex_;
-  std::map<std::string, SyncTask> tasks_ ABSL_GUARDED_BY(mutex_);
+  SyncTasks tasks_ ABSL_GUARDED_BY(mutex_);
+  // Tasks that failed. They run only when `tasks_` is empty, so that entries
+  // which a read-only tier never takes do not hold up fetches.
+  SyncTasks retries_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };

@@ -83,6 +83,14 @@ TEST_F(ClaimsTest, AClaimExcludesOthersFromItsKeyUntilItExpires) {
   EXPECT_THAT(RunSql(path_, "SELECT owner FROM claims"), ElementsAre("b"));
 }
 
+TEST_F(ClaimsTest, SettingTheClockBackDoesNotProlongIt) {
+  ASSERT_THAT(Claim("a"), Yields(true));
+  clock_.Advance(-absl::Seconds(10));
+  EXPECT_THAT(Claim("b"), Yields(false));
+  clock_.Advance(-absl::Hours(1));
+  EXPECT_THAT(Claim("b"), Yields(true));
+}
+
 TEST_F(ClaimsTest, TheOwnerRenewsIt) {
   ASSERT_THAT(Claim("a"), Yields(true));
   clock_.Advance(absl::Seconds(9));
@@ -101,7 +109,7 @@ TEST_F(ClaimsTest, OnlyTheOwnerReleasesIt) {
 
 TEST_F(ClaimsTest, AnotherDaemonSeesItAndAPutEndsIt) {
   ASSERT_OK_AND_ASSIGN(const auto other, Open());
-  ASSERT_THAT(other->Claim(BatchKey(1), "a", absl::Hours(1)), Yields(true));
+  ASSERT_THAT(other->Claim(BatchKey(1), "a", absl::Seconds(10)), Yields(true));
   EXPECT_THAT(Claim("b"), Yields(false));
   ASSERT_OK(other->Put(BatchEntry(1), {}));
   EXPECT_THAT(Claim("b"), Yields(true));

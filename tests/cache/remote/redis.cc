@@ -1,12 +1,27 @@
 #include "tests/cache/remote/redis.h"
 
-#include <csignal>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
+#include <csignal>
+#include <utility>
+
+#include "base/unique_fd.h"
 #include "host/environment.h"
 #include "host/user_daemon.h"
 #include "tests/host/machine.h"
 
 namespace tunerd {
+
+int FreeLoopbackPort() {
+  const UniqueFd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = {.sin_family = AF_INET,
+                         .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin_port);
+}
 
 absl::Status Redis::Start(const std::vector<std::string>& flags) {
   const std::optional<std::string> program = FindOnPath("redis-server");
@@ -19,6 +34,14 @@ absl::Status Redis::Start(const std::vector<std::string>& flags) {
   if (BecomesTrue([&] { return IsListening(socket()); }))
     return absl::OkStatus();
   return absl::UnavailableError(FileBytes(*this / "log"));
+}
+
+std::string Redis::Command(std::vector<std::string> words) const {
+  words.insert(words.begin(),
+               {FindOnPath("redis-cli").value(), "-s", socket()});
+  return RunAndCapture({.argv = std::move(words)}, absl::Minutes(1))
+      .value()
+      .out;
 }
 
 void Redis::Kill() {

@@ -2,16 +2,13 @@
 
 #include "cache/remote/tier.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <csignal>
 #include <filesystem>
 
 #include "absl/strings/str_replace.h"
 #include "absl/synchronization/notification.h"
-#include "base/unique_fd.h"
 #include "conv/export.h"
+#include "tests/cache/remote/fixture_entry.h"
 #include "tests/cache/remote/redis.h"
 #include "tests/host/machine.h"
 
@@ -20,29 +17,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// The first entry of an export that is kept as a fixture.
-Tier::Shared FixtureEntry(int format = 1) {
-  Tier::Shared shared;
-  EXPECT_OK(
-      ReadExportFile(SourcePath(absl::StrCat("tests/cache/fixtures/export-",
-                                             format, ".jsonl")),
-                     [&](const v1::ExportLine& line) {
-                       if (!shared.entry.has_key()) shared.entry = line.entry();
-                       return absl::OkStatus();
-                     }));
-  return shared;
-}
-
-int FreeLoopbackPort() {
-  const UniqueFd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address = {.sin_family = AF_INET,
-                         .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  EXPECT_EQ(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
-  getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin_port);
-}
 
 TEST(TierTest, RefusesWhatIsNoUrlOfATier) {
   for (const char* url :
@@ -249,7 +223,10 @@ TEST(CircuitBreakerTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
   FakeClock clock;
   CircuitBreaker guard(std::make_unique<HangingBackend>(mended),
                        absl::Milliseconds(50), clock);
-  const auto call = [&] { return guard.Call(&Backend::Remove, std::string()); };
+  const auto call = [&] {
+    return guard.Call(CircuitBreaker::Access::kRemove, &Backend::Remove,
+                      std::string());
+  };
   for (const uint64_t failures : {1, 2, 2}) {
     EXPECT_THAT(call(), Fails(absl::StatusCode::kDeadlineExceeded, "50ms"));
     EXPECT_EQ(guard.health().failures, failures);

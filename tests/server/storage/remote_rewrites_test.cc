@@ -8,6 +8,7 @@
 
 #include "conv/export.h"
 #include "server/storage/storage.h"
+#include "tests/cache/remote/fixture_entry.h"
 #include "tests/support/support.h"
 
 namespace tunerd {
@@ -19,13 +20,6 @@ using ::testing::IsEmpty;
 class SharedRewritesTest : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_OK(ReadExportFile(SourcePath("tests/cache/fixtures/export-2.jsonl"),
-                             [&](const v1::ExportLine& line) {
-                               if (!rewritten_.has_key())
-                                 rewritten_ = line.entry();
-                               return absl::OkStatus();
-                             }));
-    plain_ = rewritten_;
     plain_.clear_rewrites();
     plain_.clear_rewrite_failures();
     plain_.clear_rewrites_searched();
@@ -60,8 +54,9 @@ class SharedRewritesTest : public testing::Test {
 
   TempDir dir_;
   std::optional<Storage> storage_;
-  v1::Entry rewritten_;  // A forward pass. Its rewrite runs engine 7.
-  v1::Entry plain_;      // The same from before rewrites.
+  // A forward pass. Its rewrite runs engine 7.
+  const v1::Entry rewritten_ = remote::FixtureEntry(2).entry;
+  v1::Entry plain_ = rewritten_;  // The same from before rewrites.
 };
 
 TEST_F(SharedRewritesTest, AnEntryThatWasSearchedReplacesOneThatWasNot) {

@@ -284,6 +284,20 @@ TEST_P(RedisClusterTest, AFrozenRedisIsCountedOnceAndThenSkipped) {
   EXPECT_TRUE(first_.Stop().ok());
 }
 
+TEST_P(RedisClusterTest, ATierThatTakesNoWritesIsStillRead) {
+  for (const int batch : {8, 9})
+    ASSERT_THAT(TuneOne(second_, batch), IsSwept());
+  ASSERT_EQ(redis_.Command({"CONFIG", "SET", "maxmemory", "1"}), "OK\n");
+  ASSERT_THAT(TuneOne(first_, 1), IsSwept());
+  EXPECT_THAT(WarningsOf(first_), HasSubstr("maxmemory"));
+
+  EXPECT_EQ(TuneOne(first_, 8).message(), "from the shared tier");
+  // This fetch must not wait behind batch 1, which cannot be published.
+  Ask(first_, 9);
+  EXPECT_TRUE(ComeToAgree(9));
+  EXPECT_THAT(first_.Opened(), ElementsAre(1));
+}
+
 TEST(RemoteFolderTest, ThatCannotBeWrittenLosesNoRequest) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--remote", "file://" + daemon / "unmounted/tier"}));
