@@ -7,9 +7,14 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace tunerd {
 namespace {
+
+// No spreadsheet allows more.
+constexpr size_t kMaxCellsInRow = 16'384;
+constexpr size_t kMaxCellBytes = 128 << 10;
 
 // Skips leading apostrophes, so that text which already began with one keeps it
 // when it is read back.
@@ -58,7 +63,14 @@ absl::StatusOr<std::vector<std::string>> CsvReader::Read(char delimiter) {
   std::vector<std::string> cells;
   do {
     const int line = line_;
-    const absl::StatusOr<std::string> cell = ReadCell(delimiter);
+    absl::StatusOr<std::string> cell = ReadCell(delimiter);
+    if (cells.size() == kMaxCellsInRow) {
+      cell = absl::InvalidArgumentError(
+          absl::StrFormat("a row may have at most %d cells", kMaxCellsInRow));
+    } else if (cell.ok() && cell->size() > kMaxCellBytes) {
+      cell = absl::InvalidArgumentError("a cell may hold at most " +
+                                        FormatBytes(kMaxCellBytes));
+    }
     if (!cell.ok()) {
       return Annotate(cell.status(), absl::StrFormat("line %d, column %d", line,
                                                      cells.size() + 1));

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "conv/list/csv.h"
 #include "conv/list/values.h"
 #include "conv/names.h"
@@ -23,6 +24,7 @@ using Cells = std::vector<std::string>;
 
 // Limits how far titles and notes may push the header down.
 constexpr int kMaxTitleLines = 100;
+constexpr size_t kMaxListWarnings = 20;
 
 struct ListHeader {
   int line = 0;
@@ -249,6 +251,10 @@ Cells CellsButPass(const Case& c) {
 
 absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
                                              const ListDefaults& defaults) {
+  if (bytes.size() > kMaxListBytes) {
+    return absl::InvalidArgumentError("a problem list may hold at most " +
+                                      FormatBytes(kMaxListBytes));
+  }
   ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   CsvReader reader(text);
   ASSIGN_OR_RETURN(const ListHeader header, ReadListHeader(reader));
@@ -257,7 +263,8 @@ absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
   while (reader.FindRecord(/*want_comments=*/true)) {
     const int line = reader.line();
     if (reader.AtComment()) {
-      if (MayBeNumberedLayer(header, reader, defaults)) {
+      if (list.warnings.size() < kMaxListWarnings &&
+          MayBeNumberedLayer(header, reader, defaults)) {
         list.warnings.push_back(absl::StrFormat(
             "line %d: taken for a comment; if it is a layer, put its first "
             "cell in quotes",
@@ -271,6 +278,12 @@ absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
     TrimRow(header, cells);
     ASSIGN_OR_RETURN(std::vector<Case> cases,
                      ParseRecord(header, line, cells, defaults));
+    if (list.cases.size() + cases.size() > kMaxListCases) {
+      return BadLine(
+          line, absl::StrFormat("a problem list may hold at most %d cases, one "
+                                "for each pass of each row; split it",
+                                kMaxListCases));
+    }
     std::ranges::move(cases, std::back_inserter(list.cases));
   }
   return list;

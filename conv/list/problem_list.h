@@ -1,6 +1,7 @@
 // Problem lists: CSV files whose rows describe layers as PyTorch does.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,18 @@
 
 namespace tunerd {
 
+// A large model has a few thousand cases. Each takes about 2 KiB of memory, and
+// up to 300 bytes as a row of a dump.
+inline constexpr size_t kMaxListCases = 100'000;
+inline constexpr size_t kMaxListBytes = size_t{32} << 20;
+
 struct ProblemList {
   std::vector<Case> cases;  // Row by row, and within a row pass by pass.
   std::vector<std::string> warnings;
 };
 
-// Reads a file's bytes. InvalidArgument names the line and the column.
+// Reads a file's bytes. InvalidArgument names the line and the column, or the
+// limit that the list is past.
 absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
                                              const ListDefaults& defaults = {});
 

@@ -11,7 +11,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/unique_fd.h"
-#include "base/units.h"
 #include "client/ctl/output/results.h"
 #include "conv/list/problem_list.h"
 #include "conv/list/values.h"
@@ -19,15 +18,12 @@
 namespace tunerd::ctl {
 namespace {
 
-// Large enough for a dump of a million entries. It stops us from reading
-// /dev/zero or a checkpoint that was named by mistake.
-constexpr size_t kMaxListBytes = size_t{256} << 20;
-
 std::string FlagName(absl::string_view column) {
   return "--" + absl::StrReplaceAll(column, {{"_", "-"}});
 }
 
-// The file may be a pipe, and "-" is standard input.
+// The file may be a pipe, and "-" is standard input. Reading stops just past
+// the size that ParseProblemList refuses, because /dev/zero has no end.
 absl::StatusOr<std::string> ReadListFile(const std::string& path) {
   const UniqueFd fd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                 : open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -39,10 +35,7 @@ absl::StatusOr<std::string> ReadListFile(const std::string& path) {
     if (size < 0 && errno == EINTR) continue;
     if (size < 0) break;
     bytes.append(block, size);
-    if (bytes.size() > kMaxListBytes) {
-      return absl::InvalidArgumentError("a problem list may hold at most " +
-                                        FormatBytes(kMaxListBytes));
-    }
+    if (bytes.size() > kMaxListBytes) return bytes;
   }
   return absl::InvalidArgumentError(std::generic_category().message(errno));
 }

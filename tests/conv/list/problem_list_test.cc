@@ -266,6 +266,45 @@ TEST(ProblemList, AFaultIsGivenItsLineAndColumn) {
   }
 }
 
+TEST(ProblemList, IsRefusedAtTheRowThatPassesTheLimitOfCases) {
+  std::string bytes =
+      "dtype,input,out_channels,kernel,pass\nf32,1x2x9,2,3,fwd\n";
+  for (int row = 0; row < 33'333; ++row) bytes += "f32,1x2x9,2,3,\n";
+  // Lines 2 to 33,335 hold exactly the limit. Line 33,337 is never reached.
+  bytes += "f32,1x2x9,2,3,fwd\nbad\n";
+  EXPECT_THAT(
+      ParseProblemList(bytes).status(),
+      Fails(absl::StatusCode::kInvalidArgument,
+            "line 33336: a problem list may hold at most 100000 cases"));
+}
+
+TEST(ProblemList, AFileRowOrCellPastItsLimitIsRefused) {
+  const std::string header = kListHeader, row = kListRow;
+  const auto with_cells = [&](size_t cells) {
+    return header + row.substr(0, row.size() - 1) + std::string(cells - 7, ',');
+  };
+  const auto with_name = [&](size_t bytes) {
+    return header + std::string(bytes - 1, 'a') + row;
+  };
+  const auto refusal = [](const std::string& bytes) {
+    return std::string(ParseProblemList(bytes).status().message());
+  };
+  EXPECT_EQ(refusal(with_cells(16'384)), "");
+  EXPECT_EQ(refusal(with_cells(16'385)),
+            "line 2, column 16385: a row may have at most 16384 cells");
+  EXPECT_EQ(refusal(with_name(128 << 10)), "");
+  EXPECT_EQ(refusal(with_name((128 << 10) + 1)),
+            "line 2, column 1: a cell may hold at most 128.0 KiB");
+  EXPECT_EQ(refusal(header + row + std::string(kMaxListBytes, '\n')),
+            "a problem list may hold at most 32.0 MiB");
+}
+
+TEST(ProblemList, GivesAtMostTwentyWarnings) {
+  std::string bytes = kListHeader;
+  for (int i = 0; i < 30; ++i) absl::StrAppend(&bytes, "#1", kListRow);
+  EXPECT_EQ(ParseProblemList(bytes).value().warnings.size(), 20);
+}
+
 TEST(ProblemList, ADamagedListIsRefusedOrCanBeWrittenAgain) {
   EXPECT_TRUE(rc::check([](const std::vector<std::pair<uint8_t, char>>& edits) {
     for (const auto& [place, byte] : edits) {
