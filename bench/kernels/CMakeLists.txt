@@ -3,5 +3,5 @@ if(NOT TUNERD_HAVE_CUDA)
 endif()
 
 tunerd_program(tunerd-kernel-bench
-  SOURCES main.cc referee.cc roofline.cc tuning.cc
+  SOURCES main.cc pick_timer.cc roofline.cc tuning.cc
   DEPS tunerd_connection tunerd_gpu tunerd_host tunerd_search CLI11::CLI11)

@@ -13,9 +13,9 @@
 
 namespace tunerd {
 
-absl::StatusOr<Tuning> TuneAfresh(const std::string& folder,
-                                  const std::vector<std::string>& daemon_flags,
-                                  const v1::TuneRequest& request) {
+absl::StatusOr<Tuning> TuneFromEmptyCache(
+    const std::string& folder, const std::vector<std::string>& daemon_flags,
+    const v1::TuneRequest& request) {
   std::error_code error;
   if (!std::filesystem::create_directories(folder, error)) {
     return absl::FailedPreconditionError(

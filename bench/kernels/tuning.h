@@ -15,8 +15,8 @@ struct Tuning {
 };
 
 // Has a new daemon, with an empty cache in `folder`, answer `request`.
-absl::StatusOr<Tuning> TuneAfresh(const std::string& folder,
-                                  const std::vector<std::string>& daemon_flags,
-                                  const v1::TuneRequest& request);
+absl::StatusOr<Tuning> TuneFromEmptyCache(
+    const std::string& folder, const std::vector<std::string>& daemon_flags,
+    const v1::TuneRequest& request);
 
 }  // namespace tunerd

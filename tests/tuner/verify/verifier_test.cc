@@ -66,6 +66,27 @@ TEST_P(PlantedFault, AWrongCornerOrLastElementIsCaught) {
   }
 }
 
+TEST_P(PlantedFault, AnyOneWrongElementIsCaughtBesideATrustedOutput) {
+  const worker::Verdict trusted = Judge().verdict;
+  std::vector<char> copy(verifier_->OutputBytes().bytes);
+  verifier_->KeepOutput(copy.data());
+  const auto cause = [&] {
+    return verifier_->JudgeAgainst(copy.data(), trusted, trusted)
+        ->failure()
+        .cause();
+  };
+  EXPECT_EQ(cause(), v1::Failure::CAUSE_UNSPECIFIED);
+  ForEachIndex(g_.y, [&](const Index& index) {
+    if (index.at[4] != 8 || index.at[0] != 1) return;
+    const int64_t offset = Offset(g_.y, index);
+    const double right =
+        Decode(g_.format, LoadBits(g_.format, y_.data(), offset));
+    Write(offset, right + 0.5);
+    EXPECT_EQ(cause(), v1::Failure::CAUSE_WRONG_RESULT) << offset;
+    Write(offset, right);
+  });
+}
+
 TEST_P(PlantedFault, AWrongInnerChannelIsCaught) {
   ForEachIndex(g_.y, [this](const Index& index) {
     if (index.at[1] == 4) Write(Offset(g_.y, index), 0);

@@ -108,6 +108,7 @@ class Saboteur : public Catalog {
   // Where the write goes and which byte it writes.
   static inline std::function<void*(const Buffers&)> target;
   static inline int byte;
+  static inline bool spares_plain_kernels;
 
   static std::unique_ptr<Catalog> New(const Cudnn& cudnn, cudnnHandle_t handle,
                                       const v1::Problem& problem) {
@@ -124,6 +125,7 @@ class Saboteur : public Catalog {
 
   absl::StatusOr<Kernel> Build(const v1::Choice& choice) override {
     ASSIGN_OR_RETURN(Kernel kernel, real_->Build(choice));
+    if (spares_plain_kernels && !IsRewrite(choice)) return kernel;
     kernel.enqueue = [real = kernel.enqueue, this](const Buffers& buffers) {
       RETURN_IF_ERROR(real(buffers));
       return CheckCuda(
@@ -140,6 +142,7 @@ class Saboteur : public Catalog {
 
 TEST_F(OnGpu, APlantedWrongElementUnwrittenElementAndOverrunAreEachCaught) {
   runner_ = NewGpuRunner(*cudnn_, Saboteur::New);
+  Saboteur::spares_plain_kernels = false;
   const auto output = [](int64_t i) {
     return [i](const Buffers& buffers) -> void* {
       return static_cast<float*>(buffers.y) + i;
@@ -165,6 +168,51 @@ TEST_F(OnGpu, APlantedWrongElementUnwrittenElementAndOverrunAreEachCaught) {
     EXPECT_EQ(result.entry.ranking_size(), 0);
     ASSERT_GT(result.entry.failures_size(), 0);
     EXPECT_EQ(result.entry.failures(0).cause(), fault.cause);
+  }
+}
+
+constexpr char kStem[] =
+    "dtype: DATA_TYPE_BF16 layout: LAYOUT_NHWC x { dims: [64, 3, 224, 224] } "
+    "w { dims: [64, 3, 7, 7] } stride: 2 pad_before: 3 pass: ";
+
+TEST_F(OnGpu, EachPassOfAStemGetsAVerifiedRewrite) {
+  for (const char* pass : {"PASS_FWD", "PASS_DGRAD", "PASS_WGRAD"}) {
+    ASSERT_OK_AND_ASSIGN(const SweepResult result,
+                         SweepOf(absl::StrCat(kStem, pass)));
+    EXPECT_GT(result.entry.rewrites_size(), 0) << pass;
+    for (const v1::Failure& failure : result.entry.rewrite_failures()) {
+      EXPECT_EQ(failure.cause(), v1::Failure::CAUSE_TIME_OUT)
+          << failure.ShortDebugString();
+    }
+  }
+}
+
+TEST_F(OnGpu, ARewriteWithOneWrongBorderElementOrAStrayWriteIsRejected) {
+  runner_ = NewGpuRunner(*cudnn_, Saboteur::New);
+  Saboteur::spares_plain_kernels = true;
+  Saboteur::byte = 0x44;
+  const struct {
+    std::function<void*(const Buffers&)> target;
+    v1::Failure::Cause cause;
+  } faults[] = {{[](const Buffers& b) {
+                   // The last column of a row in the middle of the batch.
+                   return static_cast<uint16_t*>(b.y) +
+                          ((31 * 112 + 57) * 112 + 111) * 64;
+                 },
+                 v1::Failure::CAUSE_WRONG_RESULT},
+                {[](const Buffers& b) {
+                   return static_cast<char*>(b.workspace) + b.workspace_bytes;
+                 },
+                 v1::Failure::CAUSE_OVERRUN}};
+  for (const auto& fault : faults) {
+    Saboteur::target = fault.target;
+    ASSERT_OK_AND_ASSIGN(const SweepResult result,
+                         SweepOf(absl::StrCat(kStem, "PASS_FWD")));
+    EXPECT_GT(result.entry.ranking_size(), 0);
+    EXPECT_EQ(result.entry.rewrites_size(), 0);
+    EXPECT_THAT(
+        result.entry.rewrite_failures(),
+        testing::Contains(testing::Property(&v1::Failure::cause, fault.cause)));
   }
 }
 

@@ -12,7 +12,7 @@ namespace tunerd {
 
 // GPU times of one problem, in microseconds. Absent where there is no such
 // kernel.
-struct Standings {
+struct PickTimes {
   std::vector<std::optional<double>> picks;
   std::optional<double> heuristic;
   // The fastest of the graph heuristic's first ten, as cudnn.benchmark picks.
@@ -20,15 +20,15 @@ struct Standings {
   std::optional<double> find_ex;
 };
 
-// Times tunerd's picks beside what a job would have had, afresh and in
+// Times tunerd's picks beside what a job would have had, again and in
 // alternation. It shares the worker's stopwatch, and nothing of the search.
-class Referee {
+class PickTimer {
  public:
-  explicit Referee(const Cudnn& cudnn);
+  explicit PickTimer(const Cudnn& cudnn);
 
   // A pick with no kernel set gets no time.
-  absl::StatusOr<Standings> Judge(const v1::Problem& problem,
-                                  const std::vector<v1::Choice>& picks);
+  absl::StatusOr<PickTimes> TimePicks(const v1::Problem& problem,
+                                      const std::vector<v1::Choice>& picks);
 
  private:
   absl::StatusOr<worker::Result> Do(const worker::Step& step);

@@ -1,11 +1,10 @@
-#include "bench/kernels/referee.h"
+#include "bench/kernels/pick_timer.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/status.h"
 #include "conv/choice.h"
-#include "conv/key.h"
 #include "tuner/measure/trial.h"
 #include "tuner/search/survey.h"
 #include "tuner/worker/gpu_runner.h"
@@ -44,16 +43,16 @@ class BothApis : public Catalog {
 
 }  // namespace
 
-Referee::Referee(const Cudnn& cudnn)
+PickTimer::PickTimer(const Cudnn& cudnn)
     : runner_(NewGpuRunner(cudnn, BothApis::New)) {}
 
-absl::StatusOr<worker::Result> Referee::Do(const worker::Step& step) {
+absl::StatusOr<worker::Result> PickTimer::Do(const worker::Step& step) {
   return runner_->Do(step, absl::InfiniteDuration());
 }
 
-std::vector<v1::Choice> Referee::First(const v1::Problem& problem,
-                                       worker::List::Source source,
-                                       size_t count) {
+std::vector<v1::Choice> PickTimer::First(const v1::Problem& problem,
+                                         worker::List::Source source,
+                                         size_t count) {
   worker::Step step;
   step.mutable_list()->set_source(source);
   step.mutable_list()->set_compute_type(problem.compute_type());
@@ -71,7 +70,7 @@ std::vector<v1::Choice> Referee::First(const v1::Problem& problem,
   return choices;
 }
 
-absl::StatusOr<std::vector<double>> Referee::Time(
+absl::StatusOr<std::vector<double>> PickTimer::Time(
     const std::vector<v1::Choice>& choices, int rounds) {
   worker::Step step;
   step.mutable_time()->mutable_choices()->Assign(choices.begin(),
@@ -87,7 +86,7 @@ absl::StatusOr<std::vector<double>> Referee::Time(
   return times;
 }
 
-absl::StatusOr<std::vector<double>> Referee::TimeClosely(
+absl::StatusOr<std::vector<double>> PickTimer::TimeClosely(
     const std::vector<v1::Choice>& choices) {
   constexpr int kRounds = 24;
   constexpr double kShortUs = 200;
@@ -96,13 +95,13 @@ absl::StatusOr<std::vector<double>> Referee::TimeClosely(
   return Time(choices, 8 * kRounds);
 }
 
-absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
+absl::StatusOr<std::vector<std::optional<double>>> PickTimer::TimeInPairs(
     const std::vector<v1::Choice>& choices) {
   const v1::Choice* first = nullptr;
   std::optional<double> first_us;
   std::map<std::string, double> ratios;  // To the first.
   for (const v1::Choice& choice : choices) {
-    if (choice.kernel_case() == v1::Choice::KERNEL_NOT_SET) continue;
+    if (KindOf(choice) == ChoiceKind::kUnknown) continue;
     if (first == nullptr) first = &choice;
     const auto [ratio, is_new] = ratios.emplace(ChoiceKey(choice), 1);
     if (!is_new || first == &choice) continue;
@@ -122,8 +121,8 @@ absl::StatusOr<std::vector<std::optional<double>>> Referee::TimeInPairs(
   return times;
 }
 
-absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
-                                         const std::vector<v1::Choice>& picks) {
+absl::StatusOr<PickTimes> PickTimer::TimePicks(
+    const v1::Problem& problem, const std::vector<v1::Choice>& picks) {
   worker::Step step;
   *step.mutable_open()->mutable_problem() = problem;
   step.mutable_open()->set_fraction(0.9);
@@ -149,13 +148,13 @@ absl::StatusOr<Standings> Referee::Judge(const v1::Problem& problem,
     best_of_ten = suggested[std::ranges::min_element(times) - times.begin()];
   }
 
-  std::vector<v1::Choice> entrants = picks;
-  entrants.insert(entrants.end(),
-                  {best_of_ten, suggested.empty() ? none : suggested[0],
-                   found.empty() ? none : found[0]});
-  ASSIGN_OR_RETURN(const auto times, TimeInPairs(entrants));
+  std::vector<v1::Choice> choices = picks;
+  choices.insert(choices.end(),
+                 {best_of_ten, suggested.empty() ? none : suggested[0],
+                  found.empty() ? none : found[0]});
+  ASSIGN_OR_RETURN(const auto times, TimeInPairs(choices));
   const auto rivals = times.end() - 3;
-  return Standings{.picks = {times.begin(), rivals},
+  return PickTimes{.picks = {times.begin(), rivals},
                    .heuristic = rivals[1],
                    .best_of_ten = rivals[0],
                    .find_ex = rivals[2]};
