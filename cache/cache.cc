@@ -5,6 +5,7 @@
 #include "cache/tables/columns.h"
 #include "cache/tables/entries.h"
 #include "cache/tables/rules.h"
+#include "cache/tables/sizes.h"
 #include "cache/tables/transfer.h"
 
 namespace tunerd {
@@ -21,6 +22,17 @@ class Cache::Impl {
 
   auto WarnOfDamage() {
     return [this](const absl::Status& why) { database_->Warn(why.message()); };
+  }
+
+  absl::StatusOr<KeyState> Find(Connection& db, const v1::Key& key) const {
+    KeyState state;
+    const auto note_damage = [&](const absl::Status& why) {
+      state.damage = Annotate(why, database_->path());
+    };
+    ASSIGN_OR_RETURN(state.entry, entries::Find(db, key, note_damage));
+    ASSIGN_OR_RETURN(state.pin, rules::FindPin(db, key));
+    ASSIGN_OR_RETURN(state.denials, rules::FindDenials(db, key.problem()));
+    return state;
   }
 
   // Gives each of the entries the same plans.
@@ -53,8 +65,11 @@ absl::StatusOr<std::unique_ptr<Cache>> Cache::Open(const std::string& path,
                                                    const Options& options) {
   ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                    Database::Open(path, options, CacheMigrations()));
-  return std::unique_ptr<Cache>(
+  std::unique_ptr<Cache> cache(
       new Cache(std::make_unique<Impl>(std::move(database), options)));
+  // A failed write shows among the warnings, and costs only nearest answers.
+  if (options.access == Access::kOwn) cache->IndexSizes().IgnoreError();
+  return cache;
 }
 
 Cache::Cache(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -68,16 +83,30 @@ std::vector<std::string> Cache::Warnings() const {
 
 absl::StatusOr<KeyState> Cache::Find(const v1::Key& key) {
   return impl_->database().Read(
+      [&](Connection& db) { return impl_->Find(db, key); });
+}
+
+absl::StatusOr<KeyState> Cache::FindOrNearest(const v1::Key& key) {
+  return impl_->database().Read(
       [&](Connection& db) -> absl::StatusOr<KeyState> {
-        KeyState state;
-        ASSIGN_OR_RETURN(state.entry,
-                         entries::Find(db, key, [&](const absl::Status& why) {
-                           state.damage = Annotate(why, path());
-                         }));
-        ASSIGN_OR_RETURN(state.pin, rules::FindPin(db, key));
-        ASSIGN_OR_RETURN(state.denials, rules::FindDenials(db, key.problem()));
+        ASSIGN_OR_RETURN(KeyState state, impl_->Find(db, key));
+        if (state.entry || !state.damage.ok()) return state;
+        ASSIGN_OR_RETURN(state.nearest,
+                         entries::FindNearest(db, key, impl_->WarnOfDamage()));
         return state;
       });
+}
+
+absl::Status Cache::IndexSizes() {
+  // Few enough that the write lock is soon free again.
+  constexpr int kEntriesPerCommit = 5000;
+  Database& database = impl_->database();
+  ASSIGN_OR_RETURN(const bool complete, database.Read(&sizes::IsComplete));
+  ASSIGN_OR_RETURN(const uint64_t count, Count());
+  if (complete || count == 0) return absl::OkStatus();
+  return database.Write([&](Connection& db) {
+    return entries::IndexSizes(db, kEntriesPerCommit, impl_->WarnOfDamage());
+  });
 }
 
 absl::StatusOr<std::vector<v1::Key>> Cache::Relatives(const v1::Key& key) {

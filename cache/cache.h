@@ -68,6 +68,14 @@ class Cache {
   // cannot be parsed shows as KeyState::damage; a Put replaces it.
   absl::StatusOr<KeyState> Find(const v1::Key& key);
 
+  // Like Find. If the key has no entry, it also looks up KeyState::nearest, as
+  // far as conv/nearest.h goes. That stays empty while any entry is unindexed.
+  absl::StatusOr<KeyState> FindOrNearest(const v1::Key& key);
+
+  // Indexes a few thousand of the entries that earlier releases have written,
+  // if there are any. A daemon's Open does this once.
+  absl::Status IndexSizes();
+
   // The keys stored for this device and problem under any cuDNN and either API.
   // A miss mentions them.
   absl::StatusOr<std::vector<v1::Key>> Relatives(const v1::Key& key);

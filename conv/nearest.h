@@ -73,7 +73,7 @@ FailedKernels FailuresOf(const v1::Entry& entry);
 // rewrite/carry_over.h has one more rule for rewrites.
 void DropWhatDoesNotCarry(const FailedKernels& failed, v1::Entry& entry);
 
-// For entries in memory, what Cache::FindNearest is for a cache.
+// For entries in memory, what Cache::FindOrNearest is for a cache.
 class SizeIndex {
  public:
   // Keeps a copy. Each key may be added once.

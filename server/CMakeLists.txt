@@ -10,7 +10,8 @@ tunerd_library(server
           storage/denials.cc storage/local_storage.cc storage/remote_sync.cc storage/storage.cc
           sweeps/backoff.cc sweeps/deepener.cc sweeps/drain_controller.cc sweeps/needs_sweep.cc
           sweeps/pending_call.cc sweeps/queue.cc sweeps/remeasure_throttle.cc sweeps/sweeper.cc
-  DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_search)
+  DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_rewrite
+       tunerd_search)
 target_link_libraries(tunerd_server PRIVATE spdlog::spdlog)
 
 tunerd_program(tunerd INSTALL

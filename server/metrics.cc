@@ -28,6 +28,8 @@ class DaemonCollector : public prometheus::Collectable {
     };
     add("tunerd_hits_total", "Problems answered from an entry or a pin.",
         counters.hits());
+    add("tunerd_nearest_total", "Problems answered from another size's entry.",
+        daemon_.stats().nearest.load());
     add("tunerd_errors_total", "Problems answered with an error.",
         counters.errors());
     add("tunerd_sweeps_total", "Sweeps that gave an entry.", counters.sweeps());

@@ -4,8 +4,10 @@
 #include <limits>
 
 #include "base/proto_time.h"
+#include "cache/tables/sizes.h"
 #include "conv/key.h"
 #include "conv/names.h"
+#include "conv/nearest.h"
 
 // The columns that ReadEntry expects.
 #define TUNERD_ENTRY_COLUMNS "id, " TUNERD_KEY_COLUMNS ", entry"
@@ -39,6 +41,28 @@ absl::Status ReadEntry(const sql::Rows& row, v1::Entry& entry) {
   return absl::DataLossError(absl::StrCat("entry ", row.Integer(0), " (",
                                           row.Bytes(1),
                                           ") is damaged; tune it again"));
+}
+
+absl::StatusOr<std::optional<v1::Entry>> ReadFirst(sql::Rows& rows,
+                                                   OnDamage on_damage) {
+  std::optional<v1::Entry> entry;
+  if (rows.Next()) {
+    if (const absl::Status read = ReadEntry(rows, entry.emplace());
+        !read.ok()) {
+      entry.reset();
+      on_damage(read);
+    }
+  }
+  RETURN_IF_ERROR(rows.status());
+  return entry;
+}
+
+absl::StatusOr<std::optional<v1::Entry>> FindById(sql::Connection& db,
+                                                  int64_t id,
+                                                  OnDamage on_damage) {
+  sql::Rows rows = db.Query(
+      "SELECT " TUNERD_ENTRY_COLUMNS " FROM entries WHERE id = ?", {id});
+  return ReadFirst(rows, on_damage);
 }
 
 // The columns from measured_at on.
@@ -75,19 +99,39 @@ absl::StatusOr<uint64_t> BytesInUse(sql::Connection& db) {
 absl::StatusOr<std::optional<v1::Entry>> Find(sql::Connection& db,
                                               const v1::Key& key,
                                               OnDamage on_damage) {
-  std::optional<v1::Entry> entry;
   sql::Rows rows = db.Query("SELECT " TUNERD_ENTRY_COLUMNS
                             " FROM entries WHERE " TUNERD_KEY_MATCHES,
                             KeyValues(key));
-  if (rows.Next()) {
-    if (const absl::Status read = ReadEntry(rows, entry.emplace());
-        !read.ok()) {
-      entry.reset();
-      on_damage(read);
-    }
-  }
-  RETURN_IF_ERROR(rows.status());
+  return ReadFirst(rows, on_damage);
+}
+
+absl::StatusOr<std::optional<v1::Entry>> FindNearest(sql::Connection& db,
+                                                     const v1::Key& key,
+                                                     OnDamage on_damage) {
+  const std::optional<std::string> layer = LayerKey(key);
+  // An unindexed entry may hold a failure of this layer.
+  ASSIGN_OR_RETURN(const bool complete, sizes::IsComplete(db));
+  if (!layer || !complete) return std::nullopt;
+  ASSIGN_OR_RETURN(const std::optional<int64_t> id,
+                   sizes::Nearest(db, *layer, InputSize::Of(key.problem())));
+  if (!id) return std::nullopt;
+  ASSIGN_OR_RETURN(std::optional<v1::Entry> entry,
+                   FindById(db, *id, on_damage));
+  // The index holds only a hash of the layer.
+  if (!entry || LayerKey(entry->key()) != layer) return std::nullopt;
+  ASSIGN_OR_RETURN(const FailedKernels failed, sizes::Failures(db, *layer));
+  DropWhatDoesNotCarry(failed, *entry);
   return entry;
+}
+
+absl::Status IndexSizes(sql::Connection& db, int limit, OnDamage on_damage) {
+  RETURN_IF_ERROR(sizes::CreateIfAbsent(db));
+  ASSIGN_OR_RETURN(const std::vector<int64_t> ids, sizes::Unindexed(db, limit));
+  for (const int64_t id : ids) {
+    ASSIGN_OR_RETURN(const auto entry, FindById(db, id, on_damage));
+    RETURN_IF_ERROR(sizes::Index(db, id, entry ? &*entry : nullptr));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<v1::Key>> Relatives(sql::Connection& db,
@@ -184,6 +228,7 @@ absl::StatusOr<uint64_t> Count(sql::Connection& db) {
 absl::StatusOr<int64_t> Put(sql::Connection& db, const v1::Entry& entry,
                             absl::Span<const v1::Plan> plans, absl::Time now) {
   ASSIGN_OR_RETURN(sql::Values result, ResultValues(entry));
+  RETURN_IF_ERROR(sizes::CreateIfAbsent(db));
   RETURN_IF_ERROR(db.Run(
       "INSERT INTO entries (" TUNERD_KEY_COLUMNS
       ", layout, api, pass, dtype, measured_at, effort, provisional, choice,"
@@ -197,6 +242,7 @@ absl::StatusOr<int64_t> Put(sql::Connection& db, const v1::Entry& entry,
       const int64_t id,
       db.Integer("SELECT id FROM entries WHERE " TUNERD_KEY_MATCHES,
                  KeyValues(entry.key())));
+  RETURN_IF_ERROR(sizes::Index(db, id, &entry));
 
   const bool settled = entry.effort() == v1::EFFORT_DEEP &&
                        entry.provisional() == v1::PROVISIONAL_UNSPECIFIED;

@@ -21,6 +21,14 @@ absl::StatusOr<std::optional<v1::Entry>> Find(sql::Connection& db,
                                               const v1::Key& key,
                                               OnDamage on_damage);
 
+// What Cache::FindOrNearest puts in KeyState::nearest.
+absl::StatusOr<std::optional<v1::Entry>> FindNearest(sql::Connection& db,
+                                                     const v1::Key& key,
+                                                     OnDamage on_damage);
+
+// Indexes up to `limit` of the entries that tables/sizes.h lacks.
+absl::Status IndexSizes(sql::Connection& db, int limit, OnDamage on_damage);
+
 absl::StatusOr<std::vector<v1::Key>> Relatives(sql::Connection& db,
                                                const v1::Key& key);
 

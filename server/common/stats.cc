@@ -10,6 +10,9 @@ void Stats::Count(const v1::Decision& decision) {
     case v1::OUTCOME_PINNED:
       ++hits;
       break;
+    case v1::OUTCOME_NEAREST:
+      ++nearest;
+      break;
     case v1::OUTCOME_MISS:
       ++misses[decision.miss_reason()];
       break;

@@ -18,6 +18,7 @@ struct Stats {
   v1::Counters Snapshot() const;
 
   Counter hits;
+  Counter nearest;  // Not among the hits.
   std::array<Counter, v1::MissReason_ARRAYSIZE> misses;
   Counter errors;
   Counter sweeps;

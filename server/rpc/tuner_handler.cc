@@ -37,6 +37,8 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
   RETURN_IF_ERROR(CheckRequest(request));
   Call call{
       .user = user, .caller = request.caller(), .options = OptionsOf(request)};
+  if (request.want_nearest())
+    call.sweep.unless_nearest_fits = request.constraints();
   if (request.on_miss() == v1::ON_MISS_WAIT) {
     call.priority = SweepQueue::kWaiting;
   } else if (request.on_miss() == v1::ON_MISS_BACKGROUND) {
@@ -102,7 +104,8 @@ const absl::StatusOr<std::string>& TunerHandler::CudnnDir(Call& call) {
 }
 
 v1::Decision TunerHandler::AnswerWithoutWaiting(Call& call) {
-  const absl::StatusOr<KeyState> state = parts_.storage.Find(call.key);
+  const absl::StatusOr<KeyState> state =
+      parts_.storage.Find(call.key, call.options.want_nearest);
   if (!state.ok()) return ErrorDecision(state.status());
   std::optional<v1::Decision> answer =
       DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);
@@ -119,7 +122,8 @@ v1::Decision TunerHandler::AnswerWithoutWaiting(Call& call) {
 }
 
 std::optional<v1::Decision> TunerHandler::AnswerOrQueue(Call& call, int index) {
-  const absl::StatusOr<KeyState> state = parts_.storage.Find(call.key);
+  const absl::StatusOr<KeyState> state =
+      parts_.storage.Find(call.key, call.options.want_nearest);
   if (!state.ok()) return ErrorDecision(state.status());
   std::optional<v1::Decision> answer =
       DecideFrom(call.key, *state, call.options, v1::OUTCOME_HIT);
@@ -141,7 +145,10 @@ std::optional<v1::Decision> TunerHandler::AnswerOrQueue(Call& call, int index) {
 v1::Decision TunerHandler::Serve(const Call& call, v1::Decision answer) {
   AttachPlans([&] { return parts_.storage.Plans(call.key); }, call.options,
               answer);
-  parts_.storage.CountHit(call.key);
+  parts_.storage.CountHit(call.key, answer);
+  // Another machine may have swept this very size.
+  if (answer.outcome() == v1::OUTCOME_NEAREST)
+    parts_.storage.SyncLater(call.key);
   return answer;
 }
 

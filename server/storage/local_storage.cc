@@ -6,6 +6,8 @@
 #include "base/status.h"
 #include "cache/tables/columns.h"
 #include "conv/key.h"
+#include "conv/nearest.h"
+#include "rewrite/carry_over.h"
 
 namespace tunerd {
 namespace {
@@ -50,15 +52,35 @@ void LocalStorage::DropUnstored(const std::string& key) {
   std::erase_if(unstored_, [&](const auto& old) { return old->key == key; });
 }
 
-absl::StatusOr<KeyState> LocalStorage::Find(const v1::Key& key) {
+// A result that could not be written answers for no other size, but its
+// failures count.
+void LocalStorage::DropUnstoredFailures(v1::Entry& nearest) const {
+  absl::ReaderMutexLock lock(&mutex_);
+  for (const auto& unstored : unstored_) {
+    const FailedKernels failed = FailuresOf(unstored->entry);
+    if (!failed.empty() &&
+        LayerKey(unstored->entry.key()) == LayerKey(nearest.key())) {
+      DropWhatDoesNotCarry(failed, nearest);
+    }
+  }
+}
+
+absl::StatusOr<KeyState> LocalStorage::Find(const v1::Key& key,
+                                            bool or_nearest) {
   // Memory is read before the cache. In the other order, a result that Flush is
   // moving from one to the other could be missed.
   const std::shared_ptr<const Unstored> unstored = FindUnstored(key);
-  ASSIGN_OR_RETURN(KeyState state, cache_->Find(key));
+  ASSIGN_OR_RETURN(KeyState state, or_nearest && unstored == nullptr
+                                       ? cache_->FindOrNearest(key)
+                                       : cache_->Find(key));
   if (unstored != nullptr && IsNewerThanStored(unstored->entry, state)) {
     state.entry = unstored->entry;
     state.damage = absl::OkStatus();
     state.not_stored = true;
+  }
+  if (state.nearest) {
+    DropUnstoredFailures(*state.nearest);
+    rewrite::KeepRewritesFor(key.problem(), *state.nearest);
   }
   return state;
 }
@@ -124,6 +146,7 @@ void LocalStorage::Flush() {
   while (StoreOldest()) {
   }
   FlushHits();
+  cache_->IndexSizes().IgnoreError();  // The next Flush tries again.
 }
 
 bool LocalStorage::StoreOldest() {

@@ -24,7 +24,8 @@ class LocalStorage {
 
   Cache& cache() { return *cache_; }
 
-  absl::StatusOr<KeyState> Find(const v1::Key& key);
+  // With `or_nearest`, a key that has no entry gets KeyState::nearest.
+  absl::StatusOr<KeyState> Find(const v1::Key& key, bool or_nearest = false);
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
 
   // Commits a result. If that fails, returns the error and keeps the result in
@@ -42,7 +43,8 @@ class LocalStorage {
   // Touches no file.
   void CountHit(const v1::Key& key);
 
-  // Writes what is outstanding, as far as the disk allows.
+  // Writes what is outstanding, as far as the disk allows, and indexes what
+  // earlier releases have written.
   void Flush();
 
   std::vector<std::string> Warnings() const;
@@ -57,6 +59,7 @@ class LocalStorage {
   };
 
   std::shared_ptr<const Unstored> FindUnstored(const v1::Key& key) const;
+  void DropUnstoredFailures(v1::Entry& nearest) const;
   void DropUnstored(const std::string& key)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Commit(const Unstored& result);

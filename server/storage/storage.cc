@@ -62,9 +62,17 @@ void Storage::StoreLocally(Tier::Shared result, Origin origin,
   if (!stored.ok()) LogError(absl::StrCat("not stored: ", stored.message()));
   state.entry = std::move(result.entry);
   state.damage = absl::OkStatus();
+  state.nearest.reset();
   state.not_stored = !stored.ok();
   state.from_tier = origin == Origin::kTier;
   if (state.from_tier) remote_->CountAdoption();
+}
+
+void Storage::CountHit(const v1::Key& key, const v1::Decision& answer) {
+  if (!answer.has_tuned_problem()) return local_.CountHit(key);
+  v1::Key tuned = key;
+  *tuned.mutable_problem() = answer.tuned_problem();
+  local_.CountHit(tuned);
 }
 
 void Storage::SyncLater(const v1::Key& key) {

@@ -19,6 +19,7 @@
 #include "conv/key_state.h"
 #include "server/storage/local_storage.h"
 #include "server/storage/remote_sync.h"
+#include "tunerd/v1/tuner.pb.h"
 
 namespace tunerd {
 
@@ -36,14 +37,18 @@ class Storage {
 
   // These never wait for a write or the tier, so a call may use them.
 
-  absl::StatusOr<KeyState> Find(const v1::Key& key) { return local_.Find(key); }
+  // With `or_nearest`, a key that has no entry gets KeyState::nearest.
+  absl::StatusOr<KeyState> Find(const v1::Key& key, bool or_nearest = false) {
+    return local_.Find(key, or_nearest);
+  }
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key) {
     return local_.Plans(key);
   }
   bool SweptUnderDenial(const v1::Entry& entry) {
     return local_.SweptUnderDenial(entry);
   }
-  void CountHit(const v1::Key& key) { local_.CountHit(key); }
+  // Counts a use of the entry that gave `answer`, a decision for `key`.
+  void CountHit(const v1::Key& key, const v1::Decision& answer);
   // Has another thread put the better of the local and the shared entry in both
   // places. The shared one wins a tie.
   void SyncLater(const v1::Key& key);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/proto_time.h"
+#include "conv/decision.h"
 #include "server/storage/denials.h"
 
 namespace tunerd {
@@ -16,6 +17,15 @@ SweepReason WhySweep(const KeyState& state, const SweepRequest& request) {
   if (FromProto(entry.budget()) < request.budget) return kRequested;
   if (DeniesAWinner(entry, state.denials)) return kDeniedWinner;
   return kNone;
+}
+
+bool NearestWillDo(const v1::Key& key, const KeyState& state,
+                   const SweepRequest& request) {
+  return request.unless_nearest_fits && state.nearest &&
+         DecideFrom(key, state,
+                    {.constraints = *request.unless_nearest_fits,
+                     .want_nearest = true},
+                    v1::OUTCOME_HIT);
 }
 
 std::optional<PlannedSweep> PlanSweep(const KeyState& state,

@@ -9,7 +9,8 @@
 //
 // `tune --again` always sweeps. Otherwise a pin that answers the call prevents
 // the sweep, unless tune finds the entry missing, damaged or of less effort.
-// RemeasureThrottle does the rationing.
+// RemeasureThrottle does the rationing. A missing entry is not swept for a job
+// that takes an answer from the layer's nearest size, and gets one.
 //
 // TunerHandler applies the rule when a call arrives. Sweeper applies it again
 // when the key's turn comes, because another daemon may have stored an entry
@@ -39,6 +40,8 @@ struct SweepRequest {
   // When `tune --again` was called. Every older entry is replaced, including
   // one in the shared tier.
   std::optional<absl::Time> again_since;
+  // Set if a kernel of the nearest size will do that meets these.
+  std::optional<v1::Constraints> unless_nearest_fits;
 
   // Whether this asks for `entry` to be replaced, however good it is.
   bool Replaces(const v1::Entry& entry) const;
@@ -53,11 +56,16 @@ enum class SweepReason {
   kDeniedWinner,  // The next best kernel may never have been ranked.
 };
 
+// Looks at the key's own entry only.
 SweepReason WhySweep(const KeyState& state, const SweepRequest& request);
 
 inline bool NeedsSweep(const KeyState& state, const SweepRequest& request) {
   return WhySweep(state, request) != SweepReason::kNone;
 }
+
+// Whether `request` takes an answer from KeyState::nearest, and would get one.
+bool NearestWillDo(const v1::Key& key, const KeyState& state,
+                   const SweepRequest& request);
 
 struct PlannedSweep {
   SweepRequest request;

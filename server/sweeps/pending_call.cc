@@ -97,7 +97,7 @@ void PendingCall::OnEnd(int index, const v1::Key& key,
   v1::Decision decision =
       DecideFrom(key, *state, options_, v1::OUTCOME_SWEPT).value();
   AttachPlans([&] { return parts_.storage.Plans(key); }, options_, decision);
-  if (priority_ == SweepQueue::kWaiting) parts_.storage.CountHit(key);
+  if (priority_ == SweepQueue::kWaiting) parts_.storage.CountHit(key, decision);
   Settle(index, std::move(decision));
 }
 

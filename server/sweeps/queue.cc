@@ -46,7 +46,13 @@ bool SweepQueue::AnyoneWaits() const {
 
 SweepQueue::TicketId SweepQueue::Insert(Slots::iterator slot, Ticket ticket) {
   std::optional<TicketId>& background = slot->second.background;
-  if (ticket.priority == kBackground && background) return *background;
+  if (ticket.priority == kBackground && background) {
+    // The one ticket stands for both callers, so it takes the stricter wish.
+    if (!ticket.request.unless_nearest_fits) {
+      tickets_.at(*background).ticket.request.unless_nearest_fits.reset();
+    }
+    return *background;
+  }
   const TicketId id = ++serial_;
   if (ticket.priority == kBackground) background = id;
   Lane& lane = lanes_[ticket.priority][ticket.caller];
@@ -294,9 +300,12 @@ void SweepQueue::Finish(const SweepOutcome& end) {
     }
     if (IsLongTune(running_->ticket)) put_off_at_.reset();
     for (const TicketId id : std::set(running_->slot->second.tickets)) {
-      // The entry may be the very one that a later ticket wants replaced.
-      const bool stale = id != running_->id && state != nullptr &&
-                         tickets_.at(id).ticket.request.Replaces(*state->entry);
+      // The entry may be the very one that a later ticket wants replaced. A
+      // nearest size suits only the ticket for which it was checked.
+      const bool stale =
+          id != running_->id && state != nullptr &&
+          (!state->entry ||
+           tickets_.at(id).ticket.request.Replaces(*state->entry));
       if (Serves(id) && !stale) ended.push_back(Remove(id));
     }
     EndTurn();

@@ -19,7 +19,8 @@
 
 namespace tunerd {
 
-// How a sweep ended: with an entry, or with the miss or error to answer.
+// How a sweep ended: with an entry, or with the miss or error to answer. The
+// state lacks an entry if the nearest size answered the running ticket.
 using SweepOutcome = std::variant<KeyState, v1::Decision>;
 
 // The sweeps to be done, one at a time. Each request holds a ticket. A sweep

@@ -48,8 +48,9 @@ bool HasDeniedWinner(const KeyState& state) {
 
 // A read error ends the job too, with that error.
 bool StillNeedsSweep(const absl::StatusOr<KeyState>& state,
-                     const SweepRequest& request) {
-  return state.ok() && NeedsSweep(*state, request);
+                     const SweepQueue::Job& job) {
+  return state.ok() && NeedsSweep(*state, job.request) &&
+         !NearestWillDo(job.key, *state, job.request);
 }
 
 // What decides which kernels a sweep tries.
@@ -213,9 +214,9 @@ void Sweeper::Handle(const Job& job) {
 }
 
 absl::StatusOr<KeyState> Sweeper::FindAnywhere(const Job& job) {
-  absl::StatusOr<KeyState> state = parts_.storage.Find(job.key);
-  if (StillNeedsSweep(state, job.request))
-    parts_.storage.FetchShared(job.key, *state);
+  absl::StatusOr<KeyState> state =
+      parts_.storage.Find(job.key, job.request.unless_nearest_fits.has_value());
+  if (StillNeedsSweep(state, job)) parts_.storage.FetchShared(job.key, *state);
   return state;
 }
 
@@ -229,7 +230,7 @@ bool Sweeper::IsFutile(const Job& job, const KeyState& state) const {
 std::optional<SweepOutcome> Sweeper::ClaimAndSweep(const Job& job) {
   Cache& cache = parts_.storage.cache();
   absl::StatusOr<KeyState> state = FindAnywhere(job);
-  if (StillNeedsSweep(state, job.request) &&
+  if (StillNeedsSweep(state, job) &&
       (job.request.again_since || !IsFutile(job, *state))) {
     if (job.request.only_with_more_memory && state->entry &&
         !HasMoreMemory(*state->entry,
@@ -256,7 +257,7 @@ std::optional<SweepOutcome> Sweeper::ClaimAndSweep(const Job& job) {
     // The last holder may have stored its result just before the claim.
     state = FindAnywhere(job);
     std::optional<SweepOutcome> end;
-    const bool sweeps = StillNeedsSweep(state, job.request);
+    const bool sweeps = StillNeedsSweep(state, job);
     if (sweeps) end = SweepAndStore(job, *state);
     const bool committed =
         end && std::holds_alternative<KeyState>(*end) && !IsFutile(job, *state);
