@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "base/integers.h"
 #include "conv/problem.h"
@@ -27,8 +29,6 @@ constexpr int kMostFold = 32;
 constexpr int64_t kMostChannelsForTaps = 64;
 // Windows may widen a group to this many channels.
 constexpr int64_t kMostWindowChannels = 1024;
-
-constexpr double kTwinHandicap = 1.25;
 
 // How the folds of one recipe are lined up with the outer tensors.
 enum class Shift {
@@ -64,6 +64,32 @@ void SetShift(const v1::Problem& problem, int index, Shift shift, Axis& axis) {
   }
 }
 
+// Where the cost model is wrong, it is wrong about similar recipes alike. So a
+// recipe is handicapped for each better one that is made of the same parts, and
+// more for one that differs only in its shifts, its padding or the swap.
+void OrderForVariety(std::vector<Proposal>& proposals) {
+  constexpr double kSamePartsHandicap = 1.1;
+  constexpr double kTwinHandicap = 1.15;
+  std::ranges::stable_sort(proposals, {}, &Proposal::expected_us);
+  std::map<std::tuple<bool, bool, bool, v1::Layout>, int> with_parts;
+  std::map<std::string, int> twins;
+  for (Proposal& proposal : proposals) {
+    v1::Recipe recipe = proposal.recipe;
+    recipe.clear_swap();
+    const auto has = [&recipe](Axis::Kind kind) {
+      return std::ranges::count(recipe.axes(), kind, &Axis::kind) > 0;
+    };
+    const int same_parts =
+        with_parts[{has(Axis::KIND_FOLD),
+                    has(Axis::KIND_TAPS_TO_X) || has(Axis::KIND_TAPS_TO_Y),
+                    recipe.merge() > 1, recipe.layout()}]++;
+    proposal.score = proposal.expected_us *
+                     std::pow(kSamePartsHandicap, same_parts) *
+                     std::pow(kTwinHandicap, twins[FormatRecipe(recipe)]++);
+  }
+  std::ranges::stable_sort(proposals, {}, &Proposal::score);
+}
+
 class Proposer {
  public:
   Proposer(const v1::DeviceModel& device, const v1::Problem& problem)
@@ -81,19 +107,7 @@ class Proposer {
       recipe.set_merge(merge);
       ChooseAxes(recipe, inputs * merge, outputs * merge);
     }
-    std::ranges::stable_sort(proposals_, {}, &Proposal::expected_us);
-    // Recipes that differ only in their shifts or in the swap tend to win or
-    // lose together. Each gives way to other kinds of recipe.
-    absl::flat_hash_map<std::string, double> handicaps;
-    for (Proposal& proposal : proposals_) {
-      v1::Recipe unswapped = proposal.recipe;
-      unswapped.clear_swap();
-      double& handicap =
-          handicaps.try_emplace(FormatRecipe(unswapped), 1).first->second;
-      proposal.expected_us *= handicap;
-      handicap *= kTwinHandicap;
-    }
-    std::ranges::stable_sort(proposals_, {}, &Proposal::expected_us);
+    OrderForVariety(proposals_);
     return std::move(proposals_);
   }
 

@@ -10,6 +10,9 @@ namespace tunerd::rewrite {
 struct Proposal {
   v1::Recipe recipe;
   double expected_us;
+  // Orders the proposals: expected_us, with a handicap for being like a better
+  // one.
+  double score = 0;
 };
 
 // Every combination of the parts of a recipe that applies to `problem` and

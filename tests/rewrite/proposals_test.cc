@@ -43,7 +43,7 @@ TEST(Proposals, MergeNarrowGroups) {
   for (const v1::Pass pass : {v1::PASS_FWD, v1::PASS_DGRAD, v1::PASS_WGRAD}) {
     EXPECT_THAT(FirstProposals(pass, v1::LAYOUT_NHWC, {128, 216, 28, 28},
                                {216, 24, 3, 3}, 1, 1),
-                Contains(HasSubstr("merge")));
+                Contains(testing::StartsWith("merge 9 groups")));
   }
 }
 
@@ -69,7 +69,7 @@ TEST(Proposals, AreDistinctAndInOrderOnAnyProblem) {
   for (int i = 0; i < 100; ++i) {
     const std::vector<Proposal> proposals =
         Propose(H100(), random.NextProblem());
-    EXPECT_TRUE(std::ranges::is_sorted(proposals, {}, &Proposal::expected_us));
+    EXPECT_TRUE(std::ranges::is_sorted(proposals, {}, &Proposal::score));
     std::set<std::string> keys;
     for (const Proposal& proposal : proposals) {
       EXPECT_TRUE(keys.insert(RecipeKey(proposal.recipe)).second);

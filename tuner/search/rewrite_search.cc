@@ -29,9 +29,10 @@ void SurveyRecipes(SweepSession& session, absl::Span<Trial* const> plain,
   size_t surveyed = 0;
   for (const rewrite::Proposal& proposal :
        rewrite::Propose(session.key().device(), session.problem())) {
+    if (proposal.expected_us > most_us) continue;
     // A deep sweep tries all that a quick one does, however small its budget.
     const bool assured = surveyed < kQuickEffort.max_recipes;
-    if (surveyed++ == effort.max_recipes || proposal.expected_us > most_us ||
+    if (surveyed++ == effort.max_recipes ||
         (!assured && session.Elapsed() >= until)) {
       return;
     }
