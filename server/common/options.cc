@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <functional>
-#include <iterator>
 #include <memory>
 #include <sstream>
+#include <utility>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
@@ -16,12 +16,14 @@
 #include "base/help_formatter.h"
 #include "base/release.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace tunerd {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr std::streamsize kMaxConfigBytes = 1 << 20;
 
 // Adds a flag whose text `parse` checks and stores.
 CLI::Option* AddParsed(CLI::App& app, const std::string& name,
@@ -159,7 +161,7 @@ class ConfigFile : public CLI::ConfigTOML {
   explicit ConfigFile(const CLI::App& app) : app_(app) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const std::string text(std::istreambuf_iterator<char>(input), {});
+    const std::string text = ReadText(input);
     std::istringstream copy(text);
     std::vector<CLI::ConfigItem> settings = CLI::ConfigTOML::from_config(copy);
     for (const CLI::ConfigItem& item : settings) {
@@ -192,6 +194,31 @@ class ConfigFile : public CLI::ConfigTOML {
 
  private:
   std::string Path() const { return app_.get_config_ptr()->as<std::string>(); }
+
+  std::string ReadText(std::istream& input) const {
+    std::string bytes(kMaxConfigBytes + 1, '\0');
+    bytes.resize(input.read(bytes.data(), kMaxConfigBytes + 1).gcount());
+    if (std::ssize(bytes) > kMaxConfigBytes) {
+      throw CLI::ConfigError(
+          absl::StrCat(Path(), ": a configuration file may hold at most ",
+                       FormatBytes(kMaxConfigBytes)));
+    }
+    const absl::StatusOr<std::string> text = DecodeText(bytes);
+    if (!text.ok()) {
+      throw CLI::ConfigError(Path() + ": this is not text; save it in UTF-8");
+    }
+    // CLI11 trims ASCII spaces only, and pasted lines often have others.
+    std::string trimmed;
+    for (const absl::string_view line : absl::StrSplit(*text, '\n')) {
+      const size_t equals = line.find('=');
+      absl::StrAppend(&trimmed, Trimmed(line.substr(0, equals)));
+      if (equals != absl::string_view::npos) {
+        absl::StrAppend(&trimmed, " = ", Trimmed(line.substr(equals + 1)));
+      }
+      trimmed += '\n';
+    }
+    return trimmed;
+  }
 
   // CLI11 would take the words for a list.
   void CheckQuotes(absl::string_view line) const {

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/release.h"
 #include "base/unique_fd.h"
@@ -142,6 +143,28 @@ TEST_F(ProcessTest, ABadValueInTheConfigFileNamesTheFileAndTheCause) {
   EXPECT_OK(daemon_.Start(
       {"--config",
        daemon_.Write("b.conf", "reserve = \"1 GiB\"  # a = b c\n")}));
+}
+
+TEST_F(ProcessTest, AConfigFileMeansTheSameHoweverItWasSaved) {
+  const std::string clean = "# Limits.\nmax-queue = 7\nmax-waiting-calls = 9\n";
+  std::string utf16 = "\xFF\xFE";
+  for (const char letter : clean) utf16 += {letter, '\0'};
+  for (const std::string& saved :
+       {absl::StrReplaceAll(clean, {{"\n", "\r"}}),
+        "\uFEFF" + absl::StrReplaceAll(clean, {{"\n", "\r\n"}}), utf16,
+        absl::StrReplaceAll(clean, {{" =", "\u00A0="}})}) {
+    DaemonProcess daemon;
+    ASSERT_OK(daemon.Start({"--config", daemon.Write("a.conf", saved)}));
+    EXPECT_EQ(daemon.status().limits().max_queue(), 7);
+    EXPECT_EQ(daemon.status().limits().max_waiting_calls(), 9);
+  }
+}
+
+TEST_F(ProcessTest, AFileWithoutAnEndIsRefusedWithItsLimit) {
+  EXPECT_THAT(Refusal({"--config", "/dev/zero"}),
+              AllOf(HasSubstr("exit status 2"), HasSubstr("at most 1.0 MiB")));
+  EXPECT_THAT(Refusal({"--device", "replay:/dev/zero"}),
+              HasSubstr("at most 64.0 MiB"));
 }
 
 TEST_F(ProcessTest, WithoutAWorkerOrARecordingItSaysWhichIsMissing) {

@@ -114,6 +114,34 @@ TEST_F(Replay, NamesTheLineThatIsBad) {
               Fails(absl::StatusCode::kNotFound, "absent"));
 }
 
+TEST_F(Replay, RefusesAFileOrALineAboveItsLimit) {
+  constexpr auto kCode = absl::StatusCode::kInvalidArgument;
+  EXPECT_THAT(
+      ReadRecordingHeader("/dev/zero"),
+      Fails(kCode,
+            "/dev/zero:1: a line of a recording may hold at most 64.0 MiB"));
+  const std::string large = dir_.Write("large", "{\"tunerd_recording\":1}\n");
+  std::filesystem::resize_file(large, 100 << 20);
+  EXPECT_THAT(ReadRecording(large), Fails(kCode, "large:2: a line"));
+  std::filesystem::resize_file(large, (1 << 30) + 1);
+  EXPECT_THAT(ReadRecordingHeader(large), Fails(kCode, "at most 1.0 GiB"));
+}
+
+TEST_F(Replay, ReadsARecordingAsAnEditorSavesIt) {
+  const std::string sweep =
+      absl::StrCat(R"({"problem":{"pass":"PASS_FWD","dtype":"DATA_TYPE_F32",)",
+                   R"("x":{"dims":[1,1,8]},"w":{"dims":[1,1,3]}})");
+  // Lines end before, at and after the end of the reader's block.
+  std::string text = "\uFEFF{\"tunerd_recording\":1}\r\n\r\n";
+  for (size_t size = 16380; size < 16388; ++size) {
+    absl::StrAppend(&text, "\n", sweep,
+                    std::string(size - sweep.size() - 1, ' '), "}");
+  }
+  ASSERT_OK_AND_ASSIGN(const Recording recording,
+                       ReadRecording(dir_.Write("edited", text)));
+  EXPECT_EQ(recording.sweeps.size(), 8U);
+}
+
 class Protocol : public SweepFixture {
  protected:
   void SetUp() override {
