@@ -9,15 +9,17 @@
 namespace tunerd {
 namespace {
 
-// NVRTC opens its built-ins by name and has no run path, so in Python's wheels
-// it finds them only if they are loaded already.
-void LoadCompilerBuiltins(const std::string& dir) {
+// cuDNN opens NVRTC by name, and NVRTC its built-ins. In Python's wheels their
+// run paths may not lead there: cuDNN 9.1's has nvrtc/lib for cuda_nvrtc/lib.
+// A library that is loaded already is always found.
+void LoadCompiler(const std::string& dir) {
   for (const char* sibling : {"cu13", "cuda_nvrtc"}) {
     std::error_code absent;
     for (const auto& file : std::filesystem::directory_iterator(
              absl::StrCat(dir, "/../../", sibling, "/lib"), absent)) {
-      if (file.path().filename().string().starts_with(
-              "libnvrtc-builtins.so.")) {
+      const std::string name = file.path().filename();
+      if (name.starts_with("libnvrtc.so.") ||
+          name.starts_with("libnvrtc-builtins.so.")) {
         SharedLibrary::Open(file.path()).IgnoreError();
       }
     }
@@ -26,6 +28,7 @@ void LoadCompilerBuiltins(const std::string& dir) {
 
 absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
   if (dir.empty()) return SharedLibrary::Open("libcudnn.so.9");
+  LoadCompiler(dir);
   // cuDNN opens its parts by name, and could get those of another release from
   // the search path. One that is loaded already wins, so load them by path.
   // Which parts there are varies with the release.
@@ -34,7 +37,6 @@ absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
     SharedLibrary::Open(absl::StrCat(dir, "/libcudnn_", part, ".so.9"))
         .IgnoreError();
   }
-  LoadCompilerBuiltins(dir);
   return SharedLibrary::Open(dir + "/libcudnn.so.9");
 }
 
