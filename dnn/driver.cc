@@ -2,10 +2,10 @@
 
 #include <cuda.h>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "base/shared_library.h"
 #include "base/status.h"
+#include "host/cuda_order.h"
 
 namespace tunerd {
 namespace {
@@ -63,12 +63,6 @@ const absl::StatusOr<CudaDriver>& LoadedDriver() {
   return driver;
 }
 
-std::string FormatUuid(const CUuuid& uuid) {
-  std::string text = absl::BytesToHexString({uuid.bytes, sizeof uuid.bytes});
-  for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
-  return text;
-}
-
 }  // namespace
 
 absl::StatusOr<CudaDevice> IdentifyDevice(int ordinal) {
@@ -94,8 +88,9 @@ absl::StatusOr<CudaDevice> IdentifyDevice(int ordinal) {
   identity.model.set_name(name);
   identity.model.set_compute_capability(major * 10 + minor);
   identity.model.set_sm_count(sm_count);
-  identity.uuid = absl::StrCat(
-      absl::StrContains(name, " MIG ") ? "MIG-" : "GPU-", FormatUuid(uuid));
+  identity.uuid =
+      absl::StrCat(absl::StrContains(name, " MIG ") ? "MIG-" : "GPU-",
+                   FormatCudaUuid({uuid.bytes, sizeof uuid.bytes}));
   return identity;
 }
 

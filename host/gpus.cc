@@ -1,5 +1,8 @@
 #include "host/gpus.h"
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <limits>
@@ -11,12 +14,18 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "host/cuda_order.h"
 #include "host/nvml.h"
 
 namespace tunerd {
 namespace {
 
 using NvmlText = std::array<char, nvml::kMaxText>;
+
+// Less than a context takes, and more than an idle GPU shows as allocated.
+constexpr uint64_t kSmallestContextBytes = 64 << 20;
+// The kernel's fixed number for the host's PID namespace.
+constexpr ino_t kHostPidNamespace = 0xEFFFFFFC;
 
 absl::StatusOr<Gpu> ReadGpu(const nvml::Session& nvml, nvml::Device device,
                             unsigned index) {
@@ -119,7 +128,47 @@ std::optional<std::vector<int>> ComputePids(const nvml::Session& nvml,
   return pids;
 }
 
+std::optional<uint64_t> AllocatedBytesIfInPidNamespace(
+    const nvml::Session& nvml, nvml::Device device) {
+  struct stat space = {};
+  nvml::MemoryV2 memory;
+  if (stat("/proc/self/ns/pid", &space) != 0 ||
+      space.st_ino == kHostPidNamespace || nvml.memory_v2 == nullptr ||
+      nvml.memory_v2(device, &memory) != nvml::kSuccess) {
+    return std::nullopt;
+  }
+  return memory.used;
+}
+
+// NVML counts by PCI address. CUDA puts the fastest model first, and does not
+// count GPUs that it may not use. Empty if that makes no difference here, since
+// CUDA is slow to start, or if CUDA does not know these GPUs.
+std::vector<Gpu> ReorderedByCuda(const std::vector<Gpu>& gpus) {
+  int position = 0;
+  if (std::ranges::all_of(gpus, [&](const Gpu& gpu) {
+        return gpu.index == position++ && gpu.name == gpus.front().name;
+      })) {
+    return {};
+  }
+  std::vector<Gpu> ordered;
+  for (const std::string& uuid : UuidsInCudaOrder()) {
+    const auto same = std::ranges::find_if(
+        gpus, [&](const Gpu& gpu) { return gpu.uuid.ends_with(uuid); });
+    if (same == gpus.end()) return {};
+    ordered.push_back(*same);
+  }
+  return ordered;
+}
+
 }  // namespace
+
+bool OthersOnGpu(const GpuActivity& activity, bool worker_runs) {
+  // Counts processes, because NVML may know the worker by another number.
+  if (!activity.pids) return true;
+  if (worker_runs) return activity.pids->size() > 1;
+  return !activity.pids->empty() ||
+         activity.allocated_bytes.value_or(0) >= kSmallestContextBytes;
+}
 
 absl::StatusOr<Driver> FindDriver() {
   ASSIGN_OR_RETURN(const auto nvml, nvml::Session::Open());
@@ -154,9 +203,17 @@ absl::StatusOr<Gpu> FindVisibleGpu(absl::string_view device) {
   ASSIGN_OR_RETURN(const std::vector<Gpu> gpus, ListGpus());
   const char* variable = std::getenv("CUDA_VISIBLE_DEVICES");
   int ordinal = 0;
-  if (variable == nullptr || gpus.empty() || !ParseOrdinal(device, ordinal)) {
+  if (gpus.empty() || !ParseOrdinal(device, ordinal)) {
     return PickGpu(gpus, device);
   }
+  if (const std::vector<Gpu> ordered = ReorderedByCuda(gpus);
+      !ordered.empty()) {
+    if (ordinal < std::ssize(ordered)) return ordered[ordinal];
+    return absl::NotFoundError(absl::StrCat(
+        "there is no GPU ", ordinal, " among the ", ordered.size(),
+        " that CUDA shows; give the UUID of one of ", DescribeGpus(gpus)));
+  }
+  if (variable == nullptr) return PickGpu(gpus, device);
   const std::string setting =
       absl::StrCat("CUDA_VISIBLE_DEVICES=\"", absl::CEscape(variable), "\"");
   // As in CUDA, an entry that names no GPU hides all that follow it.
@@ -190,7 +247,8 @@ absl::StatusOr<GpuActivity> ReadActivity(const std::string& uuid) {
                         ? memory.free
                         : std::numeric_limits<uint64_t>::max(),
       .exclusive = nvml->compute_mode(device, &mode) == nvml::kSuccess &&
-                   mode == nvml::kComputeExclusiveProcess};
+                   mode == nvml::kComputeExclusiveProcess,
+      .allocated_bytes = AllocatedBytesIfInPidNamespace(*nvml, device)};
 }
 
 }  // namespace tunerd

@@ -1,5 +1,6 @@
-// This machine's GPUs, as NVML reports them. Nothing here loads CUDA, or needs
-// NVIDIA's software to build or start. Thread-safe.
+// This machine's GPUs, as NVML reports them. Nothing here needs NVIDIA's
+// software to build or start, and only FindVisibleGpu may load CUDA.
+// Thread-safe.
 #pragma once
 
 #include <cstdint>
@@ -26,12 +27,19 @@ struct Gpu {
 };
 
 struct GpuActivity {
-  // Compute processes, as the host's namespace sees them. Absent if the driver
-  // will not say, as in some containers.
+  // Compute processes, by numbers that may be another PID namespace's. Absent
+  // if the driver will not say, as in some containers.
   std::optional<std::vector<int>> pids = std::vector<int>();
   uint64_t free_bytes = 0;  // The type's maximum if unknown.
   bool exclusive = false;   // Only one process at a time may have a context.
+  // Set only in a PID namespace other than the host's, where `pids` may lack
+  // the processes outside it: the memory that all processes have allocated.
+  std::optional<uint64_t> allocated_bytes;
 };
+
+// Whether anyone but the daemon's worker may be using the GPU. Processes
+// outside this PID namespace are noticed only while there is no worker.
+bool OthersOnGpu(const GpuActivity& activity, bool worker_runs);
 
 // Without a driver, each of these returns FailedPrecondition and names the fix.
 
@@ -45,7 +53,8 @@ absl::StatusOr<std::vector<Gpu>> ListGpus();
 // ambiguous `device` could mean.
 absl::StatusOr<Gpu> FindGpu(absl::string_view device);
 
-// The same, but ordinals count within CUDA_VISIBLE_DEVICES.
+// The same, but an ordinal means what it does to a CUDA program with this
+// environment: it counts within CUDA_VISIBLE_DEVICES, in CUDA's order.
 absl::StatusOr<Gpu> FindVisibleGpu(absl::string_view device);
 
 absl::StatusOr<GpuActivity> ReadActivity(const std::string& uuid);

@@ -72,6 +72,7 @@ absl::Status Session::Load() {
   bind("nvmlDeviceGetMaxMigDeviceCount", max_slices);
   bind("nvmlDeviceGetMigDeviceHandleByIndex", slice);
   bind("nvmlDeviceGetMemoryInfo", memory);
+  library.Bind("nvmlDeviceGetMemoryInfo_v2", memory_v2).IgnoreError();
   bind("nvmlDeviceGetComputeMode", compute_mode);
   bind("nvmlDeviceGetComputeRunningProcesses_v2", processes);
   return status;

@@ -32,6 +32,15 @@ struct Memory {
   uint64_t used;
 };
 
+// Unlike in Memory, `used` leaves out what the driver reserves for itself.
+struct MemoryV2 {
+  unsigned version = sizeof(MemoryV2) | (2U << 24);
+  uint64_t total = 0;
+  uint64_t reserved = 0;
+  uint64_t free = 0;
+  uint64_t used = 0;
+};
+
 struct Process {
   unsigned pid;
   uint64_t used_bytes;
@@ -64,6 +73,7 @@ class Session {
   Result (*max_slices)(Device, unsigned* count) = nullptr;
   Result (*slice)(Device, unsigned index, Device* slice) = nullptr;
   Result (*memory)(Device, Memory* memory) = nullptr;
+  Result (*memory_v2)(Device, MemoryV2* memory) = nullptr;  // May stay null.
   Result (*compute_mode)(Device, int* mode) = nullptr;
   Result (*processes)(Device, unsigned* count, Process* processes) = nullptr;
 

@@ -25,7 +25,12 @@ constexpr absl::Duration kStartTimeout = absl::Seconds(30);
 // arithmetic, timing or lists, or let the worker speak to systemd.
 constexpr const char* kWithheldVariables[] = {
     "LD_PRELOAD=", "NVIDIA_TF32_OVERRIDE=", "CUDNN_LOG", "CUDNN_ERRATA",
-    "NOTIFY_SOCKET="};
+    "CUDA_MPS_",   "NOTIFY_SOCKET="};
+
+// CUDA joins the MPS server that it finds in this folder, where a kernel's
+// fault would end the server's other clients. Nobody can create this one, and
+// without a server CUDA makes an ordinary context.
+constexpr char kNoMpsFolder[] = "/proc/no-mps";
 
 absl::Status WorkerInterrupted() {
   return absl::CancelledError("the worker was told to leave the GPU");
@@ -66,6 +71,7 @@ absl::StatusOr<ProcessSpec> WorkerProcess::Command(
       }
     }
   }
+  spec.environment["CUDA_MPS_PIPE_DIRECTORY"] = kNoMpsFolder;
   return spec;
 }
 

@@ -166,16 +166,10 @@ absl::StatusOr<GpuActivity> Sweeper::LookAtGpu() {
   return activity;
 }
 
-bool Sweeper::OthersOnGpu(const GpuActivity& activity) const {
-  // Counts processes, because in a container NVML reports another pid for the
-  // worker.
-  return !activity.pids ||
-         std::ssize(*activity.pids) > (parts_.worker.pid() != 0 ? 1 : 0);
-}
-
 bool Sweeper::GpuIsFree() {
   const absl::StatusOr<GpuActivity> activity = LookAtGpu();
-  return activity.ok() && !activity->exclusive && !OthersOnGpu(*activity);
+  return activity.ok() && !activity->exclusive &&
+         !OthersOnGpu(*activity, parts_.worker.pid() != 0);
 }
 
 bool Sweeper::MayStart(const Job& job) {
@@ -185,14 +179,21 @@ bool Sweeper::MayStart(const Job& job) {
     return false;
   }
   if (!job.background) return true;
-  const absl::StatusOr<GpuActivity> activity = LookAtGpu();
+  absl::StatusOr<GpuActivity> activity = LookAtGpu();
+  if (activity.ok() && activity->allocated_bytes && parts_.worker.pid() != 0) {
+    // An idle worker's memory would hide that of processes which are not
+    // listed.
+    parts_.worker.Stop();
+    activity = LookAtGpu();
+  }
   if (activity.ok() && (activity->exclusive || !activity->pids)) {
     // The worker could be in a job's way, and waiting would not change that.
     parts_.queue.Finish(
         MissDecision(v1::MISS_REASON_GPU_BUSY, "the GPU may be in use"));
     return false;
   }
-  if (activity.ok() && !OthersOnGpu(*activity)) return true;
+  if (activity.ok() && !OthersOnGpu(*activity, parts_.worker.pid() != 0))
+    return true;
   parts_.queue.DeferBackground(kBusyGpuPoll);
   return false;
 }

@@ -79,7 +79,6 @@ class Sweeper {
 
   // These are for any thread.
   absl::StatusOr<GpuActivity> LookAtGpu();
-  bool OthersOnGpu(const GpuActivity& activity) const;
   bool GpuIsFree();
 
   const Parts parts_;

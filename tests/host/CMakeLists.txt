@@ -9,6 +9,7 @@ function(mock_library target name version)
                         CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${mocks}/${name})
 endfunction()
 mock_library(mock_nvml nvidia-ml 1)
+mock_library(mock_cuda cuda 1)
 mock_library(mock_cudnn cudnn_graph 9)
 
 add_executable(mock_daemon mock_daemon.cc)
@@ -22,4 +23,4 @@ tunerd_test(host
   SOURCES atomic_file_test.cc cudnn_install_test.cc gpus_test.cc paths_test.cc subprocess_test.cc
           user_daemon_test.cc
   DEPS tunerd_test_machine
-  PROGRAMS mock_daemon)
+  PROGRAMS mock_cuda mock_daemon)

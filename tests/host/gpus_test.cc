@@ -1,5 +1,9 @@
 #include "host/gpus.h"
 
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <limits>
 
 #include "base/shared_library.h"
@@ -100,12 +104,62 @@ TEST_F(Gpus, AnEmptyOrInvalidVisibleEntryHidesWhatFollows) {
   }
 }
 
+TEST_F(Gpus, VisibleOrdinalsAreCudasWhereItCountsOtherwiseThanNvml) {
+  ASSERT_OK(
+      SharedLibrary::Open(BuildPath("tests/host/mock/cuda/libcuda.so.1")));
+  const std::string slow = "GPU-11111111-1111-1111-1111-111111111111";
+  const std::string fast = "GPU-22222222-2222-2222-2222-222222222222";
+  machine_.Set("MOCK_NVML_GPUS", slow + "," + fast);
+  machine_.Set("MOCK_NVML_MIXED", "1");
+  machine_.Set("MOCK_CUDA_GPUS", "21");
+  EXPECT_EQ(Uuid(FindVisibleGpu("0")), fast);
+  EXPECT_EQ(Uuid(FindVisibleGpu("1")), slow);
+  EXPECT_EQ(Uuid(FindGpu("0")), slow);
+
+  machine_.Set("CUDA_VISIBLE_DEVICES", "0");
+  machine_.Set("MOCK_CUDA_GPUS", "2");
+  EXPECT_EQ(Uuid(FindVisibleGpu("0")), fast);
+  EXPECT_THAT(FindVisibleGpu("1"), Fails(StatusCode::kNotFound, "CUDA shows"));
+
+  // The first GPU is another job's.
+  machine_.Set("MOCK_NVML_GPUS", "4," + fast);
+  EXPECT_EQ(Uuid(FindVisibleGpu("0")), fast);
+}
+
+TEST_F(Gpus, InAPidNamespaceAProcessOutsideItShowsByItsMemory) {
+  enum Verdict { kFree, kInUse, kImpossible };
+  const auto exit_status_of = [](const auto& body) {
+    const pid_t child = fork();
+    if (child == 0) _exit(body());
+    int status = 0;
+    waitpid(child, &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  };
+  const auto look_from_namespace = [&]() -> int {
+    if (unshare(CLONE_NEWPID) != 0 &&
+        unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) {
+      return kImpossible;
+    }
+    return exit_status_of([] {
+      return OthersOnGpu(ReadActivity("GPU-bb").value(), /*worker_runs=*/false)
+                 ? kInUse
+                 : kFree;
+    });
+  };
+  machine_.Set("MOCK_NVML_USED_MIB", "4");
+  const int idle = exit_status_of(look_from_namespace);
+  if (idle == kImpossible) GTEST_SKIP() << "needs root or user namespaces";
+  EXPECT_EQ(idle, kFree);
+  machine_.Set("MOCK_NVML_USED_MIB", "500");
+  EXPECT_EQ(exit_status_of(look_from_namespace), kInUse);
+}
+
 TEST_F(Gpus, ActivityHasProcessesFreeMemoryAndExclusiveness) {
   machine_.Set("MOCK_NVML_PROCESSES", "2");
   machine_.Set("MOCK_NVML_COMPUTE_MODE", "3");
   ASSERT_OK_AND_ASSIGN(const GpuActivity activity, ReadActivity("GPU-bb"));
   EXPECT_THAT(activity, FieldsAre(testing::Optional(ElementsAre(100, 101)),
-                                  uint64_t{50} << 30, true));
+                                  uint64_t{50} << 30, true, testing::_));
   EXPECT_THAT(ReadActivity("GPU-c"), Fails(StatusCode::kNotFound, "GPU-c"));
 }
 
@@ -124,8 +178,9 @@ TEST_F(Gpus, WorkInAContainerThatWithholdsAllButTheUuid) {
   EXPECT_EQ(driver.cuda_version, 0);
   EXPECT_EQ(Uuid(FindGpu("2")), "GPU-bb");
   ASSERT_OK_AND_ASSIGN(const GpuActivity activity, ReadActivity("GPU-bb"));
-  EXPECT_THAT(activity, FieldsAre(std::nullopt,
-                                  std::numeric_limits<uint64_t>::max(), false));
+  EXPECT_THAT(activity,
+              FieldsAre(std::nullopt, std::numeric_limits<uint64_t>::max(),
+                        false, std::nullopt));
 }
 
 }  // namespace

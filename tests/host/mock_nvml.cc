@@ -5,6 +5,8 @@
 //   MOCK_NVML_INIT          nvmlInit's result
 //   MOCK_NVML_CUDA          the driver's CUDA version; 13000 if unset
 //   MOCK_NVML_PROCESSES     how many compute processes there are, from pid 100
+//   MOCK_NVML_USED_MIB      the memory that processes have allocated
+//   MOCK_NVML_MIXED         if 1, the first GPU is of another model
 //   MOCK_NVML_COMPUTE_MODE  as NVML numbers it
 //   MOCK_NVML_CONTAINER     if 1, all that may be is "not supported"
 //
@@ -24,6 +26,7 @@ constexpr int kUninitialized = 1;
 constexpr int kNotSupported = 3;
 constexpr int kNotFound = 6;
 constexpr int kInsufficientSize = 7;
+constexpr int kWrongStructVersion = 25;
 
 // A handle is its GPU's index times this, plus its slice's number from 1.
 constexpr uintptr_t kHandlesPerGpu = 100;
@@ -65,6 +68,14 @@ int Copy(const std::string& text, char* out, unsigned size) {
   out[text.copy(out, size)] = '\0';
   return Required();
 }
+
+struct MemoryInfoV2 {
+  unsigned version;
+  uint64_t total;
+  uint64_t reserved;
+  uint64_t free;
+  uint64_t used;
+};
 
 struct ProcessInfo {
   unsigned pid;
@@ -138,7 +149,9 @@ int nvmlDeviceGetUUID(uintptr_t device, char* uuid, unsigned size) {
   return Copy(Family(device).at(device % kHandlesPerGpu), uuid, size);
 }
 
-int nvmlDeviceGetName(uintptr_t /*device*/, char* name, unsigned size) {
+int nvmlDeviceGetName(uintptr_t device, char* name, unsigned size) {
+  if (device == 0 && Setting("MOCK_NVML_MIXED") == 1)
+    return Copy("Mock T4", name, size);
   return Optional() != 0 ? Optional() : Copy("Mock H100", name, size);
 }
 
@@ -163,6 +176,15 @@ int nvmlDeviceGetMemoryInfo(uintptr_t /*device*/, uint64_t* total_free_used) {
   total_free_used[0] = uint64_t{80} << 30;
   total_free_used[1] = uint64_t{50} << 30;
   total_free_used[2] = uint64_t{30} << 30;
+  return Optional();
+}
+
+int nvmlDeviceGetMemoryInfo_v2(uintptr_t /*device*/, MemoryInfoV2* memory) {
+  if (memory->version != 0x02000028) return kWrongStructVersion;
+  memory->total = uint64_t{80} << 30;
+  memory->reserved = 500 << 20;
+  memory->used = static_cast<uint64_t>(Setting("MOCK_NVML_USED_MIB")) << 20;
+  memory->free = memory->total - memory->reserved - memory->used;
   return Optional();
 }
 

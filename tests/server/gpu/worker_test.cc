@@ -210,6 +210,22 @@ TEST_F(WorkerTest, ItSeesOneGpuAndNothingThatWouldChangeCudnn) {
             Not(HasSubstr("CUDNN_LOG")), Not(HasSubstr("CUDNN_ERRATA"))));
 }
 
+TEST_F(WorkerTest, ItFindsNoMpsServerAndHasNoneOfItsLimits) {
+  for (const bool configured : {false, true}) {
+    DaemonProcess daemon;
+    if (configured) {
+      daemon.environment = {{"CUDA_MPS_PIPE_DIRECTORY", daemon.path()},
+                            {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50"}};
+    }
+    ASSERT_OK(daemon.Start({"--worker-idle", "3600"}));
+    Ask(daemon, 1, kWait);
+    EXPECT_THAT(
+        FileBytes(absl::StrCat("/proc/", daemon.Workers().back(), "/environ")),
+        AllOf(HasSubstr("CUDA_MPS_PIPE_DIRECTORY=/proc/no-mps"),
+              Not(HasSubstr("THREAD_PERCENTAGE"))));
+  }
+}
+
 TEST_F(WorkerTest, EachCudnnIsSweptByAWorkerThatHasIt) {
   ASSERT_OK(daemon_.Start({"--cudnn-dir", daemon_.InstallCudnn(91400),
                            "--cudnn-dir", daemon_.InstallCudnn(91900)}));

@@ -33,6 +33,10 @@ class NeighbourTest : public testing::Test {
       // As in a container, not by the number that the daemon knows.
       const std::vector<int> workers = stage_.Workers();
       if (std::ranges::any_of(workers, IsRunning)) activity.pids->push_back(2);
+      if (in_container_) {
+        activity.allocated_bytes = (activity.pids->size() + (outsider_ ? 1 : 0))
+                                   << 29;
+      }
       if (hidden_) activity.pids.reset();
       ++readings_;
       return activity;
@@ -92,6 +96,8 @@ class NeighbourTest : public testing::Test {
   TestMachine machine_;
   Stage stage_;
   std::atomic<bool> neighbour_ = false;
+  std::atomic<bool> in_container_ = false;
+  std::atomic<bool> outsider_ = false;  // Of another PID namespace.
   std::atomic<bool> hidden_ = false;
   std::atomic<bool> exclusive_ = false;
   std::atomic<uint64_t> free_bytes_ = uint64_t{79} << 30;
@@ -111,6 +117,21 @@ TEST_F(NeighbourTest, BackgroundWorkWaitsForAFreeGpuAndAClientDoesNot) {
   ASSERT_TRUE(AwaitEmptyQueue());
   EXPECT_THAT(Decide(1), IsHit());
   EXPECT_TRUE(AwaitNoWorker()) << "nobody would watch for a neighbour";
+}
+
+TEST_F(NeighbourTest, BackgroundWorkAlsoWaitsForAProcessThatNvmlDoesNotList) {
+  in_container_ = true;
+  outsider_ = true;
+  ASSERT_NO_FATAL_FAILURE(Start());
+  EXPECT_THAT(Decide(2, kWait), IsSwept());  // Leaves an idle worker.
+  Decide(1, kLater);
+  ASSERT_TRUE(AwaitLook());
+  ASSERT_TRUE(AwaitLook());
+  EXPECT_THAT(stage_.Opened(), ElementsAre(2));
+
+  outsider_ = false;
+  ASSERT_TRUE(AwaitEmptyQueue());
+  EXPECT_THAT(Decide(1), IsHit());
 }
 
 TEST_F(NeighbourTest, BackgroundWorkGetsOffMidStepAndIsTakenUpAgain) {
