@@ -71,7 +71,7 @@ class Descriptor {
       : cudnn_(&cudnn), raw_(std::move(raw)) {}
 
   const Cudnn* cudnn_;
-  // Before raw_, so that they outlive it. Copies share the descriptor.
+  // Declared before raw_, so that they outlive it. Copies share the descriptor.
   std::vector<Descriptor> parts_;
   std::shared_ptr<void> raw_;
   cudnnStatus_t first_error_ = CUDNN_STATUS_SUCCESS;

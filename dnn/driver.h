@@ -1,4 +1,4 @@
-// The CUDA driver, loaded at run time and asked nothing that needs a context.
+// The CUDA driver, loaded at run time. None of these calls needs a context.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ struct CudaDevice {
   std::string uuid;  // As nvidia-smi writes it: "GPU-..." or "MIG-...".
 };
 
-// FailedPrecondition, with the cure, without a driver or that device.
+// FailedPrecondition, with advice, if there is no driver or no such device.
 absl::StatusOr<CudaDevice> IdentifyDevice(int ordinal);
 
 // The ordinal of the calling thread's device: that of its context, or 0 if it

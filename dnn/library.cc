@@ -30,8 +30,9 @@ absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
   if (dir.empty()) return SharedLibrary::Open("libcudnn.so.9");
   LoadCompiler(dir);
   // cuDNN opens its parts by name, and could get those of another release from
-  // the search path. One that is loaded already wins, so load them by path.
-  // Which parts there are varies with the release.
+  // the search path. The loader prefers a library that is loaded already, so
+  // they are loaded here by path. Which parts there are varies with the
+  // release.
   for (const char* part : {"graph", "ops", "cnn", "heuristic",
                            "engines_precompiled", "engines_runtime_compiled"}) {
     SharedLibrary::Open(absl::StrCat(dir, "/libcudnn_", part, ".so.9"))

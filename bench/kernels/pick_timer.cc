@@ -143,7 +143,8 @@ absl::StatusOr<PickTimes> PickTimer::TimePicks(
   const v1::Choice none;
   v1::Choice best_of_ten;
   if (graph && !suggested.empty()) {
-    // Chosen in a round of its own, so that luck does not flatter its time.
+    // It is chosen in separate rounds, because the lowest of ten noisy times is
+    // too low.
     ASSIGN_OR_RETURN(const std::vector<double> times, Time(suggested, 4));
     best_of_ten = suggested[std::ranges::min_element(times) - times.begin()];
   }

@@ -41,7 +41,7 @@ class PickTimer {
   // The same with enough rounds: a short kernel's samples scatter by 3%.
   absl::StatusOr<std::vector<double>> TimeClosely(
       const std::vector<v1::Choice>& choices);
-  // Each in alternation with the first alone. Among more than two, a kernel
+  // Times each in a pair with the first. Among more than two, a kernel
   // that follows one with the same code finds it cached, and gains some
   // microseconds.
   absl::StatusOr<std::vector<std::optional<double>>> TimeInPairs(

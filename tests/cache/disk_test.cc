@@ -119,13 +119,13 @@ class DiskTest : public CacheFileTest {
     }
   }
 
-  // The daemon starts with a warning, reads, and writes once `mend` has run.
+  // The daemon starts with a warning, reads, and writes once `repair` has run.
   void ExpectStartsAndRecovers(uint64_t count, Code code,
-                               const std::function<void()>& mend) {
+                               const std::function<void()>& repair) {
     ASSERT_OK_AND_ASSIGN(const auto cache, Open());
     EXPECT_THAT(cache->Warnings(), ElementsAre(HasSubstr("cannot be stored")));
     ExpectReadsOnly(*cache, count, code);
-    mend();
+    repair();
     EXPECT_OK(cache->Put(BatchEntry(9), {}));
     EXPECT_THAT(cache->Count(), Yields(count + 1));
     EXPECT_THAT(cache->Warnings(), IsEmpty());

@@ -11,8 +11,8 @@ namespace tunerd {
 
 enum class Format { kF16, kBf16, kF32, kF64 };
 
-// Memory filled with this byte reads as NaN in every format, and as one that no
-// arithmetic produces.
+// Memory filled with this byte reads as NaN in every format. Arithmetic never
+// produces that particular NaN.
 inline constexpr unsigned char kPoison = 0xFF;
 
 TUNERD_ANYWHERE int BitsOf(Format format) {

@@ -6,7 +6,8 @@
 namespace tunerd {
 namespace {
 
-// Past this, noise cannot be told from a wrong result, so neither is served.
+// No tolerance exceeds this. With more, rounding could not be told from a wrong
+// result.
 constexpr double kMaxTolerance = 0.25;
 
 // Half the distance between neighbouring values, relative to them.
@@ -27,7 +28,8 @@ double Roundoff(v1::DataType dtype) {
 
 double Tolerance(v1::DataType dtype, v1::DataType compute_type,
                  const v1::Notes& notes, int64_t terms) {
-  // The worst of some hundred samples lies this many deviations out, with room.
+  // The largest error among a few hundred samples stays well within this many
+  // standard deviations.
   constexpr double kDeviations = 8;
   const auto count = static_cast<double>(terms);
 

@@ -25,7 +25,7 @@ struct Workspace {
 Format FormatOf(v1::DataType dtype);
 Geometry GeometryOf(const v1::Problem& problem, const TensorAddresses& tensors);
 
-// Decides whether a kernel has computed one problem rightly. Around each run:
+// Decides whether a kernel has computed one problem correctly. Around each run:
 // Prepare, the kernel, Judge.
 class Verifier {
  public:

@@ -10,17 +10,18 @@
 namespace tunerd {
 namespace {
 
-// What frameworks' allocators give, and so what jobs will run with.
+// Frameworks' allocators give this alignment, so jobs will run with it.
 constexpr uint64_t kAllocatorAlignment = 512;
 // Growing the workspace costs a millisecond, so it is done seldom.
 constexpr uint64_t kFirstWorkspace = uint64_t{32} << 20;
-// No power of two, so that placements differ in many bits of their addresses.
+// This is not a power of two, so that placements differ in many bits of their
+// addresses.
 constexpr uint64_t kPlacementGap = 1803 * kAllocatorAlignment;
-// With four, the ratio of two kernels' times differs three times as much from
-// one process to the next.
+// With only four placements, the ratio of two kernels' times differs three
+// times as much from one process to the next.
 constexpr uint64_t kPlacements = 16;
 
-// What makes timing fair, as far as there is room for it.
+// The extra memory that makes timing fair. It is used only if it fits.
 struct Extras {
   uint64_t placements = 1;
   uint64_t ballast_bytes = 0;
@@ -33,7 +34,8 @@ absl::StatusOr<Extras> ExtrasFor(uint64_t tensor_bytes, uint64_t room) {
                 "reading the size of the L2 cache"));
   const auto cache_bytes = static_cast<uint64_t>(size);
   if (room < 4 * cache_bytes + 2 * kPlacements * kPlacementGap) return Extras{};
-  // A large GPU's cache has two halves, and what is read may be kept in both.
+  // A large GPU's cache has two halves, and data that is read may take room in
+  // both.
   if (tensor_bytes <= cache_bytes / 2) return Extras{.placements = kPlacements};
   return Extras{.ballast_bytes = cache_bytes};
 }
@@ -54,7 +56,8 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
   const v1::Problem& problem = open.problem();
   uint64_t end = kGuardBytes;
   const auto place = [&](const v1::Tensor& tensor) {
-    // A tensor of small alignment gets exactly that, and no more by luck.
+    // A tensor with a small alignment is shifted, so that it is not better
+    // aligned by chance.
     const uint64_t offset =
         end + (tensor.alignment() < kMaxAlignment ? tensor.alignment() : 0);
     end = CeilTo(offset + Span(tensor) * ElementBytes(problem.dtype()),
@@ -78,7 +81,7 @@ absl::StatusOr<Arena> Arena::Create(const worker::Open& open) {
         FormatBytes(limit), " of the GPU's ", FormatBytes(free), " free"));
   }
   ASSIGN_OR_RETURN(const Extras extras, ExtrasFor(end, limit - needed));
-  // All but the first overlap.
+  // The placements after the first overlap each other.
   const auto start_of = [end](uint64_t placement) {
     return placement == 0 ? 0 : end + placement * kPlacementGap;
   };
@@ -112,7 +115,8 @@ absl::StatusOr<Workspace> Arena::Reserve(uint64_t bytes, size_t placement) {
         workspace_block_,
         NewDeviceMemory(capacity_ + workspace_play_ + 2 * kGuardBytes));
   }
-  // It moves against the tensors, so that their distance varies too.
+  // The workspace moves in the opposite direction to the tensors, so that the
+  // distance between them varies too.
   const uint64_t steps = placement == 0 ? 0 : placements_.size() - placement;
   return Workspace{workspace_block_.get() + kGuardBytes + steps * kPlacementGap,
                    bytes};

@@ -22,21 +22,22 @@ class Arena {
   const worker::Memory& memory() const { return memory_; }
   const TensorAddresses& tensors() const { return placements_.front(); }
 
-  // Places for the tensors, of which tensors() is the first. Where small ones
-  // happen to lie moves a kernel's time by up to a fifth, and a job's will lie
-  // elsewhere. Large ones, or any if memory is short, have one place. Only the
-  // first keeps its contents while another is used.
+  // Places for the tensors, of which tensors() is the first. The addresses of
+  // small tensors change a kernel's time by up to a fifth, and a job's
+  // addresses will differ from ours. There is only one place if the tensors are
+  // large or memory is short. Only the first place keeps its contents while
+  // another is used.
   const std::vector<TensorAddresses>& placements() const { return placements_; }
 
-  // Writing this pushes the tensors out of the L2 cache. Of tensors that do not
-  // fit there, a kernel would otherwise find whatever the one before it has
-  // left, which moves its time by up to a third. Empty if they fit, or if
-  // memory is short.
+  // Writing this pushes the tensors out of the L2 cache. If they are too large
+  // for the cache, a kernel would otherwise find there whatever part the
+  // previous kernel left, which changes its time by up to a third. Empty if
+  // they fit the cache, or if memory is short.
   const Workspace& ballast() const { return ballast_; }
 
   // The workspace that goes with a placement. ResourceExhausted beyond
-  // memory().workspace_bytes(). A call for more than any before it waits for
-  // the GPU and moves the workspace.
+  // memory().workspace_bytes(). Asking for more than ever before waits for the
+  // GPU and moves the workspace.
   absl::StatusOr<Workspace> Reserve(uint64_t bytes, size_t placement = 0);
 
  private:

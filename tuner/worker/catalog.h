@@ -23,7 +23,7 @@ struct Kernel {
 // The kernels that one of cuDNN's APIs has for one problem.
 class Catalog {
  public:
-  // Gives the tensors, and as much as fits of the largest of these workspaces.
+  // Gives the tensors, and a workspace of the largest of these sizes that fits.
   using Provide = std::function<absl::StatusOr<Buffers>(
       const std::vector<uint64_t>& sizes)>;
 

@@ -9,7 +9,7 @@
 namespace tunerd {
 
 // The Runner that works on the process's first GPU. It makes its CUDA context
-// at the first step, and is of no use after an Aborted.
+// at the first step, and cannot be used after a step has returned Aborted.
 std::unique_ptr<Runner> NewGpuRunner(
     const Cudnn& cudnn,
     decltype(&Catalog::Create) new_catalog = Catalog::Create);

@@ -6,7 +6,8 @@ namespace tunerd {
 
 absl::Status CheckCuda(cudaError_t error, absl::string_view what) {
   if (error == cudaSuccess) return absl::OkStatus();
-  cudaGetLastError();  // Or it would be blamed on the next launch.
+  cudaGetLastError();  // Clears the error, which the next launch would
+                       // otherwise report.
   const std::string message =
       absl::StrCat(what, ": ", cudaGetErrorString(error));
   switch (error) {

@@ -27,7 +27,7 @@ using Stream = std::unique_ptr<CUstream_st, CudaDeleter<cudaStreamDestroy>>;
 using Event = std::unique_ptr<CUevent_st, CudaDeleter<cudaEventDestroy>>;
 template <typename T = char>
 using DeviceMemory = std::unique_ptr<T, CudaDeleter<cudaFree>>;
-// The host's, at an address that the GPU can use too.
+// Host memory, at an address that the GPU can use too.
 template <typename T>
 using MappedMemory = std::unique_ptr<T, CudaDeleter<cudaFreeHost>>;
 

@@ -8,7 +8,8 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int64_t kMaxBlocks = 2048;
 
-// No poll takes this long, and no time slice of another process is this short.
+// A longer pause means that another process had the GPU. One poll is shorter
+// than this, and a time slice is longer.
 constexpr uint64_t kPreemptedNs = 300'000;
 
 unsigned BlocksFor(int64_t items, int64_t most = kMaxBlocks) {

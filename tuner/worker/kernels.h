@@ -1,4 +1,5 @@
-// Launchers of the worker's own kernels. All pointers are the GPU's to read.
+// Launchers of the worker's own kernels. The GPU must be able to access every
+// pointer.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -39,8 +40,8 @@ void LaunchCountDifferent(cudaStream_t stream, Format format, const void* a,
 
 // Shared by the host and the gate kernel.
 struct GateState {
-  uint32_t opened;     // The host's: gates up to this number may end.
-  uint64_t held_ns;    // The kernel's: how long gates have held,
+  uint32_t opened;     // Set by the host: gates up to this number may end.
+  uint64_t held_ns;    // Set by the kernel: how long gates have held,
   uint64_t stolen_ns;  // and for how much of that they did not run.
 };
 

@@ -26,7 +26,7 @@ absl::Status CheckDriverRuns(int cuda_major, absl::string_view what) {
       "; update the driver, or use a build for CUDA ", newest / 1000));
 }
 
-// Fills in all that can be learned, also where something else is amiss.
+// Fills in as much as it can, even after an error.
 absl::StatusOr<const Cudnn*> Identify(const std::string& cudnn_dir,
                                       worker::Hello& hello) {
   absl::StatusOr<const Cudnn*> cudnn = Cudnn::Load(cudnn_dir);

@@ -13,11 +13,12 @@
 namespace tunerd {
 namespace {
 
-// Enough for a call that has nothing to load. One that has may wait for the
-// gate, so more would be wasted.
+// How long the gate holds in a kernel's first run. This is enough unless the
+// call loads code. Such a call may itself wait for the gate, so holding longer
+// would only waste time.
 constexpr absl::Duration kFirstRunPatience = absl::Microseconds(400);
 
-// For a later call, on top of what it has taken before.
+// How long it holds in later runs, on top of the call's earlier host time.
 constexpr absl::Duration kLapPatience = absl::Milliseconds(5);
 constexpr absl::Duration kMostPatience = absl::Milliseconds(200);
 
@@ -34,7 +35,8 @@ absl::StatusOr<std::unique_ptr<OpenProblem>> OpenProblem::Create(
   ASSIGN_OR_RETURN(
       Verifier verifier,
       Verifier::Create(inspector, open.problem(), arena.tensors()));
-  // It costs nothing now, while the host asks the heuristic.
+  // Looking for other processes costs no time now, because the GPU is idle
+  // while the host asks the heuristic.
   stopwatch.Watch();
   return std::unique_ptr<OpenProblem>(
       new OpenProblem(std::move(arena), std::move(verifier), std::move(catalog),
@@ -62,7 +64,8 @@ absl::StatusOr<worker::Offers> OpenProblem::List(const worker::List& list) {
   };
   ASSIGN_OR_RETURN(const std::vector<worker::Offer> listed,
                    catalog_->List(list, provide));
-  // FindEx has run kernels, and a fault of theirs is its own.
+  // FindEx has run kernels. Wait for them, so that a fault is reported for this
+  // step and not for the next.
   if (list.source() == worker::List::SOURCE_FIND) {
     RETURN_IF_ERROR(stopwatch_.Finish().status());
   }
@@ -159,7 +162,7 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
   }
 
   const std::vector<TensorAddresses>& placements = arena_.placements();
-  // The newest kernel goes on to the placements that it has not had.
+  // Start at the first placement that the least timed kernel has not used.
   size_t visited = std::numeric_limits<size_t>::max();
   for (const Built* built : batch) visited = std::min(visited, built->samples);
 
@@ -174,8 +177,8 @@ absl::StatusOr<worker::Timings> OpenProblem::Time(const worker::Time& time) {
     std::ranges::shuffle(turns, random_);
     for (const int turn : turns) {
       order.push_back(turn);
-      // Before each run, since that also brings them into the L2 cache, and a
-      // kernel's workspace pushes them out again.
+      // The tensors are written before each run. That brings them into the L2
+      // cache, from which the last kernel's workspace may have pushed them.
       if (placements.size() > 1) verifier_.Rehearse(placements[placement]);
       const Built& built = *batch[turn];
       const absl::Duration patience =

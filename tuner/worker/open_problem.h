@@ -17,7 +17,8 @@ namespace tunerd {
 // One open problem on the GPU, and the steps that concern it.
 class OpenProblem {
  public:
-  // The last two work on the catalog's stream, and must outlive the result.
+  // `inspector` and `stopwatch` must use the catalog's stream, and outlive the
+  // result.
   static absl::StatusOr<std::unique_ptr<OpenProblem>> Create(
       const worker::Open& open, std::unique_ptr<Catalog> catalog,
       Inspector& inspector, Stopwatch& stopwatch);
@@ -52,8 +53,9 @@ class OpenProblem {
   absl::StatusOr<Built*> BuildAndRun(const v1::Choice& choice);
   // Runs it on poisoned memory.
   absl::StatusOr<Verifier::Finding> RunChecked(Built& built);
-  // One run, as in a training step. In a series of runs only the first pays for
-  // fetching its code, which can be half of a short kernel's time.
+  // Times a single run, as in a training step. Timing a series would hide the
+  // cost of fetching the kernel's code, which can be half of a short kernel's
+  // time.
   absl::Status StartLap(const Built& built, size_t placement,
                         absl::Duration patience);
 

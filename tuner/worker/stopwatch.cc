@@ -71,18 +71,18 @@ void Stopwatch::Watch() {
   disturbed_ = false;
   gate()->held_ns = 0;
   gate()->stolen_ns = 0;
-  // A number so far ahead that only the time-out ends it.
+  // This gate's number is never opened, so it holds until its time-out.
   LaunchGate(stream_, gate(), gates_ + (1U << 30), kWatchNs);
 }
 
 bool Stopwatch::Disturbed() {
-  // A rival takes about half of the time.
+  // Another busy process takes about half of the GPU's time.
   const auto suspicious = [this] {
     const uint64_t stolen_ns = gate()->stolen_ns;
     return stolen_ns >= kDisturbedNs && stolen_ns >= gate()->held_ns / 10;
   };
   if (!disturbed_ && suspicious()) {
-    // And it does so again, which a hiccup of the machine does not.
+    // Look once more, since a single pause may have had another cause.
     Watch();
     cudaStreamSynchronize(stream_);
     disturbed_ = suspicious();

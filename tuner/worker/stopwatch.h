@@ -38,9 +38,9 @@ class Stopwatch {
   // slice to look for new ones. Does not wait.
   void Watch();
 
-  // Whether gates were kept from running since Watch(), as happens when another
-  // process has work for the GPU, and not when it is merely there.
-  // It may wait for the stream, so no lap must be in flight.
+  // Whether gates were kept from running since Watch(), which happens when
+  // another process has work for the GPU. An idle process does not count. It
+  // may wait for the stream, so no lap must be in flight.
   bool Disturbed();
 
  private:

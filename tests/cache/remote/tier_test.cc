@@ -191,8 +191,8 @@ TEST_F(FolderTierTest, ClearingLeavesOtherFilesAlone) {
 // As on a mount that hangs.
 class HangingBackend : public Backend {
  public:
-  explicit HangingBackend(std::shared_ptr<absl::Notification> mended)
-      : mended_(std::move(mended)) {}
+  explicit HangingBackend(std::shared_ptr<absl::Notification> repaired)
+      : repaired_(std::move(repaired)) {}
 
   using Bytes = std::optional<std::string>;
   using Text = const std::string&;
@@ -211,17 +211,17 @@ class HangingBackend : public Backend {
  private:
   template <typename Result>
   Result Hang(Result result) {
-    mended_->WaitForNotification();
+    repaired_->WaitForNotification();
     return result;
   }
 
-  const std::shared_ptr<absl::Notification> mended_;
+  const std::shared_ptr<absl::Notification> repaired_;
 };
 
 TEST(CircuitBreakerTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
-  const auto mended = std::make_shared<absl::Notification>();
+  const auto repaired = std::make_shared<absl::Notification>();
   FakeClock clock;
-  CircuitBreaker guard(std::make_unique<HangingBackend>(mended),
+  CircuitBreaker guard(std::make_unique<HangingBackend>(repaired),
                        absl::Milliseconds(50), clock);
   const auto call = [&] {
     return guard.Call(CircuitBreaker::Access::kRemove, &Backend::Remove,
@@ -233,7 +233,7 @@ TEST(CircuitBreakerTest, GivesUpOnACallThatHangsAndPausesLongerEachTime) {
     EXPECT_TRUE(guard.health().paused);
     clock.Advance(CircuitBreaker::kFirstPause);
   }
-  mended->Notify();
+  repaired->Notify();
   EXPECT_TRUE(BecomesTrue([&] {
     clock.Advance(CircuitBreaker::kLongestPause);
     return call().ok();
