@@ -65,7 +65,7 @@ def _take(turn: Turn) -> dict[str, Any]:
             turn.site.start_daemon()
         outcome = turn.job.run()
         counts = outcome.counts()
-        idle_daemon = turn.mode != "cold" and counts["sweeps"] + counts["misses"] == 0
+        idle_daemon = turn.mode != "cold" and counts["hits"] == sum(counts.values())
     finally:
         if not idle_daemon:  # Its worker would hold a context into the next turn.
             turn.site.stop_daemon()
@@ -86,7 +86,7 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument(
-        "--db-models", nargs="+", choices=MODELS, default=["hifigan"], help="what --db is tuned for"
+        "--db-models", nargs="*", choices=MODELS, default=["hifigan"], help="what --db is tuned for"
     )
     parser.add_argument("--repeats", type=int, default=3, help="processes of each mode")
     parser.add_argument(
@@ -130,11 +130,9 @@ def main() -> int:
                 continue
             results.runs.append(run)
             results.save(options.out / "benchmark.json")
-            print(
-                "{:4.0f} s {model} {mode}: first {first_s:.3f} s, steady {steady_s:.4f} s, "
-                "{hits}/{sweeps}/{misses} hit/swept/missed".format(time.monotonic() - start, **run),
-                flush=True,
-            )
+            line = "{model} {mode}: first {first_s:.3f} s, steady {steady_s:.4f} s, "
+            line += "{hits}/{nearest}/{sweeps}/{misses} hit/nearest/swept/missed"
+            print(f"{time.monotonic() - start:4.0f} s", line.format(**run), flush=True)
     verdicts = [verdict for model in options.models for verdict in judge(results, model)]
     print(*verdicts, sep="\n")
     return int(failed or not all(verdict.passed for verdict in verdicts))

@@ -13,14 +13,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import problem_lists
+
 HERE = Path(__file__).resolve().parent
 RUN = ("tunerctl", "run", "--")
-TIMEOUT_S = 120.0
+TIMEOUT_S = 300.0  # Of one wait. Checks have shorter limits of their own.
 
 
 class JobError(Exception):
@@ -47,9 +49,10 @@ class Outcome:
 
     def counts(self) -> dict[str, int]:
         """The summary of `tunerctl run`; zeros if there is none."""
-        found = re.search(r"^tunerd: (\d+) hits?, (\d+) sweeps?, (\d+) miss", self.log, re.M)
-        numbers = map(int, found.groups()) if found else (0, 0, 0)
-        return dict(zip(("hits", "sweeps", "misses"), numbers, strict=True))
+        line = re.search(r"^tunerd: \d+ hits?, .*", self.log, re.M)
+        words = {"hits": "hit", "nearest": "from nearest", "sweeps": "sweep", "misses": "miss"}
+        found = {k: line and re.search(rf"(\d+) {word}", line[0]) for k, word in words.items()}
+        return {key: int(number[1]) if number else 0 for key, number in found.items()}
 
     def served(self, source: str) -> int:
         """How many decisions in TUNERD_LOG came from "cache", "swept" or "heuristic"."""
@@ -138,8 +141,10 @@ class Site:
         self._has_gpu = options.device == "cuda"
         self._jobs: list[Job] = []
         self._closed = False
+        python_path = [str(HERE.parents[1] / "client/python"), os.environ.get("PYTHONPATH", "")]
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("TUNERD_")} | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PYTHONPATH": ":".join(filter(None, python_path)),
             "BENCH_DEVICE": options.device,
             "OMP_NUM_THREADS": "1",
             "XDG_RUNTIME_DIR": str(self.folder),
@@ -183,6 +188,10 @@ class Site:
         if done.returncode not in (0, 3):  # 3 is a miss.
             raise JobError(f"{' '.join(command)} failed:\n{done.stderr[-1000:]}")
         return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def save_table(self, rows: Iterable[problem_lists.Row]) -> None:
+        """Keeps a check's figures for each case, beside the folder of logs."""
+        problem_lists.write(list(rows), self._logs.parent / f"{self._name}.csv")
 
     def start_daemon(self) -> None:
         if self._has_gpu and not self._has_socket():

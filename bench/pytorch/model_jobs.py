@@ -1,12 +1,18 @@
 """Jobs that train the benchmark's models."""
 
+import csv
 import hashlib
 import statistics
+from collections.abc import Callable
+from pathlib import Path
 
 import gate
 import models
 import torch
+import tunerd
+from convolution import PASSES, Convolution
 from gate import DEVICE, SMALL, Result
+from tunerd._layer import problem_list
 
 
 def _on_device(name: str) -> models.Workload:
@@ -50,15 +56,41 @@ def one_step(model: str, deterministic: bool = False) -> Result:
     return {"digest": digest.hexdigest(), "nonzero": all(bool(t.any()) for t in tensors)}
 
 
-def varying_lengths() -> Result:
-    workload = _on_device("hifigan")
+def changing_sizes(model: str, middle: int, new: list[int], rounds: int) -> Result:
+    """After a step at `middle`, times a step at each new size, and then more rounds of them."""
+    workload = _on_device(model)
     times = []
-    for step in range(12):
-        shape = (1, 4 + step, 80) if SMALL else (32, 96 + 3 * step, 80)
-        workload.batch = torch.randn(shape, device=DEVICE)
+    for size in [middle, *new * (1 + rounds)]:
+        workload.resize(size, SMALL)
         times.append(gate.seconds_of(workload.step))
     print("steps:", *(f"{seconds:.3f}" for seconds in times), flush=True)
-    return {"steps_s": times}
+    return {"first": times[1 : 1 + len(new)], "later": times[1 + len(new) :]}
+
+
+def _problem_list(workload: models.Workload) -> str:
+    return problem_list(tunerd.layers(workload.model, workload.batch, autocast=workload.autocast))
+
+
+def layer_errors(model: str, size: int) -> Result:
+    """Compares each of the model's layers at that size with f64, on random tensors.
+
+    A whole model's gradients would not do: in a deep one, any two kernels' roundings grow apart.
+    """
+    workload = models.build(model, SMALL)
+    workload.resize(size, SMALL)
+    rows = list(csv.DictReader(_problem_list(workload).splitlines()))
+    gate.pause()
+    errors: dict[str, float] = {}
+    for row in rows:
+        layer = Convolution(row)
+        passes = PASSES if row["pass"] == "all" else row["pass"].split()
+        errors |= layer.errors({pass_: layer.run(pass_) for pass_ in passes})
+    return errors
+
+
+def list_layers(model: str, file: str) -> Result:
+    Path(file).write_text(_problem_list(models.build(model, SMALL)))
+    return {}
 
 
 def kernel_names() -> Result:
@@ -83,8 +115,16 @@ def unet_layouts() -> Result:
     return {"channels_first_s": first, "channels_last_s": _steady_seconds(workload)}
 
 
+JOBS: tuple[Callable[..., Result], ...] = (
+    train,
+    one_step,
+    changing_sizes,
+    layer_errors,
+    list_layers,
+    kernel_names,
+    unet_layouts,
+)
+
 if __name__ == "__main__":
-    gate.serve(
-        {f.__name__: f for f in (train, one_step, varying_lengths, kernel_names, unet_layouts)}
-    )
+    gate.serve({job.__name__: job for job in JOBS})
     gate.leave_at_once()

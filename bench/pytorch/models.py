@@ -16,6 +16,7 @@ class Workload:
     batch: torch.Tensor
     autocast: torch.dtype | None = None
     input_gradient: bool = False
+    varying_axis: int = -1
 
     def __post_init__(self) -> None:
         # The first optimizer imports much of PyTorch, which no step should pay for.
@@ -24,6 +25,12 @@ class Workload:
     def move(self, device: str, layout: torch.memory_format = torch.preserve_format) -> None:
         self.model.to(device, memory_format=layout)
         self.batch = self.batch.to(device, memory_format=layout)
+
+    def resize(self, size: int, small: bool) -> None:
+        """Draws a batch with that size on the axis that varies from step to step."""
+        shape = list(self.batch.shape)
+        shape[self.varying_axis] = size // 32 if small else size
+        self.batch = torch.randn(shape, device=self.batch.device)
 
     def step(self) -> torch.Tensor:
         """Trains on the batch once, and returns the model's output."""
@@ -70,7 +77,7 @@ def hifigan(small: bool) -> Workload:
     from transformers import SpeechT5HifiGan, SpeechT5HifiGanConfig
 
     batch = torch.randn(1, 4, 80) if small else torch.randn(32, 128, 80)
-    return Workload(SpeechT5HifiGan(SpeechT5HifiGanConfig()), batch)
+    return Workload(SpeechT5HifiGan(SpeechT5HifiGanConfig()), batch, varying_axis=1)
 
 
 def positional(small: bool) -> Workload:
@@ -80,13 +87,32 @@ def positional(small: bool) -> Workload:
     return Workload(layer.half(), torch.randn(44, 768, 49).half(), input_gradient=True)
 
 
-def _classifier(name: str, small: bool) -> Workload:
+def _classifier(name: str, small: bool, channels_last: bool = True) -> Workload:
     from torchvision.models import get_model
 
     batch = torch.randn(2, 3, 32, 32) if small else torch.randn(128, 3, 224, 224)
     workload = Workload(get_model(name), batch, None if small else torch.bfloat16)
-    workload.move("cpu", torch.channels_last)
+    if channels_last:
+        workload.move("cpu", torch.channels_last)
     return workload
+
+
+def resnet50_wide(small: bool) -> Workload:
+    """As a detector's backbone sees its images."""
+    from torchvision.models import resnet50
+
+    if small:
+        return Workload(resnet50(), torch.randn(2, 3, 32, 32))
+    return Workload(resnet50(), torch.randn(4, 3, 800, 1088), torch.float16)
+
+
+def r2plus1d(small: bool) -> Workload:
+    """Its convolutions are those of r2plus1d-18.csv."""
+    from torchvision.models.video import r2plus1d_18
+
+    if small:
+        return Workload(r2plus1d_18(), torch.randn(2, 3, 2, 16, 16))
+    return Workload(r2plus1d_18(), torch.randn(16, 3, 16, 112, 112), torch.bfloat16)
 
 
 def unet3d(small: bool) -> Workload:
@@ -101,6 +127,12 @@ _BUILDERS: dict[str, Callable[[bool], Workload]] = {
     "resnet50": lambda small: _classifier("resnet50", small),
     "convnext-t": lambda small: _classifier("convnext_tiny", small),
     "unet3d": unet3d,
+    "regnety-3.2gf": lambda small: _classifier("regnet_y_3_2gf", small),
+    "r2plus1d-18": r2plus1d,
+    # These are only in checks.
+    "resnet50-wide": resnet50_wide,
+    "mobilenet-v2": lambda small: _classifier("mobilenet_v2", small),
+    "mobilenet-v2-nchw": lambda small: _classifier("mobilenet_v2", small, channels_last=False),
 }
 
 

@@ -1,36 +1,32 @@
-"""What tunerd promises a PyTorch job, with one check for each promise.
+"""What tunerd promises a PyTorch job, with one check for each promise."""
 
-A check starts its jobs, which import meanwhile, calls `take_gpu`, and judges them.
-"""
-
-import os
 import re
 import signal
 import socket
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-from harness import HERE, RUN, Job, Outcome, Site
+import problem_lists
+from check import (
+    RUN_WITHOUT_SWEEPS,
+    Check,
+    Finding,
+    Findings,
+    TakeGpu,
+    only_hits,
+    run_alone,
+    run_with,
+)
+from harness import RUN, Outcome, Site
 
-# With these a warm job cannot change the entries that it is checked on.
-RUN_WITHOUT_SWEEPS = ("tunerctl", "run", "--on-miss", "skip", "--")
+# For a job whose new sizes must reach the daemon, and miss.
+RUN_EXACT = run_with("--exact-sizes")
+HIFIGAN = problem_lists.read("hifigan")
 # Of a tensor's norm: four roundings of the type, or for f32 those of a long sum.
 TOLERANCE = {"f32": 1e-4, "tf32": 4 * 2**-10, "f16": 4 * 2**-10, "bf16": 4 * 2**-7}
 TF32_KERNEL = re.compile("tf32|tensorop|s1688", re.IGNORECASE)
-
-Finding = tuple[bool, str, str]  # Whether it passed, the figure, and its bound.
-TakeGpu = Callable[[], None]
-
-
-@dataclass(frozen=True)
-class Check:
-    run: Callable[[Site, TakeGpu], Finding]
-    alone: bool = False  # It times something, or fills the GPU.
-    tuned: bool = False  # Its site's cache is tuned for hifigan.csv.
 
 
 def _answered(outcome: Outcome) -> int:
@@ -46,12 +42,6 @@ def _trained_well(outcome: Outcome, dtype: str = "tf32") -> Finding:
     )
 
 
-def _alone(site: Site, job: Job) -> Outcome:
-    outcome = job.run()
-    site.stop_daemon()
-    return outcome
-
-
 def trains(function: str, dtype: str, site: Site, take_gpu: TakeGpu) -> Finding:
     job = site.start(f"layer_jobs.{function}", environment={"TORCHINDUCTOR_COMPILE_THREADS": "1"})
     take_gpu()
@@ -59,8 +49,7 @@ def trains(function: str, dtype: str, site: Site, take_gpu: TakeGpu) -> Finding:
 
 
 def enable(site: Site, take_gpu: TakeGpu) -> Finding:
-    path = [str(HERE.parents[1] / "client/python"), os.environ.get("PYTHONPATH", "")]
-    job = site.start("enabled_job.plain", (), {"PYTHONPATH": ":".join(filter(None, path))})
+    job = site.start("enabled_job.plain", ())
     take_gpu()
     outcome = job.run()
     passed, figure, bound = _trained_well(outcome)
@@ -79,7 +68,7 @@ def torchrun(site: Site, take_gpu: TakeGpu) -> Finding:
 
 
 def graph_capture(site: Site, take_gpu: TakeGpu) -> Finding:
-    job = site.start("layer_jobs.graph_capture")
+    job = site.start("layer_jobs.graph_capture", RUN_EXACT)
     take_gpu()
     outcome = job.run()
     passed, figure, bound = _trained_well(outcome)
@@ -139,7 +128,7 @@ def tuned_ahead(site: Site, take_gpu: TakeGpu) -> Finding:
 def frozen(site: Site, take_gpu: TakeGpu) -> Finding:
     file = str(site.folder / "kernels.jsonl")
     site.tunerctl("export", file, "--db", str(site.folder / "cache.db"))
-    run = ("tunerctl", "run", "--frozen", file, "--")
+    run = run_with("--frozen", file)
     job = site.start("model_jobs.one_step", run, model="hifigan")
     take_gpu()
     counts, daemons = job.run().counts(), site.stop_daemon()
@@ -165,7 +154,7 @@ def legacy(site: Site, take_gpu: TakeGpu) -> Finding:
 
 
 def daemon_killed(site: Site, take_gpu: TakeGpu) -> Finding:
-    job = site.start("layer_jobs.interrupted")
+    job = site.start("layer_jobs.interrupted", RUN_EXACT)
     take_gpu()
     job.resume()
     job.await_pause()
@@ -190,7 +179,7 @@ def no_convolution(site: Site, take_gpu: TakeGpu) -> Finding:
 
 def absent_daemon(site: Site, take_gpu: TakeGpu) -> Finding:
     """Adds what loading the library costs to what the first convolutions lose."""
-    run = ("tunerctl", "run", "--socket", str(site.folder / "absent"), "--")
+    run = run_with("--socket", str(site.folder / "absent"))
     jobs = [site.start("layer_jobs.first_convolutions", prefix) for prefix in ((), run) * 3]
     take_gpu()
     outcomes = [job.run() for job in jobs]
@@ -214,24 +203,11 @@ def absent_daemon(site: Site, take_gpu: TakeGpu) -> Finding:
     )
 
 
-def varying_lengths(site: Site, take_gpu: TakeGpu) -> Finding:
-    jobs = [site.start("model_jobs.varying_lengths", prefix) for prefix in ((), RUN)]
-    take_gpu()
-    outcomes = [_alone(site, job) for job in jobs]
-    bare, ours = (sum(outcome.result["steps_s"][4:]) for outcome in outcomes)
-    counts = outcomes[1].counts()
-    return (
-        ours <= 1.1 * bare and counts["sweeps"] > 0,
-        f"steps 5 to 12 take {ours:.2f} s, {ours / bare:.3f}x of {bare:.2f} s; {counts}",
-        "at most 1.1x, some sweeps",
-    )
-
-
 def growing_memory(site: Site, take_gpu: TakeGpu) -> Finding:
     file = str(site.folder / "sizes.pt")
     jobs = [site.start("layer_jobs.growing_memory", prefix, file=file) for prefix in ((), RUN)]
     take_gpu()
-    bare, ours = (_alone(site, job) for job in jobs)
+    bare, ours = (run_alone(site, job) for job in jobs)
     free = bare.result["free_bytes"]
     return (
         free <= 301e6 and ours.counts()["sweeps"] > 0,  # The driver allocates in whole pages.
@@ -252,12 +228,46 @@ def channels_last(site: Site, take_gpu: TakeGpu) -> Finding:
     )
 
 
-CHECKS = {
+def depthwise(site: Site, take_gpu: TakeGpu) -> Finding:
+    """MobileNetV2's depthwise layers bypass cuDNN, and so tunerd, unless they are channels last."""
+    modes = (("mobilenet-v2-nchw", ()), ("mobilenet-v2", ()), ("mobilenet-v2", RUN))
+    jobs = [site.start("model_jobs.train", prefix, model=model) for model, prefix in modes]
+    take_gpu()
+    outcomes = [run_alone(site, job) for job in jobs]
+    first, last, ours = (outcome.result["steady_s"] * 1e3 for outcome in outcomes)
+    counts = outcomes[-1].counts()
+    return (
+        ours < first and counts["sweeps"] > 0,
+        f"channels last with tunerd {ours:.1f} ms, {ours / first:.2f}x of {first:.1f} ms for "
+        f"channels first; channels last alone {last:.1f} ms; {counts}",
+        "under 1x, some sweeps",
+    )
+
+
+def layers(site: Site, take_gpu: TakeGpu) -> Findings:
+    """Compares tunerd.layers with what ResNet-50 asks for on the GPU."""
+    listed, saved = (str(site.folder / name) for name in ("listed.csv", "saved.csv"))
+    lister = site.start("model_jobs.list_layers", (), model="resnet50", file=listed)
+    saving = run_with("--on-miss", "skip", "--exact-sizes", "--save-shapes", saved)
+    job = site.start("model_jobs.one_step", saving, model="resnet50")
+    lister.finish()
+    take_gpu()
+    site.tunerctl("tune", listed)
+    outcome = job.run()
+    ours, theirs = (
+        {str(row | {"name": None, "count": None}) for row in site.tunerctl("tune", "--dry-run", f)}
+        for f in (listed, saved)
+    )
+    figure = f"{len(ours)} cases listed, {len(theirs)} saved, {len(ours & theirs)} in both"
+    return {"same": (ours == theirs, figure, "all in both"), "tuned ahead": only_hits(outcome)}
+
+
+PROMISES = {
     "agreement": Check(agreement),
-    "deterministic": Check(deterministic, tuned=True),
-    "no-tf32": Check(no_tf32, tuned=True),
-    "tuned-ahead": Check(tuned_ahead, tuned=True),
-    "frozen": Check(frozen, tuned=True),
+    "deterministic": Check(deterministic, tuned=HIFIGAN),
+    "no-tf32": Check(no_tf32, tuned=HIFIGAN),
+    "tuned-ahead": Check(tuned_ahead, tuned=HIFIGAN),
+    "frozen": Check(frozen, tuned=HIFIGAN),
     "legacy": Check(legacy),
     "daemon-killed": Check(daemon_killed),
     "autocast": Check(partial(trains, "autocast", "bf16")),
@@ -271,5 +281,6 @@ CHECKS = {
     "growing-memory": Check(growing_memory, alone=True),
     "channels-last": Check(channels_last, alone=True),
     "absent-daemon": Check(absent_daemon, alone=True),
-    "varying-lengths": Check(varying_lengths, alone=True),
 }
+DEPTHWISE = {"depthwise": Check(depthwise, alone=True, timeout_s=150)}
+LAYERS = {"layers": Check(layers)}

@@ -45,7 +45,7 @@ def table(results: Results) -> Iterator[str]:
 
 def chart(results: Results) -> Iterator[str]:
     """A row of panels for each model. Each panel's bars are scaled to its longest."""
-    left, panel, bar, row = 110, 250, 16, 100
+    left, panel, bar, row = 120, 250, 16, 100
     width, height = left + panel * len(FIGURES), 85 + row * len(results.models())
     yield (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '

@@ -14,6 +14,8 @@ MODELS = {
     "resnet50": "ResNet-50",
     "convnext-t": "ConvNeXt-T",
     "unet3d": "3D U-Net",
+    "regnety-3.2gf": "RegNetY-3.2GF",
+    "r2plus1d-18": "R(2+1)D-18",
 }
 MODES = {
     "default": "default",
@@ -24,6 +26,14 @@ MODES = {
 }
 # Two identical runs of a model differ by as much.
 NOISE = 0.03
+# The most that a warm steady step may take, over that of each other mode. Elsewhere 1 + NOISE.
+STEADY_BOUNDS = {
+    "hifigan": {"default": 0.62, "benchmark": 0.96},
+    "regnety-3.2gf": {"default": 0.87, "benchmark": 0.91},
+}
+# The same for a cold first step over cudnn.benchmark's. Elsewhere 0.7. One layer cannot pay for
+# starting a daemon.
+COLD_BOUNDS = {"regnety-3.2gf": 0.5, "positional-1d": None}
 
 
 class Results:
@@ -64,13 +74,19 @@ def judge(results: Results, model: str) -> Iterator[Verdict]:
     steady = {mode: results.median(model, mode, "steady_s") for mode in MODES}
     hits = min(results.values(model, "warm", "hits"), default=0)
     yield Verdict(f"{model} warm runs use the cache", hits > 0, f"{hits} hits", "more than 0")
-    for base, tighter in (("default", 0.62), ("benchmark", 0.96)):
-        factor = tighter if model == "hifigan" else 1 + NOISE
+    for base in ("default", "benchmark"):
+        factor = STEADY_BOUNDS.get(model, {}).get(base, 1 + NOISE)
         yield _within(f"{model} steady, warm to {base}", steady["warm"], steady[base], factor)
+        yield _within(f"{model} steady, cold to {base}", steady["cold"], steady[base], 1 + NOISE)
     default = first["default"]
     yield _within(f"{model} first, warm to default", first["warm"], default, 1.1, 0.05)
     if model == "convnext-t":
         yield _within(f"{model} first, stored plans to default", first["warm"], default, 0.35)
     yield _within(f"{model} first, warm-benchmark to default", first["warm-benchmark"], default, 2)
-    if model in ("hifigan", "resnet50"):
-        yield _within(f"{model} first, cold to benchmark", first["cold"], first["benchmark"], 1.4)
+    if cold := COLD_BOUNDS.get(model, 0.7):
+        yield _within(f"{model} first, cold to benchmark", first["cold"], first["benchmark"], cold)
+    if model == "regnety-3.2gf":
+        ours, theirs = (results.median(model, mode, "peak_bytes") for mode in ("warm", "default"))
+        figure = f"{ours / 1e9:.2f} GB for {theirs / 1e9:.2f} GB"
+        name = f"{model} peak memory, warm to default"
+        yield Verdict(name, 0 < ours <= 1.1 * theirs, figure, "at most 1.1x")

@@ -2,20 +2,25 @@
 
 from xml.etree import ElementTree
 
+import pytest
 import report
 from harness import Outcome
 from results import MODES, Results, judge
 
 
-def results_with(warm_steps):
-    same = {"model": "hifigan", "first_s": 1, "peak_bytes": 2e9, "hits": 1}
+def results_with(warm_steps, model="hifigan", **changes):
+    """`changes` has the figures in which a mode differs."""
+    same = {"model": model, "first_s": 1, "steady_s": 0.1, "peak_bytes": 2e9, "hits": 1}
     same |= {"gpu": "<GPU>", "torch": "2", "cudnn": 91900}
-    runs = [same | {"mode": mode, "steady_s": 0.1} for mode in MODES if mode != "warm"]
-    return Results(runs + [same | {"mode": "warm", "steady_s": step} for step in warm_steps])
+    runs = [same | {"mode": mode} for mode in MODES if mode != "warm"]
+    runs += [same | {"mode": "warm", "steady_s": step} for step in warm_steps]
+    changes = {"benchmark": {"first_s": 10}} | changes
+    return Results([run | changes.get(run["mode"], {}) for run in runs])
 
 
 def failures(results):
-    return [verdict.name for verdict in judge(results, "hifigan") if not verdict.passed]
+    (model,) = results.models()
+    return [verdict.name for verdict in judge(results, model) if not verdict.passed]
 
 
 def test_the_median_is_held_to_the_bound():
@@ -27,6 +32,38 @@ def test_a_missing_mode_fails_its_bounds():
     assert len(failures(results_with([]))) == 4
 
 
+@pytest.mark.parametrize(
+    ("changes", "failed"),
+    [
+        ({}, []),
+        ({"default": {"steady_s": 0.098}}, ["steady, warm to default"]),
+        (
+            {"benchmark": {"steady_s": 0.094, "first_s": 10}, "cold": {"steady_s": 0.09}},
+            ["steady, warm to benchmark"],
+        ),
+        ({"cold": {"first_s": 5.1}}, ["first, cold to benchmark"]),
+        ({"warm": {"peak_bytes": 2.21e9}}, ["peak memory, warm to default"]),
+    ],
+)
+def test_regnety_has_bounds_of_its_own(changes, failed):
+    results = results_with([0.086], "regnety-3.2gf", **changes)
+    assert failures(results) == [f"regnety-3.2gf {name}" for name in failed]
+
+
+@pytest.mark.parametrize(
+    ("model", "cold", "failed"),
+    [
+        ("convnext-t", {"first_s": 6.9, "steady_s": 0.102}, []),
+        ("convnext-t", {"first_s": 7.1}, ["first, cold to benchmark"]),
+        ("positional-1d", {"first_s": 20}, []),
+        ("unet3d", {"steady_s": 0.104}, ["steady, cold to default", "steady, cold to benchmark"]),
+    ],
+)
+def test_a_cold_run_must_start_sooner_and_be_no_slower(model, cold, failed):
+    results = results_with([0.1], model, cold=cold, default={"first_s": 3})
+    assert failures(results) == [f"{model} {name}" for name in failed]
+
+
 def test_the_table_and_the_chart_show_the_medians():
     results = results_with([0.05, 0.06, 0.5])
     assert "|  | tunerd warm | 1.00 s | 60.0 ms | 2.00 GB | 3 |" in report.table(results)
@@ -36,5 +73,5 @@ def test_the_table_and_the_chart_show_the_medians():
 def test_a_job_s_log_is_counted():
     log = "tunerd: fwd f32: cache eng1\n-- mark\ntunerd: fwd f32: heuristic (not in the cache)\n"
     outcome = Outcome({}, log + "tunerd: 1 hit, 2 sweeps, 3 misses; 1.00 s spent\n")
-    assert outcome.counts() == {"hits": 1, "sweeps": 2, "misses": 3}
+    assert outcome.counts() == {"hits": 1, "nearest": 0, "sweeps": 2, "misses": 3}
     assert (outcome.served("cache"), outcome.after_mark().served("cache")) == (1, 0)

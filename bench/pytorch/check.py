@@ -1,0 +1,51 @@
+"""What a check is. It starts its jobs, which import meanwhile, calls `take_gpu`, and judges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness import Job, Outcome, Site
+from problem_lists import Row
+
+Finding = tuple[bool, str, str]  # Whether it passed, the figure, and its bound.
+Findings = dict[str, Finding]  # By name, for a check whose jobs answer several questions.
+TakeGpu = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Callable[[Site, TakeGpu], Finding | Findings]
+    alone: bool = False  # It times something, or fills the GPU.
+    tuned: Sequence[Row] = ()  # Its site's cache has these, from --db or from a quick sweep.
+    timeout_s: float = 90
+
+
+def run_with(*flags: str) -> tuple[str, ...]:
+    return ("tunerctl", "run", *flags, "--")
+
+
+# A job that cannot change the entries that it is checked on, or take another size's.
+RUN_WITHOUT_SWEEPS = run_with("--on-miss", "skip", "--exact-sizes")
+
+
+def run_alone(site: Site, job: Job) -> Outcome:
+    """Runs the job with no earlier daemon's worker on the GPU, and leaves none."""
+    site.stop_daemon()
+    outcome = job.run()
+    site.stop_daemon()
+    return outcome
+
+
+def only_hits(outcome: Outcome) -> Finding:
+    counts = outcome.counts()
+    return 0 < counts["hits"] == sum(counts.values()), f"{counts}", "nothing but hits"
+
+
+def within_tolerance(errors: dict[str, float]) -> Finding:
+    """`errors` has each case's worst element, as a share of the tolerance."""
+    worst = max(errors, key=errors.__getitem__)
+    return (
+        all(error <= 1 for error in errors.values()),
+        f"the worst element of {len(errors)} cases is off by {errors[worst]:.2f} of the "
+        f"tolerance, in {worst}",
+        "at most 1",
+    )

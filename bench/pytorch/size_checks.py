@@ -1,0 +1,155 @@
+"""Checks of nearest sizes: jobs whose input changes, and what an answer loses as it is carried."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import problem_lists
+from check import (
+    RUN_WITHOUT_SWEEPS,
+    Check,
+    Finding,
+    Findings,
+    TakeGpu,
+    only_hits,
+    run_alone,
+    run_with,
+    within_tolerance,
+)
+from harness import RUN, Site
+from problem_lists import Row
+from results import NOISE
+
+SKIP = ("--on-miss", "skip")
+
+
+@dataclass(frozen=True)
+class Series:
+    """The frames of HiFi-GAN's input, or the width of ResNet-50's."""
+
+    middle: int
+    new: Sequence[int]
+    unseen: int  # No timed step has it, so it cannot have been tuned.
+    later_bound: float
+
+
+SERIES = {
+    "hifigan": Series(128, (137, 113, 160, 89, 149, 101, 172, 122), 95, 0.68),
+    "resnet50-wide": Series(1088, (1152, 992, 1280, 864, 1216, 928, 1344, 1056), 896, 1.03),
+}
+
+
+def _at_most(ours: Sequence[float], default: Sequence[float], bound: float) -> Finding:
+    """Each step is compared with the default's at the same size."""
+    ratio = statistics.median(a / b for a, b in zip(ours, default, strict=True))
+    times = " for ".join(f"{statistics.median(steps) * 1e3:.1f} ms" for steps in (ours, default))
+    return ratio <= bound, f"{ratio:.3f}x the default's, {times}", f"at most {bound}x"
+
+
+def judge_steps(model: str, steps: dict[str, dict[str, list[float]]]) -> Findings:
+    """From the "first" and "later" steps at the new sizes, in each mode."""
+    default, ours = steps["default"], steps["run"]
+    return {
+        "first step": _at_most(ours["first"], default["first"], 0.6),
+        "later steps": _at_most(ours["later"], default["later"], SERIES[model].later_bound),
+        **{
+            f"untuned, {mode}": _at_most(steps[mode]["first"], default["first"], 1.1)
+            for mode in ("skip", "skip and save shapes")
+        },
+    }
+
+
+def changing_sizes(model: str, site: Site, take_gpu: TakeGpu) -> Findings:
+    series = SERIES[model]
+    start = partial(
+        site.start, "model_jobs.changing_sizes", model=model, middle=series.middle, new=series.new
+    )
+    saving = run_with(*SKIP, "--save-shapes", str(site.folder / "shapes.csv"))
+    jobs = {  # The cache is empty until the last of these.
+        "default": start((), rounds=3),
+        "skip": start(run_with(*SKIP), rounds=0),
+        "skip and save shapes": start(saving, rounds=0),
+        "run": start(RUN, rounds=3),
+    }
+    last = site.start("model_jobs.layer_errors", run_with(*SKIP), model=model, size=series.unseen)
+    take_gpu()
+    outcomes = {mode: run_alone(site, job) for mode, job in jobs.items()}
+    compared = last.run()
+    misses = min(outcomes[mode].counts()["misses"] for mode in jobs if mode.startswith("skip"))
+    nearest = min(outcome.counts()["nearest"] for outcome in (outcomes["run"], compared))
+    return judge_steps(model, {mode: outcome.result for mode, outcome in outcomes.items()}) | {
+        "against f64": within_tolerance(compared.result),
+        "served": (
+            misses > 0 and nearest > 0,
+            f"{misses} misses when untuned, {nearest} nearest answers when tuned",
+            "some of each",
+        ),
+    }
+
+
+# How many times the tuned size, as factors of the batch and of the last axis.
+RATIOS = {"1/16": (0.25, 0.25), "1/4": (0.5, 0.5), "1/2": (1, 0.5)}
+RATIOS |= {"2": (1, 2), "4": (2, 2), "16": (4, 4)}
+CARRIED = ("resnet-stem", "regnety-28", "resnext-56", "r2plus1d-space", "hifigan-256", "hifigan-32")
+
+
+def resized(row: Row, ratio: str, batch_factor: float, last_factor: float) -> Row:
+    batch, *others, last = problem_lists.sizes(row["input"])
+    sizes = (round(batch * batch_factor), *others, round(last * last_factor))
+    return row | {"name": f"{ratio} {row['name']}".strip(), "input": "x".join(map(str, sizes))}
+
+
+def judge_loss(answered: Sequence[str], times: dict[str, dict[str, float]]) -> Findings:
+    """`answered` are the cases that got a nearest answer. A name begins with its ratio."""
+    cases = {ratio: [c for c in answered if c.split()[0] == ratio] for ratio in RATIOS}
+    findings = {
+        "answered": (
+            bool(cases["1/2"] and cases["2"]),
+            ", ".join(f"{len(found)} cases at {ratio}" for ratio, found in cases.items()),
+            "some at 1/2 and at 2",
+        )
+    }
+    for ratio in filter(cases.get, cases):
+        to_exact, to_default = (
+            [times["nearest"][case] / times[mode][case] for case in cases[ratio]]
+            for mode in ("exact", "default")
+        )
+        mean = statistics.geometric_mean(to_default)
+        findings[f"at {ratio}"] = (
+            mean <= 1 + NOISE,
+            f"{statistics.geometric_mean(to_exact):.3f}x the time of an exact answer "
+            f"(at worst {max(to_exact):.2f}x), {mean:.3f}x the default's "
+            f"(at worst {max(to_default):.2f}x)",
+            f"at most {1 + NOISE}x the default's",
+        )
+    return findings
+
+
+def nearest_loss(site: Site, take_gpu: TakeGpu) -> Findings:
+    tuned = [resized(row, "", 0.25, 1) for row in problem_lists.read("layers", CARRIED)]
+    rows = [resized(row, ratio, *factors) for ratio, factors in RATIOS.items() for row in tuned]
+    prefixes = ((), run_with(*SKIP), RUN_WITHOUT_SWEEPS)
+    default, nearest, exact = (site.start("pass_jobs.times", p, rows=rows) for p in prefixes)
+    others = problem_lists.write(rows, site.folder / "others.csv")
+    take_gpu()
+    outcomes = {"default": run_alone(site, default)}
+    site.tunerctl("tune", problem_lists.write(tuned, site.folder / "tuned.csv"))
+    answers = site.tunerctl("query", "--nearest", others)
+    outcomes["nearest"] = run_alone(site, nearest)
+    site.tunerctl("tune", others)
+    outcomes["exact"] = run_alone(site, exact)
+    times = {mode: outcome.result for mode, outcome in outcomes.items()}
+    answered = [f"{row['name']} {row['pass']}" for row in answers if row["outcome"] == "nearest"]
+    site.save_table(
+        {"case": case} | {f"{mode}_us": f"{times[mode][case]:.1f}" for mode in times}
+        for case in answered
+    )
+    return judge_loss(answered, times) | {"exact": only_hits(outcomes["exact"])}
+
+
+SIZES = {
+    f"sizes-{model}": Check(partial(changing_sizes, model), alone=True, timeout_s=180)
+    for model in SERIES
+}
+NEAREST = {"nearest-loss": Check(nearest_loss, alone=True, timeout_s=180)}
