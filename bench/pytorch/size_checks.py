@@ -89,8 +89,8 @@ def changing_sizes(model: str, site: Site, take_gpu: TakeGpu) -> Findings:
 
 
 # How many times the tuned size, as factors of the batch and of the last axis.
-RATIOS = {"1/16": (0.25, 0.25), "1/4": (0.5, 0.5), "1/2": (1, 0.5)}
-RATIOS |= {"2": (1, 2), "4": (2, 2), "16": (4, 4)}
+RATIOS = {"1/16": (0.25, 0.25), "1/4": (0.5, 0.5), "1/2": (1, 0.5), "3/4": (1, 0.75)}
+RATIOS |= {"3/2": (1, 1.5), "2": (1, 2), "4": (2, 2), "16": (4, 4)}
 CARRIED = ("resnet-stem", "regnety-28", "resnext-56", "r2plus1d-space", "hifigan-256", "hifigan-32")
 
 
@@ -105,9 +105,9 @@ def judge_loss(answered: Sequence[str], times: dict[str, dict[str, float]]) -> F
     cases = {ratio: [c for c in answered if c.split()[0] == ratio] for ratio in RATIOS}
     findings = {
         "answered": (
-            bool(cases["1/2"] and cases["2"]),
+            bool(cases["3/4"] and cases["3/2"]),
             ", ".join(f"{len(found)} cases at {ratio}" for ratio, found in cases.items()),
-            "some at 1/2 and at 2",
+            "some at 3/4 and at 3/2",
         )
     }
     for ratio in filter(cases.get, cases):
@@ -127,20 +127,24 @@ def judge_loss(answered: Sequence[str], times: dict[str, dict[str, float]]) -> F
 
 
 def nearest_loss(site: Site, take_gpu: TakeGpu) -> Findings:
+    """Times the sizes that are answered. To see further, raise kMaxSizeRatio in conv/nearest.h."""
     tuned = [resized(row, "", 0.25, 1) for row in problem_lists.read("layers", CARRIED)]
     rows = [resized(row, ratio, *factors) for ratio, factors in RATIOS.items() for row in tuned]
+    file = site.folder / "list.csv"
+    take_gpu()
+    site.tunerctl("tune", problem_lists.write(tuned, file))
+    answers = site.tunerctl("query", "--nearest", problem_lists.write(rows, file))
+    answers = [answer for answer in answers if answer["outcome"] == "nearest"]
+    rows = [row for row in rows if any(answer["name"] == row["name"] for answer in answers)]
+    if not rows:
+        return judge_loss([], {})
     prefixes = ((), run_with(*SKIP), RUN_WITHOUT_SWEEPS)
     default, nearest, exact = (site.start("pass_jobs.times", p, rows=rows) for p in prefixes)
-    others = problem_lists.write(rows, site.folder / "others.csv")
-    take_gpu()
-    outcomes = {"default": run_alone(site, default)}
-    site.tunerctl("tune", problem_lists.write(tuned, site.folder / "tuned.csv"))
-    answers = site.tunerctl("query", "--nearest", others)
-    outcomes["nearest"] = run_alone(site, nearest)
-    site.tunerctl("tune", others)
+    outcomes = {"default": run_alone(site, default), "nearest": run_alone(site, nearest)}
+    site.tunerctl("tune", problem_lists.write(rows, file))
     outcomes["exact"] = run_alone(site, exact)
     times = {mode: outcome.result for mode, outcome in outcomes.items()}
-    answered = [f"{row['name']} {row['pass']}" for row in answers if row["outcome"] == "nearest"]
+    answered = [f"{row['name']} {row['pass']}" for row in answers]
     site.save_table(
         {"case": case} | {f"{mode}_us": f"{times[mode][case]:.1f}" for mode in times}
         for case in answered

@@ -82,12 +82,12 @@ def test_steps_at_new_sizes_are_judged_by_the_median_ratio(model, first, later, 
 
 
 def test_the_loss_is_given_for_each_ratio_that_is_answered():
-    nearest = {"1/2 a fwd": 1.0, "2 a fwd": 1.5, "4 a fwd": 2.1, "16 a fwd": 9}
+    nearest = {"3/4 a fwd": 1.0, "3/2 a fwd": 1.5, "4 a fwd": 2.1, "16 a fwd": 9}
     times = {"exact": dict.fromkeys(nearest, 1), "default": dict.fromkeys(nearest, 2)}
     times["nearest"] = nearest
     findings = size_checks.judge_loss(list(nearest)[:3], times)
-    assert list(findings) == ["answered", "at 1/2", "at 2", "at 4"]
-    assert findings["at 2"][1].startswith("1.500x the time of an exact answer")
+    assert list(findings) == ["answered", "at 3/4", "at 3/2", "at 4"]
+    assert findings["at 3/2"][1].startswith("1.500x the time of an exact answer")
     assert failures(findings) == ["at 4"]
     assert failures(size_checks.judge_loss([], times)) == ["answered"]
 
