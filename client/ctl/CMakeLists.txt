@@ -23,8 +23,8 @@ tunerd_library(ctl
           commands/pin.cc commands/query.cc commands/retune.cc commands/status.cc
           commands/stop.cc commands/tune.cc
           doctor/checks.cc doctor/command.cc doctor/doctor.cc
-          report/advice.cc report/command.cc report/render_html.cc report/render_text.cc
-          report/report.cc
+          report/advice.cc report/command.cc report/render.cc report/render_html.cc
+          report/render_records.cc report/render_text.cc report/report.cc
           run/command.cc run/environment.cc run/process.cc run/summary.cc
   DEPS tunerd_remote tunerd_cache tunerd_connection tunerd_conv tunerd_host tunerd_job CLI11::CLI11)
 target_link_libraries(tunerd_ctl PRIVATE PkgConfig::RAPIDJSON PkgConfig::UTF8PROC)

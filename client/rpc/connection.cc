@@ -278,8 +278,9 @@ absl::StatusOr<v1::ListEntriesResponse> Connection::ListEntries(
 
 absl::StatusOr<v1::ListRulesResponse> Connection::ListRules(
     absl::Duration timeout) {
-  return impl_->Ask(&v1::Tuner::Stub::ListRules, v1::ListRulesRequest(),
-                    timeout);
+  v1::ListRulesRequest request;
+  request.set_want_rewrites(true);
+  return impl_->Ask(&v1::Tuner::Stub::ListRules, request, timeout);
 }
 
 absl::StatusOr<v1::GetStatusResponse> Connection::GetStatus(

@@ -40,6 +40,7 @@ class Connection {
                     const std::function<void(const v1::TuneResponse&)>& report);
   absl::StatusOr<v1::ListEntriesResponse> ListEntries(
       const v1::ListEntriesRequest& request, absl::Duration timeout);
+  // Pins come with their rewrites.
   absl::StatusOr<v1::ListRulesResponse> ListRules(absl::Duration timeout);
   absl::StatusOr<v1::GetStatusResponse> GetStatus(absl::Duration timeout);
 

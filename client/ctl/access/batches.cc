@@ -87,6 +87,7 @@ absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
                                               v1::DecideRequest request,
                                               absl::Span<const Case> cases) {
   *request.mutable_caller() = tuner.caller;
+  request.set_want_rewrites(true);
   const size_t batch_size = BatchSize(tuner.daemon.status.limits());
   std::vector<Answer> answers;
   while (answers.size() < cases.size()) {
@@ -110,6 +111,7 @@ TunedList TuneAll(const TunerClient& tuner, v1::TuneRequest request,
                   absl::Span<const Case> cases, Console& out,
                   const AnswerVisitor& visit) {
   *request.mutable_caller() = tuner.caller;
+  request.set_want_rewrites(true);
   const v1::Limits& limits = tuner.daemon.status.limits();
   // Half of the queue is left to the jobs that share it.
   const size_t batch_size =

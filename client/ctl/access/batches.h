@@ -11,8 +11,8 @@
 
 namespace tunerd::ctl {
 
-// Each of these fills in the request's caller and problems, and returns one
-// answer for each case, in order.
+// Each of these fills in the request's caller and problems, asks for rewrites,
+// and returns one answer for each case, in order.
 
 absl::StatusOr<std::vector<Answer>> DecideAll(const TunerClient& tuner,
                                               v1::DecideRequest request,

@@ -12,6 +12,7 @@ absl::Status ForEachEntry(const ConnectedDaemon& daemon,
   v1::ListEntriesRequest request;
   *request.mutable_filter() = filter;
   request.set_page_size(kPageEntries);
+  request.set_want_rewrites(true);
   do {
     ASSIGN_OR_RETURN(const v1::ListEntriesResponse page,
                      daemon.connection->ListEntries(request, kCallTimeout));

@@ -7,8 +7,8 @@
 #include "client/ctl/command.h"
 #include "client/ctl/flags/filter_flags.h"
 #include "client/ctl/output/results.h"
+#include "conv/decision.h"
 #include "conv/key.h"
-#include "conv/select.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -16,47 +16,29 @@ namespace {
 // Answers for entries as a daemon would for a query that allows anything.
 class EntryAnswerer {
  public:
-  explicit EntryAnswerer(const v1::ListRulesResponse& rules)
-      : denials_(rules.denials().begin(), rules.denials().end()) {
-    anything_.set_allow_f32_compute(true);
-    for (const v1::Pin& pin : rules.pins()) {
-      if (FindDenial(pin.key(), pin.candidate().choice(), denials_) ==
-          nullptr) {
-        pins_[FullKey(pin.key())] = pin.candidate();
-      }
-    }
+  explicit EntryAnswerer(const v1::ListRulesResponse& rules) {
+    options_.constraints.set_allow_f32_compute(true);
+    options_.want_rewrites = true;
+    state_.denials.assign(rules.denials().begin(), rules.denials().end());
+    for (const v1::Pin& pin : rules.pins()) pins_[FullKey(pin.key())] = pin;
   }
 
-  Answer operator()(const v1::Entry& entry) const {
-    Answer answer = {entry.key().device(), entry.key().cudnn()};
-    v1::Decision& d = answer.decision;
-    *d.mutable_baseline() = entry.baseline();
-    d.set_effort(entry.effort());
-    d.set_provisional(entry.provisional());
-    const auto ranked = Select(entry, anything_, denials_);
-    if (const auto pin = pins_.find(FullKey(entry.key())); pin != pins_.end()) {
-      d.set_outcome(v1::OUTCOME_PINNED);
-      *d.mutable_pick() = pin->second;
-    } else if (!ranked.empty()) {
-      d.set_outcome(v1::OUTCOME_HIT);
-      *d.mutable_pick() = *ranked.front();
-    } else {
-      d.set_outcome(v1::OUTCOME_MISS);
-      d.set_miss_reason(v1::MISS_REASON_NO_FIT);
-      d.set_message(entry.ranking().empty() ? "no kernel passed the sweep"
-                                            : "all its kernels are denied");
-      return answer;
+  Answer operator()(const v1::Entry& entry) {
+    const v1::Key& key = entry.key();
+    state_.entry = entry;
+    state_.pin.reset();
+    if (const auto pin = pins_.find(FullKey(key)); pin != pins_.end()) {
+      state_.pin = pin->second;
     }
-    d.set_f32_compute_substituted(
-        entry.key().problem().compute_type() == v1::DATA_TYPE_F16 &&
-        d.pick().choice().compute_type() == v1::DATA_TYPE_F32);
-    return answer;
+    return {key.device(), key.cudnn(),
+            DecideFrom(key, state_, options_, v1::OUTCOME_HIT)
+                .value_or(v1::Decision())};
   }
 
  private:
-  const std::vector<v1::Denial> denials_;
-  absl::flat_hash_map<std::string, v1::Candidate> pins_;
-  v1::Constraints anything_;
+  DecideOptions options_;
+  KeyState state_;
+  absl::flat_hash_map<std::string, v1::Pin> pins_;
 };
 
 class DumpCommand : public Command {
@@ -77,7 +59,7 @@ class DumpCommand : public Command {
     const auto writer = ResultWriter::Create(globals.format, out);
     if (cache_access == nullptr) return Exit::kDone;
     ASSIGN_OR_RETURN(const v1::ListRulesResponse rules, cache_access->Rules());
-    const EntryAnswerer answer(rules);
+    EntryAnswerer answer(rules);
 
     // One listing for all passes keeps a layer's rows together.
     const std::vector<v1::Filter> filters = filters_.Filters();

@@ -22,7 +22,7 @@ std::vector<std::string> NoteNames(const v1::Notes& notes) {
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   v1::Notes::GetReflection()->ListFields(notes, &fields);
   std::vector<std::string> names;
-  for (const auto* field : fields) names.push_back(field->name());
+  for (const auto* field : fields) names.emplace_back(field->name());
   return names;
 }
 
@@ -33,19 +33,23 @@ std::string DescribeSweep(const v1::Entry& entry) {
       FormatTime(FromProto(entry.sweep_time())),
       absl::FormatTime("%F %R UTC", FromProto(entry.measured_at()),
                        absl::UTCTimeZone()));
+  if (entry.key().problem().api() == v1::API_GRAPH &&
+      !entry.rewrites_searched()) {
+    text += "; rewrites not searched";
+  }
   if (entry.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
     absl::StrAppend(&text, "; provisional (", Name(entry.provisional()), ")");
   }
   return text;
 }
 
-void AddKernelRow(v1::Pass pass, const ExplainedKernel& explained,
+void AddKernelRow(v1::Pass pass, const ExplainedKernel& explained, bool runs,
                   TextTable& table) {
   const v1::Candidate& c = explained.candidate;
   const v1::Timing& timing = c.timing();
   const bool known = c.has_timing() || c.has_check();
   table.AddRow(
-      {absl::StrCat(explained.verdict == ExplainedKernel::kServed ? "* " : "",
+      {absl::StrCat(runs ? "* " : "",
                     explained.place > 0 ? absl::StrCat(explained.place) : "-"),
        TimeText(timing.time_us()),
        timing.samples() > 1
@@ -88,8 +92,10 @@ std::string ExplanationText(const Case& c, const v1::Entry& entry,
   if (kernels.empty()) return text;
   TextTable table(">>>>>><", {"#", "TIME", "SPREAD", "HOST", "WORKSPACE",
                               "ERROR/TOLERANCE", "CHOICE"});
+  const auto runs = decision.has_rewrite() ? ExplainedKernel::kRewritten
+                                           : ExplainedKernel::kServed;
   for (const ExplainedKernel& explained : kernels) {
-    AddKernelRow(c.problem.pass(), explained, table);
+    AddKernelRow(c.problem.pass(), explained, explained.verdict == runs, table);
   }
   return text + table.Text();
 }
@@ -127,7 +133,8 @@ Record KernelRecord(const Case& c, const Answer& answer,
        {"cause", TextCell(Name(s.cause))},
        {"message",
         TextCell(explained != nullptr ? s.why
-                                      : WhyUnanswered(answer.decision))}});
+                                      : WhyUnanswered(answer.decision))},
+       {"rewrite", TextCell(RewriteWords(candidate.choice()))}});
 }
 
 class ExplainCommand : public Command {

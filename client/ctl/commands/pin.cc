@@ -1,5 +1,9 @@
 // tunerctl pin: fixes a case's choice, lists the pins, or removes one.
 
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
@@ -8,6 +12,7 @@
 #include "client/ctl/access/entries.h"
 #include "client/ctl/command.h"
 #include "client/ctl/flags/case_flags.h"
+#include "client/ctl/output/explanation.h"
 #include "client/ctl/output/tables.h"
 #include "client/ctl/output/text_table.h"
 #include "conv/names.h"
@@ -24,11 +29,14 @@ class PinWriter {
 
   void Write(const Case& c, const v1::Pin& pin) {
     if (records_) return records_->Write(Row(c, pin));
-    const std::string what =
-        pin.has_candidate()
-            ? "pinned to " +
-                  FormatChoice(c.problem.pass(), pin.candidate().choice())
-            : "no longer pinned";
+    const v1::Pass pass = c.problem.pass();
+    std::string what = FormatChoice(pass, pin.candidate().choice());
+    if (pin.has_rewrite()) {
+      what = absl::StrCat("the rewrite ",
+                          FormatChoice(pass, pin.rewrite().choice()),
+                          " (without rewrites, ", what, ")");
+    }
+    what = pin.has_candidate() ? "pinned to " + what : "no longer pinned";
     out_.Write(Wrapped("", DescribeLayer(c), ", ", 4));
     out_.Write(Wrapped(
         "  ",
@@ -40,24 +48,26 @@ class PinWriter {
 
  private:
   static Record Row(const Case& c, const v1::Pin& pin) {
-    return CaseRecord(
-        c, {{"gpu", pin.key().device().name()},
-            {"cudnn", FormatCudnn(pin.key().cudnn())},
-            {"choice", TextCell(FormatChoice(c.problem.pass(),
-                                             pin.candidate().choice()))},
-            {"time_us", TimeCell(pin.candidate())},
-            {"reason", TextCell(pin.reason())}});
+    Record record = {
+        {"gpu", pin.key().device().name()},
+        {"cudnn", FormatCudnn(pin.key().cudnn())},
+        {"choice",
+         TextCell(FormatChoice(c.problem.pass(), pin.candidate().choice()))},
+        {"time_us", TimeCell(pin.candidate())},
+        {"reason", TextCell(pin.reason())}};
+    std::ranges::move(RewriteRecord(pin.rewrite()), std::back_inserter(record));
+    return CaseRecord(c, std::move(record));
   }
 
   Console& out_;
   std::optional<RecordWriter> records_;
 };
 
-// `text` is a choice of the ranking as explain prints it, or its place.
+// `text` is a plain kernel or a rewrite as explain prints it, or its place.
 absl::StatusOr<v1::Choice> FindChoice(const v1::Entry& entry,
                                       absl::string_view text) {
   std::vector<std::string> offered;
-  for (const v1::Candidate& candidate : entry.ranking()) {
+  for (const v1::Candidate& candidate : PlacedCandidates(entry)) {
     const std::string place = absl::StrCat(offered.size() + 1);
     const std::string name =
         FormatChoice(entry.key().problem().pass(), candidate.choice());
@@ -72,7 +82,7 @@ absl::StatusOr<v1::Choice> FindChoice(const v1::Entry& entry,
   return absl::InvalidArgumentError(
       absl::StrCat("--choice: ", Quoted(text),
                    " is not among the verified kernels, which are ",
-                   absl::StrJoin(offered, ", ")));
+                   absl::StrJoin(offered, "; ")));
 }
 
 absl::Status ListPins(const Globals& globals, Console& out) {
@@ -182,7 +192,7 @@ class PinCommand : public Command {
             DescribeLayer(cases[i]),
             " has no kernel: ", WhyUnanswered(decision)));
       }
-      choices.push_back(decision.pick().choice());
+      choices.push_back(Served(decision).choice());
     }
     return choices;
   }

@@ -13,9 +13,10 @@
 #include "client/ctl/flags/request_flags.h"
 #include "client/ctl/output/tables.h"
 #include "client/ctl/output/text_table.h"
+#include "conv/choice.h"
+#include "conv/decision.h"
 #include "conv/key.h"
 #include "conv/names.h"
-#include "conv/select.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -33,8 +34,10 @@ absl::StatusOr<KnownCases> FindKnownCases(const TunerClient& tuner,
                                           const v1::Constraints& constraints) {
   ASSIGN_OR_RETURN(const v1::ListRulesResponse rules,
                    tuner.daemon.connection->ListRules(kCallTimeout));
-  const std::vector<v1::Denial> denials(rules.denials().begin(),
-                                        rules.denials().end());
+  KeyState state;
+  state.denials.assign(rules.denials().begin(), rules.denials().end());
+  const DecideOptions options = {.constraints = constraints,
+                                 .want_rewrites = true};
   KnownCases known;
   struct Seen {
     size_t index;
@@ -51,12 +54,11 @@ absl::StatusOr<KnownCases> FindKnownCases(const TunerClient& tuner,
     }
     if (FromProto(entry.measured_at()) < it->second.newest) return true;
     it->second.newest = FromProto(entry.measured_at());
-    Answer& before =
-        known.before[it->second.index] = {key.device(), key.cudnn()};
-    if (const auto fitting = Select(entry, constraints, denials);
-        !fitting.empty()) {
-      *before.decision.mutable_pick() = *fitting.front();
-    }
+    state.entry = entry;
+    known.before[it->second.index] = {
+        key.device(), key.cudnn(),
+        DecideFrom(key, state, options, v1::OUTCOME_HIT)
+            .value_or(v1::Decision())};
     return true;
   };
   for (const v1::Filter& filter : filters.Filters()) {
@@ -72,12 +74,12 @@ absl::StatusOr<KnownCases> FindKnownCases(const TunerClient& tuner,
   return known;
 }
 
-double PickUs(const Answer& answer) {
-  return answer.decision.pick().timing().time_us();
+double ServedUs(const Answer& answer) {
+  return Served(answer.decision).timing().time_us();
 }
 
-std::string PickName(const Case& c, const Answer& answer) {
-  return FormatChoice(c.problem.pass(), answer.decision.pick().choice());
+std::string ServedName(const Case& c, const Answer& answer) {
+  return FormatChoice(c.problem.pass(), Served(answer.decision).choice());
 }
 
 std::string PercentChange(double before_us, double after_us) {
@@ -86,13 +88,17 @@ std::string PercentChange(double before_us, double after_us) {
 }
 
 Record RetuneRecord(const Case& c, const Answer& before, const Answer& after) {
-  Record record = ResultRecord(c, after);
-  record.insert(record.end(),
-                {{"before_gpu", TextCell(before.device.name())},
-                 {"before_cudnn", FormatCudnn(before.cudnn)},
-                 {"before_choice", TextCell(PickName(c, before))},
-                 {"before_us", TimeCell(before.decision.pick())}});
-  return record;
+  const v1::Candidate& plain = before.decision.pick();
+  const v1::Candidate& rewrite = before.decision.rewrite();
+  return ResultRecord(
+      c, after,
+      {{"before_gpu", TextCell(before.device.name())},
+       {"before_cudnn", FormatCudnn(before.cudnn)},
+       {"before_choice",
+        TextCell(FormatChoice(c.problem.pass(), plain.choice()))},
+       {"before_us", TimeCell(plain)},
+       {"before_rewrite", TextCell(RewriteWords(rewrite.choice()))},
+       {"before_rewrite_us", TimeCell(rewrite)}});
 }
 
 std::string RetuneTable(const KnownCases& known,
@@ -110,16 +116,16 @@ std::string RetuneTable(const KnownCases& known,
       table.AddLines(Wrapped("", layer, ", ", 4));
     }
     table.AddRow({Name(c.layer.pass), Name(c.problem.api()),
-                  TimeText(PickUs(before)), TimeText(PickUs(after)),
-                  PercentChange(PickUs(before), PickUs(after)),
-                  PickName(c, after)});
+                  TimeText(ServedUs(before)), TimeText(ServedUs(after)),
+                  PercentChange(ServedUs(before), ServedUs(after)),
+                  ServedName(c, after)});
     const auto remark = [&table](absl::string_view text) {
       table.AddLines(Wrapped("    ! ", text, " ", 6));
     };
     const std::string source = DescribeSetup(before.device, before.cudnn);
     if (before.decision.has_pick() &&
-        (source != setup || PickName(c, before) != PickName(c, after))) {
-      remark(absl::StrCat("was ", PickName(c, before),
+        (source != setup || ServedName(c, before) != ServedName(c, after))) {
+      remark(absl::StrCat("was ", ServedName(c, before),
                           source != setup ? " on " + source : ""));
     }
     if (!after.decision.has_pick()) remark(WhyUnanswered(after.decision));
@@ -136,12 +142,12 @@ std::string RetuneSummary(const KnownCases& known,
   size_t compared = 0, changed = 0;
   double before_us = 0, after_us = 0;
   for (size_t i = 0; i < answers.size(); ++i) {
-    if (PickUs(known.before[i]) <= 0 || PickUs(answers[i]) <= 0) continue;
+    if (ServedUs(known.before[i]) <= 0 || ServedUs(answers[i]) <= 0) continue;
     ++compared;
-    changed += PickName(known.cases[i], known.before[i]) !=
-               PickName(known.cases[i], answers[i]);
-    before_us += PickUs(known.before[i]);
-    after_us += PickUs(answers[i]);
+    changed += ServedName(known.cases[i], known.before[i]) !=
+               ServedName(known.cases[i], answers[i]);
+    before_us += ServedUs(known.before[i]);
+    after_us += ServedUs(answers[i]);
   }
   if (compared == 0) return "No case has a time both before and after";
   return absl::StrFormat("%d of %s changed; %s before, %s after (%s)", changed,

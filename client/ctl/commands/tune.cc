@@ -17,12 +17,14 @@ namespace tunerd::ctl {
 namespace {
 
 std::string Summarize(absl::Span<const Answer> answers, absl::Duration time) {
-  size_t swept = 0, unanswered = 0, gains = 0;
+  size_t swept = 0, unanswered = 0, rewritten = 0, gains = 0;
   double log_sum = 0;
   for (const Answer& answer : answers) {
     if (answer.decision.outcome() == v1::OUTCOME_SWEPT) ++swept;
     if (!answer.decision.has_pick()) ++unanswered;
-    if (const std::optional<double> gain = Gain(answer.decision)) {
+    if (answer.decision.has_rewrite()) ++rewritten;
+    if (const std::optional<double> gain =
+            Gain(Served(answer.decision), answer.decision.baseline())) {
       log_sum += std::log(*gain);
       ++gains;
     }
@@ -36,6 +38,10 @@ std::string Summarize(absl::Span<const Answer> answers, absl::Duration time) {
   if (gains > 0) {
     absl::StrAppendFormat(&summary, "; gain %.2fx (geometric mean)",
                           std::exp(log_sum / static_cast<double>(gains)));
+  }
+  if (rewritten > 0) {
+    absl::StrAppend(&summary, ", with ",
+                    Counted(rewritten, "rewrite", "rewrites"));
   }
   return summary;
 }

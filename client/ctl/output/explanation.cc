@@ -66,6 +66,11 @@ std::string WhyRankedLower(const v1::Candidate& loser,
              : "tie broken by workspace";
 }
 
+std::string SlowerBy(double time_us, double best_us) {
+  const double percent = 100 * (time_us / best_us - 1);
+  return absl::StrFormat("slower by %.*f%%", percent < 10 ? 1 : 0, percent);
+}
+
 std::string WhyLost(const ExplainedKernel& loser,
                     const v1::Decision& decision) {
   if (loser.place == 0) return "not among the verified kernels";
@@ -75,8 +80,26 @@ std::string WhyLost(const ExplainedKernel& loser,
   if (time_us <= 0 || best_us <= 0) return "ranked lower";
   if (time_us <= best_us)
     return WhyRankedLower(loser.candidate, decision.pick());
-  const double percent = 100 * (time_us / best_us - 1);
-  return absl::StrFormat("slower by %.*f%%", percent < 10 ? 1 : 0, percent);
+  return SlowerBy(time_us, best_us);
+}
+
+std::string SpeedOfRewrite(const v1::Candidate& rewrite,
+                           const v1::Decision& decision) {
+  return RatioText(Gain(rewrite, decision.pick())) +
+         " as fast as the plain kernel";
+}
+
+std::string WhyRewriteLost(const v1::Candidate& rewrite,
+                           const v1::Decision& decision) {
+  if (!decision.has_pick()) return "a rewrite needs a plain kernel that fits";
+  const double time_us = rewrite.timing().time_us();
+  const double best_us = Served(decision).timing().time_us();
+  if (best_us > 0 && time_us > best_us) return SlowerBy(time_us, best_us);
+  if (decision.has_rewrite() || Beats(rewrite, decision.pick())) {
+    return "ranked below another rewrite";
+  }
+  return SpeedOfRewrite(rewrite, decision) +
+         ", which is too little beside the noise and its host time";
 }
 
 // Finds the candidate's kernel in `kernels`, and adds it if it is missing.
@@ -89,12 +112,31 @@ ExplainedKernel& FindOrAddKernel(const v1::Candidate& candidate,
   return kernels.emplace_back(ExplainedKernel{candidate});
 }
 
+void AddFailure(const v1::Failure& failure,
+                std::vector<ExplainedKernel>& kernels) {
+  v1::Candidate failed;
+  *failed.mutable_choice() = failure.choice();
+  ExplainedKernel& explained = FindOrAddKernel(failed, kernels);
+  explained.verdict = ExplainedKernel::kRejected;
+  explained.cause = failure.cause();
+  explained.why =
+      absl::StrCat(Name(failure.cause()), failure.detail().empty() ? "" : ": ",
+                   failure.detail());
+}
+
 }  // namespace
 
 const char* ExplainedKernel::VerdictName() const {
-  constexpr const char* kNames[] = {"served", "lost", "unfit", "denied",
-                                    "rejected"};
+  constexpr const char* kNames[] = {"served", "lost",     "unfit",
+                                    "denied", "rejected", "rewritten"};
   return kNames[verdict];
+}
+
+std::vector<v1::Candidate> PlacedCandidates(const v1::Entry& entry) {
+  std::vector<v1::Candidate> all(entry.ranking().begin(),
+                                 entry.ranking().end());
+  all.insert(all.end(), entry.rewrites().begin(), entry.rewrites().end());
+  return all;
 }
 
 std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
@@ -103,35 +145,35 @@ std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
                                      const v1::Decision& decision) {
   const v1::Key& key = entry.key();
   std::vector<ExplainedKernel> kernels;
-  for (int i = 0; i < entry.ranking_size(); ++i) {
-    kernels.push_back({entry.ranking(i), i + 1});
+  for (const v1::Candidate& candidate : PlacedCandidates(entry)) {
+    kernels.push_back({candidate, static_cast<int>(kernels.size()) + 1});
   }
+  bool has_pin = false;
   std::string pin_reason;
   for (const v1::Pin& pin : rules.pins()) {
     if (FullKey(pin.key()) != FullKey(key)) continue;
     FindOrAddKernel(pin.candidate(), kernels).pinned = true;
+    if (pin.has_rewrite())
+      FindOrAddKernel(pin.rewrite(), kernels).pinned = true;
+    has_pin = true;
     pin_reason = pin.reason();
   }
   if (entry.baseline().has_choice()) {
     FindOrAddKernel(entry.baseline(), kernels).baseline = true;
   }
-  for (const v1::Failure& failure : entry.failures()) {
-    v1::Candidate failed;
-    *failed.mutable_choice() = failure.choice();
-    ExplainedKernel& explained = FindOrAddKernel(failed, kernels);
-    explained.verdict = ExplainedKernel::kRejected;
-    explained.cause = failure.cause();
-    explained.why =
-        absl::StrCat(Name(failure.cause()),
-                     failure.detail().empty() ? "" : ": ", failure.detail());
+  for (const auto* failures : {&entry.failures(), &entry.rewrite_failures()}) {
+    for (const v1::Failure& failure : *failures) AddFailure(failure, kernels);
   }
 
   const std::vector<v1::Denial> denials(rules.denials().begin(),
                                         rules.denials().end());
   for (ExplainedKernel& explained : kernels) {
     const v1::Candidate& candidate = explained.candidate;
-    if (decision.has_pick() &&
-        ChoiceKey(candidate.choice()) == ChoiceKey(decision.pick().choice())) {
+    const bool rewrite = IsRewrite(candidate.choice());
+    const v1::Candidate& answer =
+        rewrite ? decision.rewrite() : decision.pick();
+    if (answer.has_choice() &&
+        ChoiceKey(candidate.choice()) == ChoiceKey(answer.choice())) {
       // A pinned kernel is served even if a later sweep rejected it, so say
       // that.
       if (explained.verdict == ExplainedKernel::kRejected) {
@@ -140,7 +182,12 @@ std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
       } else if (explained.pinned) {
         explained.why = pin_reason;
       }
-      explained.verdict = ExplainedKernel::kServed;
+      if (explained.why.empty() && decision.has_rewrite()) {
+        explained.why = rewrite ? SpeedOfRewrite(candidate, decision)
+                                : "to callers that run no rewrites";
+      }
+      explained.verdict =
+          rewrite ? ExplainedKernel::kRewritten : ExplainedKernel::kServed;
     } else if (explained.verdict == ExplainedKernel::kRejected) {
       continue;
     } else if (const auto* denial =
@@ -150,6 +197,9 @@ std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
     } else if (!Fits(key.problem(), candidate, constraints)) {
       explained.verdict = ExplainedKernel::kUnfit;
       explained.why = BrokenConstraints(key.problem(), candidate, constraints);
+    } else if (rewrite) {
+      explained.why =
+          has_pin ? "the pin goes first" : WhyRewriteLost(candidate, decision);
     } else {
       explained.why = WhyLost(explained, decision);
     }

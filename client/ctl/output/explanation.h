@@ -10,10 +10,11 @@ namespace tunerd::ctl {
 
 // One kernel, and why it was or was not served.
 struct ExplainedKernel {
-  enum Verdict { kServed, kLost, kUnfit, kDenied, kRejected };
+  // kServed is the plain kernel of the answer, and kRewritten its rewrite.
+  enum Verdict { kServed, kLost, kUnfit, kDenied, kRejected, kRewritten };
 
   v1::Candidate candidate;  // Of a rejected kernel, perhaps the choice alone.
-  int place = 0;            // In the ranking, from 1; 0 if it has none.
+  int place = 0;            // In PlacedCandidates, from 1; or 0.
   bool baseline = false;
   bool pinned = false;
   Verdict verdict = kLost;
@@ -24,9 +25,12 @@ struct ExplainedKernel {
   const char* VerdictName() const;
 };
 
-// Returns the ranking in order, then the pin and the baseline if the ranking
-// lacks them, then the failed kernels. `decision` is the daemon's answer for
-// `constraints`. An `entry` that is not stored has only its key.
+// The ranking, then the rewrites. Users name a kernel by its place in this.
+std::vector<v1::Candidate> PlacedCandidates(const v1::Entry& entry);
+
+// Returns those in order, then the pin and the baseline if they are not among
+// them, then the failed kernels and rewrites. `decision` is the daemon's answer
+// for `constraints`. An `entry` that is not stored has only its key.
 std::vector<ExplainedKernel> Explain(const v1::Entry& entry,
                                      const v1::ListRulesResponse& rules,
                                      const v1::Constraints& constraints,

@@ -2,22 +2,25 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "client/ctl/output/tables.h"
+#include "conv/choice.h"
 #include "conv/names.h"
+#include "conv/recipe.h"
 
 namespace tunerd::ctl {
 namespace {
 
-Record AnswerRecord(v1::Pass pass, const Answer& answer) {
+Record AnswerRecord(v1::Pass pass, const Answer& answer, Record more = {}) {
   const v1::Decision& d = answer.decision;
   const v1::Candidate& pick = d.pick();
   const auto if_picked = [&](const Cell& cell) {
     return d.has_pick() ? cell : Cell();
   };
-  const std::optional<double> gain = Gain(d);
+  const std::optional<double> gain = Gain(pick, d.baseline());
   const bool has_cudnn = answer.cudnn.version() != 0;
-  return {
+  Record record = {
       {"gpu", TextCell(answer.device.name())},
       {"cudnn", has_cudnn ? FormatCudnn(answer.cudnn) : Cell()},
       {"outcome", Name(d.outcome())},
@@ -35,6 +38,9 @@ Record AnswerRecord(v1::Pass pass, const Answer& answer) {
       {"miss_reason", TextCell(Name(d.miss_reason()))},
       {"message", TextCell(d.message())},
   };
+  std::ranges::move(more, std::back_inserter(record));
+  std::ranges::move(RewriteRecord(d.rewrite()), std::back_inserter(record));
+  return record;
 }
 
 class ResultRecords : public ResultWriter {
@@ -52,11 +58,23 @@ class ResultRecords : public ResultWriter {
 
 }  // namespace
 
-std::optional<double> Gain(const v1::Decision& decision) {
-  const double pick = decision.pick().timing().time_us();
-  const double baseline = decision.baseline().timing().time_us();
-  if (pick > 0 && baseline > 0) return baseline / pick;
+std::optional<double> Gain(const v1::Candidate& candidate,
+                           const v1::Candidate& other) {
+  const double its_us = candidate.timing().time_us();
+  const double other_us = other.timing().time_us();
+  if (its_us > 0 && other_us > 0) return other_us / its_us;
   return std::nullopt;
+}
+
+std::string RewriteWords(const v1::Choice& choice) {
+  return IsRewrite(choice) ? FormatRecipe(choice.rewrite().recipe()) : "";
+}
+
+Record RewriteRecord(const v1::Candidate& rewrite) {
+  return {{"rewrite", TextCell(RewriteWords(rewrite.choice()))},
+          {"rewrite_time_us", TimeCell(rewrite)},
+          {"rewrite_workspace_bytes",
+           rewrite.has_choice() ? rewrite.workspace_bytes() : Cell()}};
 }
 
 const std::string& WhyUnanswered(const v1::Decision& decision) {
@@ -79,8 +97,8 @@ Record CaseRecord(const Case& c, Record more) {
   return record;
 }
 
-Record ResultRecord(const Case& c, const Answer& answer) {
-  return CaseRecord(c, AnswerRecord(c.problem.pass(), answer));
+Record ResultRecord(const Case& c, const Answer& answer, Record more) {
+  return CaseRecord(c, AnswerRecord(c.problem.pass(), answer, std::move(more)));
 }
 
 void WriteCases(absl::Span<const Case> cases, Format format, Console& out) {

@@ -21,8 +21,20 @@ struct Answer {
 
 inline bool HasPick(const Answer& answer) { return answer.decision.has_pick(); }
 
-// The baseline's time over the pick's, if both were timed.
-std::optional<double> Gain(const v1::Decision& decision);
+// What a job would run: the rewrite if there is one, and otherwise the pick.
+inline const v1::Candidate& Served(const v1::Decision& decision) {
+  return decision.has_rewrite() ? decision.rewrite() : decision.pick();
+}
+
+// How many times as fast `candidate` is as `other`, if both were timed.
+std::optional<double> Gain(const v1::Candidate& candidate,
+                           const v1::Candidate& other);
+
+// The recipe in words. Empty unless `choice` is a rewrite.
+std::string RewriteWords(const v1::Choice& choice);
+
+// The fields that describe a rewrite. They are absent for an empty candidate.
+Record RewriteRecord(const v1::Candidate& rewrite);
 
 // The cause of a miss or an error, for people.
 const std::string& WhyUnanswered(const v1::Decision& decision);
@@ -33,8 +45,9 @@ Cell TimeCell(const v1::Candidate& candidate);
 // The problem list's columns, then `more`.
 Record CaseRecord(const Case& c, Record more = {});
 
-// The row of a case with its answer.
-Record ResultRecord(const Case& c, const Answer& answer);
+// The row of a case with its answer. `more` goes before the fields that are
+// newer than it, so that each field of a CSV keeps its place.
+Record ResultRecord(const Case& c, const Answer& answer, Record more = {});
 
 // Cases without answers, for --dry-run.
 void WriteCases(absl::Span<const Case> cases, Format format, Console& out);

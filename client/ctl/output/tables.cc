@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/ctl/output/text_table.h"
+#include "conv/choice.h"
 #include "conv/names.h"
 #include "conv/problem.h"
 
@@ -19,6 +20,8 @@ namespace {
 
 // Where the text of a row without figures begins.
 constexpr size_t kRemarkIndent = 18;
+// Where the column CHOICE begins.
+constexpr size_t kChoiceIndent = 47;
 
 // Prints one number if all axes are equal.
 std::string ShortSizes(const Layer::Sizes& sizes) {
@@ -63,13 +66,10 @@ class ResultTable : public ResultWriter {
       out_.Write(Wrapped(lead, WhyUnanswered(d), " ", kRemarkIndent));
       return;
     }
-    const v1::Candidate& pick = d.pick();
-    const std::optional<double> gain = Gain(d);
-    out_.Write(
-        Row(lead, TimeText(pick.timing().time_us()),
-            gain ? absl::StrFormat("%.*fx", *gain < 0.01 ? 4 : 2, *gain) : "-",
-            FormatBytes(pick.workspace_bytes()),
-            FormatChoice(c.problem.pass(), pick.choice())));
+    WriteKernel(lead, c, Served(d), d.baseline());
+    if (d.has_rewrite()) {
+      WriteKernel(Lead("", "(plain)"), c, d.pick(), d.baseline());
+    }
     if (const std::string remarks = Remarks(d); !remarks.empty()) {
       out_.Write(Wrapped(Lead("", "") + "! ", remarks, " ", kRemarkIndent + 2));
     }
@@ -80,11 +80,22 @@ class ResultTable : public ResultWriter {
     return absl::StrFormat("  %-7s%-9s", pass, outcome);
   }
 
-  static std::string Row(const std::string& lead, absl::string_view time,
-                         absl::string_view gain, absl::string_view workspace,
-                         absl::string_view choice) {
+  static std::string Figures(const std::string& lead, absl::string_view time,
+                             absl::string_view gain,
+                             absl::string_view workspace) {
     return absl::StrCat(lead, RightAligned(time, 7), RightAligned(gain, 8),
-                        RightAligned(workspace, 12), "  ", choice, "\n");
+                        RightAligned(workspace, 12), "  ");
+  }
+
+  void WriteKernel(const std::string& lead, const Case& c,
+                   const v1::Candidate& kernel, const v1::Candidate& baseline) {
+    const std::string figures =
+        Figures(lead, TimeText(kernel.timing().time_us()),
+                RatioText(Gain(kernel, baseline)),
+                FormatBytes(kernel.workspace_bytes()));
+    out_.Write(Wrapped(figures,
+                       DescribeChoice(c.problem.pass(), kernel.choice()), ", ",
+                       kChoiceIndent + 2));
   }
 
   void WriteSectionHeading(const Case& c, const Answer& answer) {
@@ -94,7 +105,8 @@ class ResultTable : public ResultWriter {
     if (heading == section_) return;
     out_.Write(absl::StrCat(
         section_.empty() ? "" : "\n", heading,
-        Row(Lead("PASS", "OUTCOME"), "TIME", "GAIN", "WORKSPACE", "CHOICE")));
+        Figures(Lead("PASS", "OUTCOME"), "TIME", "GAIN", "WORKSPACE"),
+        "CHOICE\n"));
     section_ = std::move(heading);
     layer_.clear();
   }
@@ -140,6 +152,15 @@ std::string DescribeSetup(const v1::DeviceModel& device,
 
 std::string TimeText(double microseconds) {
   return microseconds > 0 ? FormatTime(absl::Microseconds(microseconds)) : "-";
+}
+
+std::string RatioText(std::optional<double> ratio) {
+  return ratio ? absl::StrFormat("%.*fx", *ratio < 0.01 ? 4 : 2, *ratio) : "-";
+}
+
+std::string DescribeChoice(v1::Pass pass, const v1::Choice& choice) {
+  return IsRewrite(choice) ? "rewrite: " + RewriteWords(choice)
+                           : FormatChoice(pass, choice);
 }
 
 std::unique_ptr<ResultWriter> MakeResultTable(Console& out) {

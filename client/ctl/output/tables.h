@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/types/span.h"
@@ -21,6 +22,12 @@ std::string DescribeSetup(const v1::DeviceModel& device,
 
 // "149 µs", or "-" for the 0 of something that was not timed.
 std::string TimeText(double microseconds);
+
+// "1.25x", or "-".
+std::string RatioText(std::optional<double> ratio);
+
+// A plain kernel's name, or "rewrite: fold W by 4, channels last".
+std::string DescribeChoice(v1::Pass pass, const v1::Choice& choice);
 
 std::unique_ptr<ResultWriter> MakeResultTable(Console& out);
 

@@ -13,16 +13,15 @@
 namespace tunerd::ctl {
 namespace {
 
+// A workspace below this is lost in what PyTorch's allocator holds anyway.
+constexpr uint64_t kNotableWorkspace = 256 << 20;
+
 std::string WholePercent(double share) {
   return absl::StrFormat("%.0f%%", 100 * std::abs(share));
 }
 
 // "would save 38% of convolution time".
 std::string Effect(double change) {
-  if (std::abs(change) < kNotableChange) {
-    return "would change convolution time by less than " +
-           WholePercent(kNotableChange);
-  }
   return change < 0
              ? "would save " + WholePercent(change) + " of convolution time"
              : "would add " + WholePercent(change) + " to convolution time";
@@ -51,37 +50,40 @@ std::string LayoutAction(Scenario::Kind kind, absl::Span<const Case> cases) {
   });
 }
 
-// Without the sentence's ending.
-Advice AdviseOn(const Comparison& comparison, absl::Span<const Case> cases) {
+// Without the sentence's ending. Empty if there is nothing to act on.
+std::optional<Advice> AdviseOn(const Comparison& comparison,
+                               absl::Span<const Case> cases) {
   const Scenario& scenario = comparison.scenario;
   const TimePair& total = comparison.total;
+  if (total.cases == 0) return std::nullopt;
+  if (scenario.kind == Scenario::kHeuristic) {
+    const double change = total.tuned_us / total.scenario_us - 1;
+    if (std::abs(change) < kNotableChange) return std::nullopt;
+    return Advice{
+        scenario,
+        "Tuned kernels, in place of cuDNN's heuristic, " + Effect(change),
+        change < 0 ? "tunerctl run -- python train.py" : "", change < 0};
+  }
+  if (std::abs(total.Change()) < kNotableChange) return std::nullopt;
   const std::string effect = Effect(total.Change());
-  switch (scenario.kind) {
-    case Scenario::kHeuristic: {
-      const double change = total.tuned_us / total.scenario_us - 1;
-      const bool saves = change <= -kNotableChange;
-      return {scenario,
-              "Tuned kernels, in place of cuDNN's heuristic, " + Effect(change),
-              saves ? "tunerctl run -- python train.py" : "", saves};
-    }
-    case Scenario::kDeterministic:
-      return {scenario, "Determinism " + effect,
-              "torch.backends.cudnn.deterministic = True"};
-    case Scenario::kNoTf32:
-      return {scenario, "Full f32 precision, without TF32, " + effect,
-              "torch.backends.cudnn.allow_tf32 = False"};
-    default:
-      break;
+  if (scenario.kind == Scenario::kDeterministic) {
+    return Advice{scenario, "Determinism " + effect,
+                  "torch.backends.cudnn.deterministic = True"};
   }
-  if (total.Change() <= -kNotableChange) {
-    return {scenario, scenario.Label() + " " + effect,
-            LayoutAction(scenario.kind, cases), true};
+  if (scenario.kind == Scenario::kNoTf32) {
+    return Advice{scenario, "Full f32 precision, without TF32, " + effect,
+                  "torch.backends.cudnn.allow_tf32 = False"};
   }
-  return {scenario,
-          absl::StrCat(
-              "Keep the layout: channels ",
-              scenario.kind == Scenario::kChannelsLast ? "last " : "first ",
-              effect)};
+  if (!scenario.changes_layout()) return std::nullopt;
+  if (total.Change() < 0) {
+    return Advice{scenario, scenario.Label() + " " + effect,
+                  LayoutAction(scenario.kind, cases), true};
+  }
+  return Advice{scenario, absl::StrCat("Keep the layout: channels ",
+                                       scenario.kind == Scenario::kChannelsLast
+                                           ? "last "
+                                           : "first ",
+                                       effect)};
 }
 
 // PyTorch takes the next kernel when a workspace does not fit, so the advice is
@@ -96,7 +98,7 @@ std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
       break;
     enough = last->scenario.max_workspace_bytes;
   }
-  if (last == nullptr || enough == 0) return std::nullopt;
+  if (last == nullptr || enough < kNotableWorkspace) return std::nullopt;
   const uint64_t limit = last->scenario.max_workspace_bytes;
   const std::string lead = absl::StrCat(
       "Leave ", FormatBytes(enough), " of GPU memory free for workspace: ",
@@ -116,17 +118,21 @@ std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
 std::vector<Advice> Advise(const Report& report, absl::Span<const Case> cases) {
   std::vector<Advice> advice;
   for (const Comparison& comparison : report.comparisons) {
-    if (comparison.total.cases == 0 ||
-        comparison.scenario.kind == Scenario::kWorkspace) {
-      continue;
+    if (const std::optional<Advice> found = AdviseOn(comparison, cases)) {
+      advice.push_back(*found);
+      advice.back().finding += Ending(comparison, cases.size());
     }
-    advice.push_back(AdviseOn(comparison, cases));
-    advice.back().finding += Ending(comparison, cases.size());
   }
   if (const auto workspace = AdviseOnWorkspace(report, cases.size())) {
     advice.push_back(*workspace);
   }
   std::ranges::stable_partition(advice, &Advice::saves);
+  if (report.cases > 0 && std::ranges::none_of(advice, &Advice::saves)) {
+    advice.insert(
+        advice.begin(),
+        {.finding = "Nothing that was compared would save " +
+                    WholePercent(kNotableChange) + " of convolution time."});
+  }
   return advice;
 }
 

@@ -60,7 +60,12 @@ class ReportCommand : public Command {
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(const v1::TuneRequest request, effort_.Request());
-    ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
+    ASSIGN_OR_RETURN(std::vector<Case> cases, cases_.Load(out));
+    std::erase_if(cases, [](const Case& c) { return c.count == 0; });
+    if (cases.empty()) {
+      return absl::InvalidArgumentError(
+          "every case has the count 0, so a step runs nothing");
+    }
     std::error_code absent;
     if (std::filesystem::equivalent(html_, cases_.file(), absent)) {
       return absl::InvalidArgumentError("--html would overwrite the list");

@@ -47,7 +47,7 @@ code { font: .85rem ui-monospace, monospace; color: var(--dim); display: block; 
 .advice .saves { border-color: var(--save); font-weight: 600; }
 .notes { padding-left: 1.2rem; font-size: .9rem; }
 .chart { overflow-x: auto; }
-table { width: 100%; min-width: 44rem; border-collapse: collapse;
+table { width: 100%; border-collapse: collapse;
   font-variant-numeric: tabular-nums; }
 th, td { padding: .35rem 0 .35rem 1rem; border-bottom: 1px solid var(--rule);
   text-align: right; white-space: nowrap; font-weight: normal; }
@@ -61,6 +61,19 @@ line { stroke: var(--dim); }
 .save { color: var(--save); } .cost { color: var(--cost); } .even { color: var(--dim); }
 .fwd { color: var(--fwd); } .dgrad { color: var(--dgrad); } .wgrad { color: var(--wgrad); }
 rect { fill: currentColor; }
+/* A row becomes three lines: its label, its bar and its figures. */
+@media (max-width: 46rem) {
+  body { padding: 1.25rem .9rem 2.5rem; }
+  h1, .tiles b { font-size: 1.35rem; }
+  .tiles { display: flex; flex-wrap: wrap; }
+  .tiles div { flex: 1 1 6rem; }
+  table, thead, tbody { display: block; }
+  tr { display: flex; flex-wrap: wrap; padding: .4rem 0; border-bottom: 1px solid var(--rule); }
+  th, td { flex: 1 1 2rem; min-width: 0; padding: 0; border: 0; font-size: .85rem; }
+  thead th { white-space: normal; overflow-wrap: normal; font-size: .75rem; }
+  tr > :nth-child(-n+2) { flex: 0 0 100%; }
+  tbody th { font-size: 1rem; }
+  thead th:first-child { display: none; } }
 </style>
 )";
 
@@ -127,15 +140,18 @@ std::string Tiles(const Report& report) {
     absl::StrAppend(&html, "<div><b>", figure, "</b><small>", Escaped(label),
                     "</small></div>\n");
   };
-  add(TimeText(report.time_us), "Convolution time, tuned");
-  for (const auto& [scenario, total, left_out] : report.comparisons) {
+  add(TimeText(report.time_us), "Convolution time of a step, tuned");
+  for (const Comparison* comparison : ComparisonsToShow(report)) {
+    const auto& [scenario, total, left_out] = *comparison;
     if (scenario.kind == Scenario::kHeuristic) {
       add(GainText(total), "Gain over cuDNN's heuristic");
     } else if (scenario.changes_layout()) {
       add(TonedChange(total), scenario.Label());
     }
   }
-  add(FormatBytes(report.peak_workspace_bytes), "Largest workspace");
+  if (report.peak_workspace_bytes > 0) {
+    add(FormatBytes(report.peak_workspace_bytes), "Largest workspace");
+  }
   return html + "</div>\n";
 }
 
@@ -154,14 +170,17 @@ std::string AdviceList(const Report& report) {
 }
 
 std::string ComparisonChart(const Report& report) {
+  const std::vector<const Comparison*> shown = ComparisonsToShow(report);
+  if (shown.empty()) return "";
   double least = -kNotableChange, most = kNotableChange;
-  for (const Comparison& comparison : report.comparisons) {
-    least = std::min(least, comparison.total.Change());
-    most = std::clamp(comparison.total.Change(), most, kLongestChange);
+  for (const Comparison* comparison : shown) {
+    least = std::min(least, comparison->total.Change());
+    most = std::clamp(comparison->total.Change(), most, kLongestChange);
   }
   const double zero = -least / (most - least);
   std::string rows;
-  for (const auto& [scenario, total, left_out] : report.comparisons) {
+  for (const Comparison* comparison : shown) {
+    const auto& [scenario, total, left_out] = *comparison;
     const double end =
         (std::min(total.Change(), most) - least) / (most - least);
     std::string shapes = Bar(Tone(total.Change()), std::min(zero, end),
@@ -183,7 +202,50 @@ std::string ComparisonChart(const Report& report) {
                rows);
 }
 
+// A label with smaller lines below it. The arguments are text.
+std::string DetailedLabel(const std::string& label,
+                          const std::vector<std::string>& details) {
+  std::string html = Escaped(label);
+  for (const std::string& detail : details) {
+    if (!detail.empty())
+      absl::StrAppend(&html, "<small>", Escaped(detail), "</small>");
+  }
+  return html;
+}
+
+std::string GainChart(const Report& report) {
+  const std::vector<PassGain> gains = GainingPasses(report);
+  if (gains.empty()) return "";
+  double longest = 0;
+  for (const PassGain& gain : gains) {
+    longest =
+        std::max(longest, gain.time->time_us + std::max(gain.saved_us(), 0.0));
+  }
+  std::string rows;
+  for (const PassGain& gain : gains) {
+    const auto& [layer, pass, time] = gain;
+    const double tuned = time->time_us / longest;
+    rows += ChartRow(
+        DetailedLabel(absl::StrCat(layer->name, " ", Name(pass)),
+                      {layer->shape, RewriteText(*time)}),
+        Bar("even", 0, tuned, TimeText(time->time_us)) +
+            Bar("save", tuned, std::max(gain.saved_us(), 0.0) / longest,
+                TimeText(gain.saved_us())),
+        {TimeText(gain.saved_us()), TimeText(time->heuristic_us),
+         TimeText(time->time_us), HeuristicGainText(*time)});
+  }
+  return absl::StrCat(
+      "<h2>What tuning gains</h2>\n<p>", Escaped(TotalGainText(report)),
+      "</p>\n",
+      Chart({"Pass", LegendKey("even", "tuned") + LegendKey("save", "saved"),
+             "Saved", "Heuristic", "Tuned", "Gain"},
+            rows));
+}
+
 std::string LayerChart(const Report& report) {
+  const bool has_other_layout = std::ranges::any_of(
+      report.layers,
+      [](const LayerTime& layer) { return layer.other_layout.cases > 0; });
   std::string rows;
   for (const LayerTime& layer : report.layers) {
     const double longest = report.layers.front().time_us;
@@ -191,26 +253,28 @@ std::string LayerChart(const Report& report) {
     double from = 0;
     for (size_t i = 0; i < kReportPasses.size(); ++i) {
       const std::string& pass = Name(kReportPasses[i]);
-      const double us = layer.pass_us[i];
+      const double us = layer.passes[i].time_us;
       if (us > 0)
         bars += Bar(pass, from, us / longest, pass + " " + TimeText(us));
       from += us / longest;
     }
-    rows += ChartRow(
-        absl::StrCat(Escaped(layer.name), "<small>", Escaped(layer.shape),
-                     "</small>"),
-        bars,
-        {TimeText(layer.time_us), ShareText(layer.time_us / report.time_us),
-         GainText(layer.heuristic), TonedChange(layer.other_layout)});
+    std::vector<std::string> figures = {
+        TimeText(layer.time_us), ShareText(layer.time_us / report.time_us),
+        CountText(layer), GainText(layer.heuristic)};
+    if (has_other_layout) figures.push_back(TonedChange(layer.other_layout));
+    rows += ChartRow(DetailedLabel(layer.name, {layer.shape}), bars, figures);
   }
   std::string legend;
   for (const v1::Pass pass : kReportPasses) {
     legend += LegendKey(Name(pass), Name(pass));
   }
-  return "<h2>Where the time goes</h2>\n<p>Slowest layer first. The gain is "
+  std::vector<std::string> headings = {"Layer", legend, "Time",
+                                       "Share", "Runs", "Gain"};
+  if (has_other_layout) headings.emplace_back("Other layout");
+  return "<h2>Where the time goes</h2>\n<p>Slowest layer first, with all its "
+         "runs in a step. The gain is "
          "over cuDNN's heuristic.</p>\n" +
-         Chart({"Layer", legend, "Time", "Share", "Gain", "Other layout"},
-               rows);
+         Chart(headings, rows);
 }
 
 std::string NoteList(absl::string_view heading,
@@ -236,7 +300,7 @@ std::string ReportHtml(const Report& report, const ReportSubject& subject) {
       Counted(report.cases, "case", "cases"), " of ",
       Counted(report.layers.size(), "layer", "layers"),
       " · measured by tunerd</p>\n", Tiles(report), AdviceList(report),
-      ComparisonChart(report), LayerChart(report),
+      ComparisonChart(report), GainChart(report), LayerChart(report),
       NoteList("Left out of both sides", LeftOutTexts(report)),
       NoteList("Notes", report.notes), "</html>\n");
 }

@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
 #include "client/ctl/output/console.h"
 #include "client/ctl/output/results.h"
 #include "client/ctl/output/tables.h"
 #include "client/ctl/report/advice.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 
 namespace tunerd::ctl {
@@ -19,25 +21,40 @@ namespace {
 constexpr uint64_t kWorkspaceLimits[] = {4096ULL << 20, 1024 << 20, 256 << 20,
                                          64 << 20,      16 << 20,   0};
 
-double TimeUs(const v1::Candidate& candidate) {
-  return candidate.timing().time_us();
-}
-
 // PyTorch has no channels-last format for 1D.
 bool HasChannelsLast(const Case& c) { return c.layer.input.size() > 3; }
 
+bool IsDepthwise(const Case& c) {
+  const Layer& layer = c.layer;
+  return !layer.transposed && layer.groups > 1 &&
+         layer.groups == layer.input[1];
+}
+
+// PyTorch runs most such layers on kernels of its own, whose time is unknown
+// here. So they count as unchanged in every comparison.
+bool BypassesCudnn(const Case& c) {
+  return IsDepthwise(c) && c.layer.layout == v1::LAYOUT_NCHW;
+}
+
+// The time that `c` adds to a step if it runs `candidate`.
+double StepUs(const Case& c, const v1::Candidate& candidate) {
+  return static_cast<double>(c.count) * candidate.timing().time_us();
+}
+
 // Converts the layers to `layout` where possible. False if no problem changes.
+// A depthwise layer stays, because one side of its comparison would be unknown.
 bool MoveToLayout(v1::Layout layout, std::vector<Case>& cases) {
   bool changed = false;
   for (Case& c : cases) {
-    if (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c)) continue;
+    if (IsDepthwise(c) || (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c)))
+      continue;
     Layer layer = c.layer;
     layer.layout = layout;
     // This fails for a layer with strides of its own, which stays as it is.
     const absl::StatusOr<v1::Problem> problem = ToProblem(layer);
     if (!problem.ok()) continue;
     changed |= ProblemKey(*problem) != ProblemKey(c.problem);
-    c = {c.name, *problem, layer};
+    c = {c.name, *problem, layer, c.count};
   }
   return changed;
 }
@@ -58,42 +75,34 @@ class ReportBuilder {
   ReportBuilder(absl::Span<const Case> cases,
                 absl::Span<const v1::Decision> decisions)
       : cases_(cases), decisions_(decisions) {
-    absl::flat_hash_map<std::string, size_t> places;
     for (size_t i = 0; i < cases.size(); ++i) {
-      const Case& c = cases[i];
-      const v1::Candidate& pick = decisions[i].pick();
-      if (TimeUs(pick) <= 0) {
-        report_.unanswered.push_back(Omission(c, decisions[i]));
-        continue;
+      if (StepUs(cases[i], decisions[i].pick()) > 0) {
+        AddTimedCase(i);
+      } else {
+        report_.unanswered.push_back(Omission(cases[i], decisions[i]));
       }
-      const auto [place, is_new] =
-          places.emplace(DescribeLayer(c), report_.layers.size());
-      if (is_new) {
-        report_.layers.push_back(
-            {c.name, DescribeLayer({"", c.problem, c.layer})});
-      }
-      LayerTime& layer = report_.layers[place->second];
-      layer.pass_us.at(c.layer.pass - v1::PASS_FWD) += TimeUs(pick);
-      layer.time_us += TimeUs(pick);
-      report_.time_us += TimeUs(pick);
-      report_.peak_workspace_bytes =
-          std::max(report_.peak_workspace_bytes, pick.workspace_bytes());
-      timed_.push_back({i, place->second, TimeUs(pick)});
     }
     report_.cases = timed_.size();
   }
 
   void CompareHeuristic() {
-    Comparison& comparison = report_.comparisons.emplace_back();
-    for (const auto& [i, layer, tuned_us] : timed_) {
-      const double us = TimeUs(decisions_[i].baseline());
-      if (us <= 0) {
-        comparison.left_out.push_back(Omission(cases_[i], decisions_[i]));
-        continue;
-      }
-      AddCase(tuned_us, us, comparison.total);
-      AddCase(tuned_us, us, report_.layers[layer].heuristic);
-    }
+    AddComparison(
+        {Scenario::kHeuristic}, decisions_, [this](const TimedCase& timed) {
+          const double us =
+              StepUs(cases_[timed.index], decisions_[timed.index].baseline());
+          LayerTime& layer = report_.layers[timed.layer];
+          if (us > 0) AddCase(timed.tuned_us, us, layer.heuristic);
+          PassOf(cases_[timed.index], layer).heuristic_us += us;
+          return us;
+        });
+  }
+
+  void CompareWithoutRewrites() {
+    if (!any_rewrite_) return;
+    AddComparison(
+        {Scenario::kNoRewrites}, decisions_, [this](const TimedCase& timed) {
+          return StepUs(cases_[timed.index], decisions_[timed.index].pick());
+        });
   }
 
   void Compare(const ScenarioQuery& query) {
@@ -102,19 +111,14 @@ class ReportBuilder {
         scenario.max_workspace_bytes >= report_.peak_workspace_bytes) {
       return;
     }
-    Comparison comparison = {scenario};
-    for (const auto& [i, layer, tuned_us] : timed_) {
-      const double us = TimeUs(query.decisions[i].pick());
-      if (us <= 0) {
-        comparison.left_out.push_back(Omission(cases_[i], query.decisions[i]));
-        continue;
+    AddComparison(scenario, query.decisions, [&](const TimedCase& timed) {
+      const Case& c = cases_[timed.index];
+      const double us = StepUs(c, Served(query.decisions[timed.index]));
+      if (us > 0 && query.cases[timed.index].layer.layout != c.layer.layout) {
+        AddCase(timed.tuned_us, us, report_.layers[timed.layer].other_layout);
       }
-      AddCase(tuned_us, us, comparison.total);
-      if (query.cases[i].layer.layout != cases_[i].layer.layout) {
-        AddCase(tuned_us, us, report_.layers[layer].other_layout);
-      }
-    }
-    report_.comparisons.push_back(std::move(comparison));
+      return us;
+    });
   }
 
   Report Finish() && {
@@ -130,9 +134,64 @@ class ReportBuilder {
     double tuned_us;
   };
 
+  static PassTime& PassOf(const Case& c, LayerTime& layer) {
+    return layer.passes.at(c.layer.pass - v1::PASS_FWD);
+  }
+
+  void AddTimedCase(size_t index) {
+    const Case& c = cases_[index];
+    const v1::Candidate& plain = decisions_[index].pick();
+    const v1::Candidate& served =
+        BypassesCudnn(c) ? plain : Served(decisions_[index]);
+    const auto [place, is_new] =
+        places_.emplace(DescribeLayer(c), report_.layers.size());
+    if (is_new) {
+      report_.layers.push_back(
+          {c.name, DescribeLayer({"", c.problem, c.layer})});
+    }
+    const double us = StepUs(c, served);
+    LayerTime& layer = report_.layers[place->second];
+    PassTime& pass = PassOf(c, layer);
+    pass.count += c.count;
+    pass.time_us += us;
+    pass.plain_us += StepUs(c, plain);
+    if (IsRewrite(served.choice())) {
+      pass.rewrite = RewriteWords(served.choice());
+      any_rewrite_ = true;
+    }
+    layer.time_us += us;
+    report_.time_us += us;
+    timed_.push_back({index, place->second, us});
+    if (BypassesCudnn(c)) return;
+    // A rewrite runs behind the plain kernel's plan, and needs room for either.
+    report_.peak_workspace_bytes =
+        std::max({report_.peak_workspace_bytes, plain.workspace_bytes(),
+                  served.workspace_bytes()});
+  }
+
+  // `measure` gives a case's time in the scenario. If that is 0, its decision
+  // says why.
+  void AddComparison(const Scenario& scenario,
+                     absl::Span<const v1::Decision> decisions,
+                     absl::FunctionRef<double(const TimedCase&)> measure) {
+    Comparison& comparison =
+        report_.comparisons.emplace_back(Comparison{scenario});
+    for (const TimedCase& timed : timed_) {
+      const Case& c = cases_[timed.index];
+      const double us = BypassesCudnn(c) ? timed.tuned_us : measure(timed);
+      if (us > 0) {
+        AddCase(timed.tuned_us, us, comparison.total);
+      } else {
+        comparison.left_out.push_back(Omission(c, decisions[timed.index]));
+      }
+    }
+  }
+
   const absl::Span<const Case> cases_;
   const absl::Span<const v1::Decision> decisions_;
+  absl::flat_hash_map<std::string, size_t> places_;  // Of layers, in report_.
   std::vector<TimedCase> timed_;
+  bool any_rewrite_ = false;
   Report report_;
 };
 
@@ -140,21 +199,30 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
                                  absl::Span<const v1::Decision> decisions,
                                  absl::Span<const ScenarioQuery> queries) {
   std::vector<std::string> notes = {
-      "Each row of the list counts once, however often the model runs it. Only "
-      "the convolutions' GPU time is counted, so confirm a saving on a whole "
-      "step."};
+      "Only the convolutions' GPU time is counted, so confirm a saving on a "
+      "whole step."};
+  if (std::ranges::all_of(cases, [](const Case& c) { return c.count == 1; })) {
+    notes.emplace_back(
+        "Each row of the list counts once. If the model runs some more often, "
+        "say so in a count column.");
+  }
   const auto add = [&notes](size_t count, absl::string_view text) {
     if (count == 0) return;
     notes.push_back(absl::StrCat(Counted(count, "case is", "cases are"), text));
   };
   add(std::ranges::count_if(cases, std::not_fn(HasChannelsLast)),
       " 1D, for which PyTorch has no channels-last format.");
-  add(std::ranges::count_if(cases,
-                            [](const Case& c) {
-                              return c.layer.groups > 1 &&
-                                     c.layer.groups == c.layer.input[1];
-                            }),
-      " depthwise, which in nchw PyTorch mostly runs without cuDNN.");
+  add(std::ranges::count_if(cases, BypassesCudnn),
+      " depthwise and channels first. PyTorch runs most such layers without "
+      "cuDNN, where tunerd gains nothing. The times shown are cuDNN's, and "
+      "count "
+      "as unchanged in every comparison. In channels last they would go to "
+      "cuDNN: time a whole step in both layouts.");
+  add(std::ranges::count_if(
+          cases,
+          [](const Case& c) { return IsDepthwise(c) && !BypassesCudnn(c); }),
+      " depthwise, and counted as unchanged in channels first, where PyTorch "
+      "runs most such layers without cuDNN.");
   add(std::ranges::count(decisions, v1::OUTCOME_PINNED, &v1::Decision::outcome),
       " pinned, and counted with the pinned kernel.");
   size_t provisional = 0;
@@ -175,16 +243,16 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
 }  // namespace
 
 const char* Scenario::Id() const {
-  constexpr const char* kIds[] = {"heuristic",      "channels_last",
-                                  "channels_first", "deterministic",
-                                  "no_tf32",        "max_workspace"};
+  constexpr const char* kIds[] = {
+      "heuristic", "channels_last", "channels_first", "deterministic",
+      "no_tf32",   "max_workspace", "no_rewrites"};
   return kIds[kind];
 }
 
 std::string Scenario::Label() const {
-  constexpr const char* kLabels[] = {"cuDNN's heuristic", "Channels last",
-                                     "Channels first",    "Determinism",
-                                     "No TF32",           "No workspace"};
+  constexpr const char* kLabels[] = {
+      "cuDNN's heuristic", "Channels last", "Channels first", "Determinism",
+      "No TF32",           "No workspace",  "No rewrites"};
   if (max_workspace_bytes == 0) return kLabels[kind];
   return "Workspace up to " + FormatBytes(max_workspace_bytes);
 }
@@ -222,6 +290,7 @@ Report ComputeReport(absl::Span<const Case> cases,
                      absl::Span<const ScenarioQuery> queries) {
   ReportBuilder builder(cases, decisions);
   builder.CompareHeuristic();
+  builder.CompareWithoutRewrites();
   for (const ScenarioQuery& query : queries) builder.Compare(query);
   Report report = std::move(builder).Finish();
   report.notes = Caveats(cases, decisions, queries);

@@ -1,5 +1,6 @@
 // The report on a problem list, computed from the daemon's decisions alone. No
-// I/O here; times are microseconds of GPU time.
+// I/O here. Times are microseconds of GPU time in one step: those of what a job
+// would run, rewrites included, multiplied by each case's count.
 #pragma once
 
 #include <array>
@@ -21,7 +22,8 @@ struct Scenario {
     kChannelsFirst,
     kDeterministic,
     kNoTf32,
-    kWorkspace
+    kWorkspace,
+    kNoRewrites
   };
 
   Kind kind = kHeuristic;
@@ -71,10 +73,19 @@ struct Comparison {
   std::vector<LeftOut> left_out;
 };
 
+// One pass of one layer. All is zero if the list lacks it.
+struct PassTime {
+  int64_t count = 0;
+  double time_us = 0;
+  double plain_us = 0;      // Without its rewrite.
+  double heuristic_us = 0;  // 0 if no gain can be stated.
+  std::string rewrite;      // In words; empty if it has none.
+};
+
 struct LayerTime {
   std::string name;  // May be empty.
   std::string shape;
-  std::array<double, 3> pass_us = {};  // In the order of kReportPasses.
+  std::array<PassTime, 3> passes;  // In the order of kReportPasses.
   double time_us = 0;
   TimePair heuristic;
   TimePair other_layout;
@@ -104,7 +115,8 @@ struct Report {
   std::vector<Advice> advice;           // Savings first.
 };
 
-// `decisions` are the unconstrained ones, one for each case.
+// `decisions` are the unconstrained ones, one for each case. No case may have a
+// count of 0.
 Report ComputeReport(absl::Span<const Case> cases,
                      absl::Span<const v1::Decision> decisions,
                      absl::Span<const ScenarioQuery> queries);

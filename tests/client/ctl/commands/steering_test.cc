@@ -68,7 +68,7 @@ TEST_F(Tunerctl, PinChangesNothingUnlessEveryCaseHasItsKernel) {
   EXPECT_THAT(Expect(1, {"pin", List({1, 2})}).err, HasSubstr("b2"));
   Expect(2, {"pin", List({1, 2}), "--choice", "1"});
   EXPECT_THAT(Expect(2, {"pin", List({1}), "--choice", "eng9"}).err,
-              HasSubstr("1 eng2, 2 eng1, 3 eng0"));
+              HasSubstr("1 eng2; 2 eng1; 3 eng0"));
   Expect(2, {"pin", List({1}), "--list"});
   EXPECT_THAT(Field("choice", 0, {"pin", "--list"}), IsEmpty());
 }
@@ -142,7 +142,7 @@ TEST_F(Tunerctl, ReportTunesBothLayoutsOnceAndEndsInAdvice) {
   const std::string text = Expect(0, {"report", list, "--html", page}).out;
   EXPECT_THAT(text.substr(text.find("\nAdvice\n")),
               AllOf(testing::ContainsRegex("would save 7[456]% "),
-                    HasSubstr("Keep the layout"),
+                    Not(HasSubstr("layout")),  // Both take the same time.
                     testing::ContainsRegex("Determinism would add (9.|10.)% "),
                     HasSubstr("Leave 5.0 GiB")));
   EXPECT_THAT(FileBytes(page), HasSubstr("<h1>Convolutions of list.csv</h1>"));
@@ -169,6 +169,18 @@ TEST_F(Tunerctl, ReportKeepsTheListAndSaysIfThePageIsLost) {
   Expect(2, {"report", list, "--html", list});
   EXPECT_THAT(Expect(1, {"report", list, "--html", machine_ / "no/page"}).err,
               HasSubstr("cannot write"));
+}
+
+TEST_F(Tunerctl, ReportLeavesOutWhatAStepNeverRuns) {
+  const std::string header = "dtype,input,out_channels,kernel,pass,count\n";
+  const std::string never = "f32,1x4x99,8,3,dgrad,0\n";
+  const std::string list =
+      machine_.Write("counts.csv", header + never + "f32,2x4x99,8,3,fwd,3\n");
+  EXPECT_THAT(Field("count", 0, {"report", list}), Contains("3"));
+  EXPECT_THAT(own_.Opened(), ElementsAre(2));
+  EXPECT_THAT(
+      Expect(2, {"report", machine_.Write("none.csv", header + never)}).err,
+      HasSubstr("count 0"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "absl/strings/match.h"
 #include "client/ctl/report/render.h"
 #include "conv/key.h"
 #include "conv/list/problem_list.h"
@@ -19,11 +20,13 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
+// `rows` may begin with a header of its own.
 std::vector<Case> CasesOf(const std::string& rows) {
-  return ParseProblemList("name,dtype,layout,input,out_channels,kernel,pass\n" +
-                          rows)
-      .value()
-      .cases;
+  const char* header =
+      absl::StartsWith(rows, "name,")
+          ? ""
+          : "name,dtype,layout,input,out_channels,kernel,pass\n";
+  return ParseProblemList(header + rows).value().cases;
 }
 
 // Of no time, a miss.
@@ -78,6 +81,9 @@ std::vector<std::string> ProbedBesideWorkspace(const std::string& rows) {
 constexpr char kTwoLayers[] =
     "a,f16,nchw,2x8x9x9x9,8,3,fwd\nb,f16,nchw,4x8x9x9x9,8,3,fwd\n";
 
+constexpr char kNoSaving[] =
+    "Nothing that was compared would save 3% of convolution time.";
+
 TEST(ReportPlan, ProbesOnlyWhatCanMatterAndAUserCanDo) {
   EXPECT_THAT(ProbedBesideWorkspace("a,f32,nchw,2x8x9x9,8,3,fwd"),
               ElementsAre("channels_last", "deterministic", "no_tf32"));
@@ -107,7 +113,11 @@ TEST(ReportFigures, LayersComeSlowestFirstWithTheirPasses) {
   EXPECT_EQ(report.time_us, 110);
   ASSERT_EQ(report.layers.size(), 2);
   EXPECT_EQ(report.layers[0].name, "b");
-  EXPECT_THAT(report.layers[0].pass_us, ElementsAre(10, 20, 30));
+  const auto takes = [](double us) {
+    return testing::Field(&PassTime::time_us, us);
+  };
+  EXPECT_THAT(report.layers[0].passes,
+              ElementsAre(takes(10), takes(20), takes(30)));
   EXPECT_EQ(GainText(report.layers[0].heuristic), "2.00x");
   EXPECT_THAT(Findings(report),
               Contains(HasSubstr("heuristic, would save 35% of")));
@@ -144,13 +154,25 @@ TEST(ReportAdvice, ASavingComesFirstWithWhatToType) {
             "model.to(memory_format=torch.channels_last_3d)");
 }
 
-TEST(ReportAdvice, ALayoutIsKeptUnlessTheOtherIsClearlyFaster) {
-  for (const double other_us : {49.0, 80.0}) {
-    const Report report = ReportOn(kTwoLayers, {Timed(50), Timed(50)},
-                                   InOtherLayout({Timed(50), Timed(other_us)}));
-    EXPECT_THAT(Findings(report), Contains(HasSubstr("Keep the layout")));
-    EXPECT_FALSE(report.advice[0].saves);
-  }
+TEST(ReportAdvice, ALayoutIsKeptIfTheOtherIsClearlySlower) {
+  const Report report = ReportOn(kTwoLayers, {Timed(50), Timed(50)},
+                                 InOtherLayout({Timed(50), Timed(80)}));
+  EXPECT_THAT(
+      Findings(report),
+      ElementsAre(
+          kNoSaving,
+          "Keep the layout: channels last would add 30% to convolution time."));
+  EXPECT_FALSE(report.advice[1].saves);
+}
+
+TEST(ReportAdvice, TriflesGetNone) {
+  const Report report = ReportOn(
+      kTwoLayers, {Timed(50, 51, 20 << 20), Timed(50, 51)},
+      [](ScenarioQuery& query) {
+        query.decisions[0] =
+            Timed(query.scenario.kind == Scenario::kWorkspace ? 90 : 49);
+      });
+  EXPECT_THAT(Findings(report), ElementsAre(kNoSaving));
 }
 
 TEST(ReportAdvice, ASavingIsAShareOfAllLayersThoughSomeAre1D) {
@@ -165,16 +187,18 @@ TEST(ReportAdvice, ASavingIsAShareOfAllLayersThoughSomeAre1D) {
 
 TEST(ReportAdvice, WorkspaceIsTheLeastThatCostsLittle) {
   const Report report = ReportOn(
-      kTwoLayers, {Timed(50, 0, 2 << 20), Timed(50, 0, 500 << 20)},
+      kTwoLayers, {Timed(50, 0, 2 << 20), Timed(50, 0, 2000 << 20)},
       [](ScenarioQuery& query) {
         if (query.scenario.kind != Scenario::kWorkspace) return;
         query.decisions[1] =
-            Timed(query.scenario.max_workspace_bytes >= 64 << 20 ? 51 : 75);
+            Timed(query.scenario.max_workspace_bytes >= 256 << 20 ? 51 : 75);
       });
-  EXPECT_EQ(report.comparisons[3].scenario.max_workspace_bytes, 256 << 20);
+  EXPECT_EQ(report.comparisons[3].scenario.max_workspace_bytes, 1024 << 20);
   EXPECT_EQ(report.advice.back().finding,
-            "Leave 64.0 MiB of GPU memory free for workspace: only 16.0 MiB "
+            "Leave 256.0 MiB of GPU memory free for workspace: only 64.0 MiB "
             "would add 25% to convolution time.");
+  EXPECT_THAT(ReportText(report, {}), AllOf(HasSubstr("up to 256.0 MiB"),
+                                            Not(HasSubstr("up to 1.0 GiB"))));
 }
 
 TEST(ReportRendering, UsersTextStaysText) {
@@ -190,6 +214,92 @@ TEST(ReportRendering, UsersTextStaysText) {
                     Not(HasSubstr("://")), Not(HasSubstr("nan%"))));
   EXPECT_THAT(ReportText(report, subject),
               AllOf(HasSubstr("<script>&"), Not(HasSubstr("\x1b"))));
+}
+
+TEST(ReportFigures, EachCaseWeighsAsOftenAsAStepRunsIt) {
+  const Report report = ReportOn(
+      "name,dtype,input,out_channels,kernel,pass,count\n"
+      "stem,f16,2x3x9x9,8,3,fwd,1\nblock,f16,2x8x9x9,8,3,fwd,9\n",
+      {Timed(100, 300), Timed(100, 100)},
+      InOtherLayout({Timed(100), Timed(50)}));
+  EXPECT_EQ(report.time_us, 1000);
+  EXPECT_EQ(report.layers[0].name, "block");
+  EXPECT_EQ(CountText(report.layers[0]), "9");
+  EXPECT_THAT(Findings(report),
+              ElementsAre(HasSubstr("heuristic, would save 17%"),
+                          HasSubstr("Channels last would save 45%")));
+  EXPECT_THAT(report.notes, Not(Contains(HasSubstr("counts once"))));
+}
+
+TEST(ReportFigures, ARewriteCountsAndIsShownWithItsGain) {
+  v1::Decision rewritten = Timed(90, 120, 1 << 20);
+  *rewritten.mutable_rewrite() = Parse<v1::Candidate>(
+      "choice { rewrite { recipe { merge: 4 } } } timing { time_us: 30 } "
+      "workspace_bytes: 2097152");
+  const Report report = ReportOn(kTwoLayers, {rewritten, Timed(70, 70)});
+  EXPECT_EQ(report.time_us, 100);
+  EXPECT_EQ(report.peak_workspace_bytes, 2 << 20);
+  EXPECT_STREQ(report.comparisons[1].scenario.Id(), "no_rewrites");
+  EXPECT_EQ(report.comparisons[1].total.scenario_us, 160);
+  ASSERT_EQ(GainingPasses(report).size(), 1);
+  EXPECT_EQ(GainingPasses(report)[0].saved_us(), 90);
+  for (const std::string& form :
+       {ReportText(report, {}), ReportHtml(report, {})}) {
+    EXPECT_THAT(form, AllOf(HasSubstr("rewrite: merge 4 groups, channels last "
+                                      "(3.00x the plain kernel)"),
+                            HasSubstr("100 µs tuned, a gain of 1.90x")));
+  }
+}
+
+TEST(ReportFigures, NoGainIsPromisedWherePyTorchBypassesCudnn) {
+  const std::string header =
+      "name,dtype,layout,input,out_channels,kernel,pass,groups\n";
+  const Report report =
+      ReportOn(header +
+                   "depthwise,f16,nchw,2x8x9x9,8,3,fwd,8\npointwise,f16,nchw,"
+                   "2x8x9x9,8,1,fwd,1\n",
+               {Timed(300, 900), Timed(100, 101)},
+               InOtherLayout({Timed(10), Timed(20)}));
+  EXPECT_EQ(report.comparisons[0].total.scenario_us, 401);
+  EXPECT_EQ(GainText(report.layers[0].heuristic), "-");
+  EXPECT_THAT(GainingPasses(report), IsEmpty());
+  EXPECT_THAT(Findings(report),
+              ElementsAre(HasSubstr("Channels last would save 20%")));
+  EXPECT_THAT(
+      report.notes,
+      Contains(HasSubstr("1 case is depthwise and channels first. PyTorch runs "
+                         "most such layers without cuDNN")));
+
+  const std::string last = header + "depthwise,f16,nhwc,2x8x9x9,8,3,fwd,8\n";
+  EXPECT_THAT(ProbedBesideWorkspace(last), ElementsAre("deterministic"));
+  EXPECT_EQ(GainText(ReportOn(last, {Timed(300, 900)}).layers[0].heuristic),
+            "3.00x");
+}
+
+TEST(ReportRendering, ShapesStandBesideNamesAndNothingIsEmpty) {
+  const Report report = ReportOn(kTwoLayers, {Timed(50), Timed(50)},
+                                 InOtherLayout({Timed(0), Timed(0)}));
+  EXPECT_THAT(ReportText(report, {}),
+              HasSubstr("  a\n      f16 nchw 2x8x9x9x9 -> 8, kernel 3\n"));
+  EXPECT_THAT(
+      ReportHtml(report, {}),
+      AllOf(HasSubstr("a<small>f16 nchw 2x8x9x9x9 -&gt; 8"),
+            Not(HasSubstr("<small>Gain over")),
+            Not(HasSubstr("<small>Channels last")),
+            Not(HasSubstr("Largest workspace")), Not(HasSubstr("Other layout")),
+            Not(HasSubstr("What tuning gains"))));
+}
+
+TEST(ReportRendering, CasesThatALimitExcludesShareOneSentence) {
+  const Report report = ReportOn(
+      kTwoLayers, {Timed(5, 5, 9), Timed(5, 5, 8)}, [](ScenarioQuery& query) {
+        if (query.scenario.kind != Scenario::kWorkspace) return;
+        query.decisions = {Timed(0), Timed(0)};
+        query.decisions[0].set_message("none fits; 9 B would do");
+        query.decisions[1].set_message("none fits; 8 B would do");
+      });
+  EXPECT_THAT(LeftOutTexts(report),
+              ElementsAre("No workspace: a fwd; b fwd (none fits)"));
 }
 
 }  // namespace
