@@ -60,12 +60,16 @@ def scripted_gpu(build, home, monkeypatch):
         os.close(daemon)
 
 
-def test_the_demo_hits_all_that_it_tuned(checkout):
+def test_the_demo_hits_all_that_it_tuned_and_ends_one_screen_with_the_gain(checkout):
     demo, test = shell_blocks("README.md")[0].splitlines()
     assert test == "./dev test"  # What is running now.
-    tuned, _, restarted = shell(demo, checkout).partition("$ tunerctl query")
-    assert len(re.findall(r"\bswept\b", tuned)) == 2 * 69
-    assert len(re.findall(r"\bhit\b", restarted.partition("$ tunerctl dump")[0])) == 2 * 69
+    output = shell(f"exec 2>&1; {demo}", checkout)
+    lines = output.partition("==> The programs are in")[2].splitlines()[1:]
+    assert len(lines) <= 24
+    tuned, _, restarted = output.partition("==> Restarting")
+    assert tuned.count("\n69 swept, 0 hits in ") == 2
+    assert restarted.count("\n69 hits, 0 misses\n") == 2
+    assert re.fullmatch(r"  In all: .* a gain of \d+\.\d\dx", lines[-1])
 
 
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="packages are made on Debian or Ubuntu")
