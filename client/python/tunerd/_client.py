@@ -40,6 +40,9 @@ class Row:
     stored: bool | None
     miss_reason: str | None
     message: str | None
+    rewrite: str | None = None
+    rewrite_time_us: float | None = None
+    rewrite_workspace_bytes: int | None = None
 
 
 Problems = FilePath | Layer | Iterable[Layer]
