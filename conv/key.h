@@ -1,5 +1,5 @@
-// Identities: texts that are equal exactly when the things are. Protobuf's own
-// bytes do not promise that.
+// Texts that identify problems and keys: two are equal exactly if their texts
+// are. Protobuf's serialization does not promise that.
 #pragma once
 
 #include <string>

@@ -19,8 +19,8 @@ struct EffortParameters {
   // heuristic suggests. A job waits for a quick sweep, so that one may not.
   bool explores;
 
-  // How many recipes are surveyed at most, and how many times the best plain
-  // kernel's time the cost model may expect of each.
+  // How many recipes are surveyed at most, and how many times the fastest time
+  // so far the cost model may expect of each.
   size_t max_recipes;
   double max_estimate_ratio;
 

@@ -21,6 +21,18 @@ void NoteTooSlow(Trial& trial, std::string detail) {
   failure.set_detail(std::move(detail));
 }
 
+// Whether another setting of the same engine, on the same problem, was so fast
+// that this one needs no forecast.
+bool HasFastSibling(absl::Span<Trial* const> trials, const v1::Choice& choice) {
+  return std::ranges::any_of(trials, [&](const Trial* trial) {
+    const v1::Choice& other = trial->candidate.choice();
+    return trial->usable() && trial->Time() < kSlowKernelUs / 10 &&
+           KernelNumber(other) == KernelNumber(choice) &&
+           RecipeKey(other.rewrite().recipe()) ==
+               RecipeKey(choice.rewrite().recipe());
+  });
+}
+
 }  // namespace
 
 SweepSession::SweepSession(Runner& runner, const v1::Key& key,
@@ -98,7 +110,8 @@ Trial& SweepSession::Consider(const v1::Choice& choice,
   Trial& trial = Add(choice);
   trial.attempted = FindDenial(key_, choice, options().denials) != nullptr ||
                     (IsRewrite(choice) && !CanRiskCrashes());
-  if (trial.attempted || !CanTryMore() || !NeedsForecast(problem(), notes)) {
+  if (trial.attempted || !CanTryMore() || !NeedsForecast(problem(), notes) ||
+      HasFastSibling(trials_, choice)) {
     return trial;
   }
   const absl::StatusOr<double> forecast_us = Forecast(*this, choice);

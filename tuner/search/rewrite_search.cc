@@ -25,11 +25,13 @@ constexpr double kRecoverableRatio = 1.25;
 
 void SurveyRecipes(SweepSession& session, absl::Span<Trial* const> plain,
                    const EffortParameters& effort, absl::Duration until) {
-  const double most_us = effort.max_estimate_ratio * FastestUs(plain);
   size_t surveyed = 0;
   for (const rewrite::Proposal& proposal :
        rewrite::Propose(session.key().device(), session.problem())) {
-    if (proposal.expected_us > most_us) continue;
+    if (proposal.expected_us >
+        effort.max_estimate_ratio * FastestUs(session.all_trials())) {
+      continue;
+    }
     // A deep sweep tries all that a quick one does, however small its budget.
     const bool assured = surveyed < kQuickEffort.max_recipes;
     if (surveyed++ == effort.max_recipes ||

@@ -80,6 +80,14 @@ TEST_F(SlowKernels, ThatCannotWinAreNeverLaunched) {
   }
 }
 
+TEST_F(SlowKernels, AreNotLookedForInAnEngineThatHasBeenFast) {
+  for (int knob = 0; knob < 5; ++knob) {
+    AddEngine(150).choice = EngineChoice(7, {{2, knob}});
+  }
+  EXPECT_EQ(SweepEntry().candidates_run(), 5);
+  EXPECT_EQ(std::ranges::count_if(gpu_.steps, &worker::Step::has_probe), 1);
+}
+
 TEST_F(SlowKernels, AreRunIfNothingIsFaster) {
   for (const double time_us : {3e6, 8e5, 7e5, 2e7}) AddEngine(time_us);
   EXPECT_EQ(Pick(SweepEntry()), "e2");

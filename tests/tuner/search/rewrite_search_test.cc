@@ -82,6 +82,11 @@ TEST_F(RewriteSearch, QuickTriesAFewRecipesAndOnlyWhereItExpectsAGain) {
   EXPECT_EQ(RecipesListed(), kQuickEffort.max_recipes);
 
   gpu_.steps.clear();
+  AddRewrite(0, proposals_[0].expected_us);
+  EXPECT_EQ(SweepEntry().rewrites_size(), 1);
+  EXPECT_EQ(RecipesListed(), 1);
+
+  gpu_.steps.clear();
   gpu_.kernels[0].time_us = proposals_[0].expected_us;
   EXPECT_TRUE(SweepEntry().rewrites_searched());
   EXPECT_EQ(RecipesListed(), 0);
