@@ -49,10 +49,12 @@ bool InheritFailures(const FailureList& ours, const CandidateList& ranking,
 }
 
 // Whether this machine can use `theirs` in place of `ours`, however well either
-// was measured. An entry whose winner is denied would only be swept again.
+// was measured. An entry would only be swept again if its winner is denied, or
+// if it is from before rewrites.
 bool Accept(v1::Entry& theirs, const v1::Entry& ours,
             absl::Span<const v1::Denial> denials) {
   return !DeniesAWinner(theirs, denials) &&
+         (theirs.rewrites_searched() || !ours.rewrites_searched()) &&
          InheritFailures(ours.failures(), theirs.ranking(),
                          *theirs.mutable_failures()) &&
          InheritFailures(ours.rewrite_failures(), theirs.rewrites(),

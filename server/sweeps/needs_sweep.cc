@@ -16,6 +16,7 @@ SweepReason WhySweep(const KeyState& state, const SweepRequest& request) {
   if (entry.effort() < request.effort) return kRequested;
   if (FromProto(entry.budget()) < request.budget) return kRequested;
   if (DeniesAWinner(entry, state.denials)) return kDeniedWinner;
+  if (request.from_tune && !entry.rewrites_searched()) return kBeforeRewrites;
   return kNone;
 }
 

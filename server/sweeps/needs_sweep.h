@@ -6,6 +6,7 @@
 //   has a denied winner       -       -                swept         swept
 //   is provisional            -       -                rationed      rationed
 //   had less effort or budget -       -                -             swept
+//   is from before rewrites   -       -                -             swept
 //
 // `tune --again` always sweeps. Otherwise a pin that answers the call prevents
 // the sweep, unless tune finds the entry missing, damaged or of less effort.
@@ -51,9 +52,10 @@ struct SweepRequest {
 
 enum class SweepReason {
   kNone,
-  kNoEntry,       // Or a damaged one.
-  kRequested,     // The entry is not what the request asks for.
-  kDeniedWinner,  // The next best kernel may never have been ranked.
+  kNoEntry,         // Or a damaged one.
+  kRequested,       // The entry is not what the request asks for.
+  kDeniedWinner,    // The next best kernel may never have been ranked.
+  kBeforeRewrites,  // Tune finds an entry that was never searched for them.
 };
 
 // Looks at the key's own entry only.

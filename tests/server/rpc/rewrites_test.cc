@@ -112,6 +112,18 @@ TEST_F(ServedRewriteTest, OtherCallersSeeNoneInAnyCall) {
   expect_none();
 }
 
+TEST_F(ServedRewriteTest, AnEntryFromBeforeThemIsAHitForJobsAndTunedOnce) {
+  ASSERT_OK_AND_ASSIGN(
+      const auto cache,
+      Cache::Open(daemon_.db(), {.access = Cache::Access::kWrite}));
+  ASSERT_OK(cache->Put(Entries("").entries(0), {}));
+  EXPECT_FALSE(Ask(daemon_, 1, kWantRewrites).due_for_sweep());
+  EXPECT_THAT(Ask(daemon_, 1, "want_rewrites: true on_miss: ON_MISS_WAIT"),
+              IsHit());
+  EXPECT_THAT(TuneOne(daemon_, 1), IsSwept());
+  EXPECT_THAT(TuneOne(daemon_, 1), IsHit());
+}
+
 TEST_F(ServedRewriteTest, ItsPinKeepsThePlainKernelAndOutlastsTheEntry) {
   ASSERT_OK(Pin(rewrite_.choice()));
   EXPECT_THAT(Rules(kWantRewrites).pins(0).rewrite(), EqualsProto(rewrite_));

@@ -72,7 +72,14 @@ TEST_F(SharedRewritesTest, ARewriteThatFailedHereDoesNotComeBack) {
   EXPECT_THAT(Outcome(plain_, rewritten_), EqualsProto(rewritten_));
 }
 
+TEST_F(SharedRewritesTest,
+       ADeeperEntryFromBeforeRewritesDoesNotUndoTheirSearch) {
+  plain_.set_effort(v1::EFFORT_DEEP);
+  EXPECT_THAT(Outcome(rewritten_, plain_), EqualsProto(rewritten_));
+}
+
 TEST_F(SharedRewritesTest, FailuresOfRewritesOutliveAnEntryThatIsReplaced) {
+  plain_.set_rewrites_searched(true);
   plain_.set_effort(v1::EFFORT_DEEP);
   const v1::Entry stored = Outcome(rewritten_, plain_);
   EXPECT_EQ(stored.effort(), v1::EFFORT_DEEP);

@@ -19,7 +19,7 @@ class NeedsSweepTest : public testing::Test {
     key_ = Parse<v1::Key>("cudnn {version: 91900 cuda_major: 13}");
     *key_.mutable_problem() = SampleProblem();
     state_.entry = Parse<v1::Entry>(R"(
-      effort: EFFORT_QUICK
+      effort: EFFORT_QUICK rewrites_searched: true
       ranking {choice {engine {index: 7} compute_type: DATA_TYPE_F32}
                workspace_bytes: 4096}
       ranking {choice {engine {index: 8} compute_type: DATA_TYPE_F32}
@@ -71,6 +71,12 @@ TEST_F(NeedsSweepTest, TuneSweepsForMoreEffortOrBudget) {
   SweepRequest longer = deep_;
   longer.budget = absl::Seconds(1);
   EXPECT_EQ(PlanFor(longer), kSweep);
+}
+
+TEST_F(NeedsSweepTest, OnlyTuneSweepsAnEntryFromBeforeRewrites) {
+  state_.entry->clear_rewrites_searched();
+  EXPECT_EQ(PlanFor(job_), kNoSweep);
+  EXPECT_EQ(PlanFor(tune_), kSweepWithFallback);
 }
 
 TEST_F(NeedsSweepTest, TuneAgainAlsoReplacesAnEntryDatedInTheFuture) {
