@@ -2,6 +2,6 @@ pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(URIPARSER REQUIRED IMPORTED_TARGET liburiparser)
 
 tunerd_library(remote
-  SOURCES folder.cc circuit_breaker.cc redis.cc tier.cc url.cc
+  SOURCES folder.cc circuit_breaker.cc redis.cc size_list.cc tier.cc url.cc
   DEPS tunerd_cache)
 target_link_libraries(tunerd_remote PRIVATE PkgConfig::HIREDIS PkgConfig::URIPARSER)

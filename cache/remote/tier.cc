@@ -6,15 +6,17 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "cache/remote/url.h"
 #include "conv/export.h"
 #include "conv/key.h"
 #include "conv/merit.h"
+#include "conv/nearest.h"
 
 namespace tunerd::remote {
 namespace {
@@ -24,15 +26,14 @@ using Access = CircuitBreaker::Access;
 // Each lost race means that another machine has published.
 constexpr int kMaxRaces = 4;
 
-// The key's 128-bit FNV-1a hash. Tiers store these: it must never change.
-std::string KeyHash(const v1::Key& key) {
-  absl::uint128 hash =
-      absl::MakeUint128(0x6c62272e07bb0142, 0x62b821756295c58d);
-  for (const unsigned char byte : FullKey(key)) {
-    hash = (hash ^ byte) * absl::MakeUint128(0x1000000, 0x13b);
-  }
-  return absl::StrFormat("%032x", hash);
+// Ends the name of a layer's SizeList.
+constexpr char kSizesSuffix[] = ".sizes";
+
+std::string HashText(const std::string& text) {
+  return absl::StrFormat("%032x", StableHash(text));
 }
+
+std::string KeyHash(const v1::Key& key) { return HashText(FullKey(key)); }
 
 // "HASH" for format 1, and "HASH.2" and so on for the later ones.
 std::string EntryName(const v1::Key& key, int format = kExportFormat) {
@@ -49,6 +50,11 @@ std::string HashIn(const std::string& name) {
       hash.find_first_not_of("0123456789abcdef") == std::string::npos &&
       std::ranges::all_of(format, absl::ascii_isdigit);
   return ours ? hash : "";
+}
+
+bool IsSizeListName(absl::string_view name) {
+  return absl::ConsumeSuffix(&name, kSizesSuffix) &&
+         !HashIn(std::string(name)).empty();
 }
 
 std::string NewLeaseOwner() {
@@ -172,6 +178,33 @@ absl::StatusOr<Tier::Shared> Tier::Offer(const Shared& ours, Tie tie) {
   return absl::AbortedError(name + " keeps changing");
 }
 
+absl::StatusOr<SizeList> Tier::FetchSizes(const v1::Key& key) {
+  const std::optional<std::string> layer = LayerKey(key);
+  if (!layer) return SizeList();
+  ASSIGN_OR_RETURN(const auto bytes,
+                   breaker_.Call(Access::kRead, &Backend::Get,
+                                 HashText(*layer) + kSizesSuffix));
+  return SizeList::Parse(bytes.value_or(""), key);
+}
+
+absl::Status Tier::ListSize(const v1::Entry& entry) {
+  const std::optional<std::string> layer = LayerKey(entry.key());
+  if (!layer || !IsShareable(entry)) return absl::OkStatus();
+  const std::string name = HashText(*layer) + kSizesSuffix;
+  for (int race = 0; race < kMaxRaces; ++race) {
+    ASSIGN_OR_RETURN(const auto bytes,
+                     breaker_.Call(Access::kRead, &Backend::Get, name));
+    SizeList list = SizeList::Parse(bytes.value_or(""), entry.key());
+    if (!list.Add(entry)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::string value, list.Format());
+    ASSIGN_OR_RETURN(
+        const bool won,
+        breaker_.Call(Access::kWrite, &Backend::Swap, name, bytes, value));
+    if (won) return absl::OkStatus();
+  }
+  return absl::AbortedError(name + " keeps changing");
+}
+
 absl::StatusOr<bool> Tier::Lease(const v1::Key& key, absl::Duration ttl) {
   return breaker_.Call(Access::kWrite, &Backend::Lease, KeyHash(key), owner_,
                        ttl);
@@ -214,6 +247,9 @@ absl::StatusOr<uint64_t> Tier::Remove(const Condition& condition,
     ASSIGN_OR_RETURN(page,
                      breaker_.Call(Access::kRead, &Backend::List, page.next));
     for (const std::string& name : page.names) {
+      if (IsSizeListName(name) && condition.values.empty() && !dry_run) {
+        RETURN_IF_ERROR(breaker_.Call(Access::kRemove, &Backend::Remove, name));
+      }
       ASSIGN_OR_RETURN(const bool selected, selects(name));
       if (!selected) continue;
       if (!dry_run)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/remote/circuit_breaker.h"
+#include "cache/remote/size_list.h"
 #include "cache/tables/columns.h"
 #include "tunerd/v1/admin.pb.h"
 
@@ -52,6 +53,11 @@ class Tier {
   // published, because it reflects the state of one machine. Nothing is
   // published over an entry of a newer format.
   absl::StatusOr<Shared> Offer(const Shared& ours, Tie tie);
+
+  // The published sizes of the key's layer. Some may have been cleared since.
+  absl::StatusOr<SizeList> FetchSizes(const v1::Key& key);
+  // Adds the entry that Offer returned to those, if it was published.
+  absl::Status ListSize(const v1::Entry& entry);
 
   // Takes or renews this object's right to sweep `key`. False while another's
   // has not expired.

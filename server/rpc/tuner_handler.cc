@@ -159,7 +159,7 @@ v1::Decision TunerHandler::AnswerMiss(Call& call) {
   v1::Decision miss = ExplainMiss(call.key, *relatives);
   // This caller must not wait, but the next may find the entry.
   if (parts_.storage.remote() != nullptr) {
-    parts_.storage.SyncLater(call.key);
+    parts_.storage.SyncLater(call.key, call.options.want_nearest);
     absl::StrAppend(miss.mutable_message(), "; now asking the shared tier");
   }
 

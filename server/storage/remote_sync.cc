@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "base/status.h"
 #include "conv/key.h"
@@ -98,6 +99,36 @@ std::optional<Tier::Shared> RemoteSync::FetchBetter(const v1::Key& key,
   return std::nullopt;
 }
 
+bool RemoteSync::Adopt(const Tier::Shared& theirs,
+                       const std::optional<v1::Entry>& replaced) {
+  // If a sweep has stored another entry meanwhile, the cache keeps that one.
+  const bool adopted = local_.cache()
+                           .Adopt(theirs.entry, theirs.plans, replaced)
+                           .value_or(false);
+  if (adopted) ++adoptions_;
+  return adopted;
+}
+
+bool RemoteSync::FetchIfAbsent(const v1::Key& key) {
+  const absl::StatusOr<KeyState> state = local_.Find(key);
+  if (!state.ok()) return false;
+  if (state->entry) return true;
+  const auto theirs = tier_->Fetch(key).value_or(std::nullopt);
+  return theirs && Adopt(*theirs, std::nullopt);
+}
+
+void RemoteSync::FetchNearest(const v1::Key& key) {
+  const remote::SizeList sizes =
+      tier_->FetchSizes(key).value_or(remote::SizeList());
+  const std::vector<v1::Key> near = sizes.Near(key);
+  if (near.empty()) return;
+  // Failures go first, so that they hold once the nearest size is stored.
+  for (const v1::Key& failing : sizes.WithFailures()) FetchIfAbsent(failing);
+  for (const v1::Key& size : near) {
+    if (FetchIfAbsent(size)) return;
+  }
+}
+
 std::unique_ptr<RemoteSync::Lease> RemoteSync::TryLease(const v1::Key& key) {
   const absl::StatusOr<bool> granted = tier_->Lease(key, kLeaseTtl);
   if (!granted.ok()) return std::make_unique<Lease>();
@@ -113,6 +144,8 @@ absl::StatusOr<std::optional<Tier::Shared>> RemoteSync::Exchange(
     if (theirs && !Tier::Stays(theirs->entry, ours.entry, tie)) theirs.reset();
   } else {
     ASSIGN_OR_RETURN(theirs, tier_->Offer(ours, tie));
+    // If this fails, other machines sweep sizes that it could have answered.
+    tier_->ListSize(theirs->entry).IgnoreError();
   }
   if (theirs && Accept(theirs->entry, ours.entry, denials) &&
       !IsSameEntry(theirs->entry, ours.entry)) {
@@ -128,15 +161,17 @@ bool RemoteSync::IsRetryable(const absl::Status& status) {
 void RemoteSync::Enqueue(SyncTask task, SyncTasks& tasks) {
   if (tasks.size() >= kMaxSyncTasks) return;
   const Tier::Tie tie = task.tie;
+  const bool or_nearest = task.or_nearest;
   std::string name = FullKey(task.key);
   SyncTask& queued =
       tasks.try_emplace(std::move(name), std::move(task)).first->second;
   if (tie == Tier::Tie::kNewcomer) queued.tie = tie;
+  if (or_nearest) queued.or_nearest = true;
 }
 
-void RemoteSync::SyncLater(const v1::Key& key, Tier::Tie tie) {
+void RemoteSync::SyncLater(const v1::Key& key, Tier::Tie tie, bool or_nearest) {
   const absl::MutexLock lock(&mutex_);
-  Enqueue({key, tie}, tasks_);
+  Enqueue({key, tie, or_nearest}, tasks_);
 }
 
 bool RemoteSync::HasWork() const { return stopping_ || !tasks_.empty(); }
@@ -176,6 +211,7 @@ bool RemoteSync::Sync(const SyncTask& task) {
   if (!state->entry) {
     // After a fault, the next miss asks again.
     theirs = tier_->Fetch(task.key).value_or(std::nullopt);
+    if (!theirs && task.or_nearest) FetchNearest(task.key);
   } else {
     // An imported entry has no record of its sweep's denials.
     const bool withheld = DenialsCover(task.key, state->denials) ||
@@ -185,12 +221,7 @@ bool RemoteSync::Sync(const SyncTask& task) {
     if (!winner.ok()) return !IsRetryable(winner.status());
     theirs = *std::move(winner);
   }
-  // If a sweep has stored another entry meanwhile, Adopt keeps that one.
-  if (theirs && local_.cache()
-                    .Adopt(theirs->entry, theirs->plans, state->entry)
-                    .value_or(false)) {
-    ++adoptions_;
-  }
+  if (theirs) Adopt(*theirs, state->entry);
   return true;
 }
 

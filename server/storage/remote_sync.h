@@ -20,8 +20,9 @@ namespace tunerd {
 //
 // The better measured entry wins (conv/merit.h), with two exceptions. A remote
 // entry does not replace ours if it ranks a kernel or a rewrite that failed on
-// this machine, or if one of its winners is denied here. An entry swept while a
-// denial was active is not published, because it may lack the fastest kernel.
+// this machine, if one of its winners is denied here, or if only ours was
+// searched for rewrites. An entry swept while a denial was active is not
+// published, because it may lack the fastest kernel.
 //
 // Thread-safe.
 class RemoteSync {
@@ -51,13 +52,19 @@ class RemoteSync {
 
   // Queues an Exchange of the key's stored entry, or a fetch if it has none,
   // and returns at once. A failed Exchange is retried until the tier is back.
-  void SyncLater(const v1::Key& key, remote::Tier::Tie tie);
+  // With `or_nearest`, a fetch that finds nothing goes on with FetchNearest.
+  void SyncLater(const v1::Key& key, remote::Tier::Tie tie,
+                 bool or_nearest = false);
 
   // The rest wait for the tier.
 
   // The shared entry, if it should replace the one in `state`.
   std::optional<remote::Tier::Shared> FetchBetter(const v1::Key& key,
                                                   const KeyState& state);
+
+  // Stores the tier's entry for the nearest size of the key's layer, and the
+  // entries that hold that layer's failures.
+  void FetchNearest(const v1::Key& key);
 
   // Publishes `ours`, unless it is `withheld` or the tier's entry wins. Returns
   // the tier's entry if that should replace `ours` locally.
@@ -75,11 +82,17 @@ class RemoteSync {
   struct SyncTask {
     v1::Key key;
     remote::Tier::Tie tie;
+    bool or_nearest = false;
   };
 
   using SyncTasks = std::map<std::string, SyncTask>;  // By FullKey.
 
   static void Enqueue(SyncTask task, SyncTasks& tasks);
+  bool Adopt(const remote::Tier::Shared& theirs,
+             const std::optional<v1::Entry>& replaced);
+  // Whether the key has a local entry afterwards.
+  bool FetchIfAbsent(const v1::Key& key);
+
   void RunTasks();
   // False if the task should be tried again.
   bool Sync(const SyncTask& task);

@@ -75,8 +75,9 @@ void Storage::CountHit(const v1::Key& key, const v1::Decision& answer) {
   local_.CountHit(tuned);
 }
 
-void Storage::SyncLater(const v1::Key& key) {
-  if (remote_ != nullptr) remote_->SyncLater(key, Tier::Tie::kFirstPublished);
+void Storage::SyncLater(const v1::Key& key, bool or_nearest) {
+  if (remote_ != nullptr)
+    remote_->SyncLater(key, Tier::Tie::kFirstPublished, or_nearest);
 }
 
 void Storage::FetchShared(const v1::Key& key, KeyState& state) {
@@ -84,6 +85,12 @@ void Storage::FetchShared(const v1::Key& key, KeyState& state) {
   if (std::optional<Tier::Shared> better = remote_->FetchBetter(key, state)) {
     StoreLocally(*std::move(better), Origin::kTier, state);
   }
+}
+
+void Storage::FetchSharedNearest(const v1::Key& key, KeyState& state) {
+  if (remote_ == nullptr) return;
+  remote_->FetchNearest(key);
+  state = local_.Find(key, /*or_nearest=*/true).value_or(state);
 }
 
 std::unique_ptr<RemoteSync::Lease> Storage::TryLease(const v1::Key& key) {

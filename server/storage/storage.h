@@ -50,14 +50,18 @@ class Storage {
   // Counts a use of the entry that gave `answer`, a decision for `key`.
   void CountHit(const v1::Key& key, const v1::Decision& answer);
   // Has another thread put the better of the local and the shared entry in both
-  // places. The shared one wins a tie.
-  void SyncLater(const v1::Key& key);
+  // places. The shared one wins a tie. With `or_nearest`, if neither exists,
+  // that thread fetches the nearest size.
+  void SyncLater(const v1::Key& key, bool or_nearest = false);
 
   // The rest may wait for the disk and the tier.
 
   // If the tier's entry is better than the one in `state`, stores it locally
   // and puts it in `state`.
   void FetchShared(const v1::Key& key, KeyState& state);
+
+  // Stores the tier's nearest size locally, and reads `state` again.
+  void FetchSharedNearest(const v1::Key& key, KeyState& state);
 
   // Keeps other machines from sweeping `key` while the result lives. Null if
   // another machine is sweeping it.

@@ -215,9 +215,12 @@ void Sweeper::Handle(const Job& job) {
 }
 
 absl::StatusOr<KeyState> Sweeper::FindAnywhere(const Job& job) {
-  absl::StatusOr<KeyState> state =
-      parts_.storage.Find(job.key, job.request.unless_nearest_fits.has_value());
+  const bool or_nearest = job.request.unless_nearest_fits.has_value();
+  absl::StatusOr<KeyState> state = parts_.storage.Find(job.key, or_nearest);
   if (StillNeedsSweep(state, job)) parts_.storage.FetchShared(job.key, *state);
+  if (or_nearest && StillNeedsSweep(state, job) && !state->entry) {
+    parts_.storage.FetchSharedNearest(job.key, *state);
+  }
   return state;
 }
 
