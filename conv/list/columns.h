@@ -1,6 +1,7 @@
 // The columns of a problem list, which are also tunerctl's flags for a shape.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -50,6 +51,9 @@ absl::Span<const Column> Columns();
 // The column that a header's cell means, or null.
 const Column* FindColumn(absl::string_view heading);
 
+// A large model has a few thousand cases. Each takes about 2 KiB of memory.
+inline constexpr size_t kMaxListCases = 100'000;
+
 struct ListDefaults {
   // For rows that name no API.
   v1::Api api = v1::API_GRAPH;
@@ -59,6 +63,8 @@ struct ListDefaults {
   bool force_api = false;
   // Columns that a list may have beside Columns() without a warning.
   std::vector<std::string> other_columns;
+  // A list with more is refused.
+  size_t max_cases = kMaxListCases;
 };
 
 // A row's cells by Column::name. An empty cell counts as absent.

@@ -278,11 +278,11 @@ absl::StatusOr<ProblemList> ParseProblemList(absl::string_view bytes,
     TrimRow(header, cells);
     ASSIGN_OR_RETURN(std::vector<Case> cases,
                      ParseRecord(header, line, cells, defaults));
-    if (list.cases.size() + cases.size() > kMaxListCases) {
+    if (list.cases.size() + cases.size() > defaults.max_cases) {
       return BadLine(
           line, absl::StrFormat("a problem list may hold at most %d cases, one "
                                 "for each pass of each row; split it",
-                                kMaxListCases));
+                                defaults.max_cases));
     }
     std::ranges::move(cases, std::back_inserter(list.cases));
   }

@@ -12,9 +12,7 @@
 
 namespace tunerd {
 
-// A large model has a few thousand cases. Each takes about 2 KiB of memory, and
-// up to 300 bytes as a row of a dump.
-inline constexpr size_t kMaxListCases = 100'000;
+// Room for kMaxListCases rows of a dump, which have about 250 bytes each.
 inline constexpr size_t kMaxListBytes = size_t{32} << 20;
 
 struct ProblemList {

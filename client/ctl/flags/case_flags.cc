@@ -74,7 +74,8 @@ void CaseFlags::Declare(const Flags& flags) {
   }
 }
 
-absl::StatusOr<std::vector<Case>> CaseFlags::Load(Console& out) const {
+absl::StatusOr<std::vector<Case>> CaseFlags::Load(Console& out,
+                                                  size_t max_cases) const {
   RowText shape = shape_;
   if (transposed_) shape["transposed"] = "true";
   if (file_.empty() && shape.empty()) {
@@ -85,7 +86,8 @@ absl::StatusOr<std::vector<Case>> CaseFlags::Load(Console& out) const {
   const ListDefaults defaults = {.api = api_.value_or(v1::API_GRAPH),
                                  .passes = passes_,
                                  .force_api = api_.has_value(),
-                                 .other_columns = AnswerFields()};
+                                 .other_columns = AnswerFields(),
+                                 .max_cases = max_cases};
   if (file_.empty()) return LoadShape(shape, defaults);
   if (!shape.empty()) {
     const std::string column =

@@ -1,6 +1,7 @@
 // The flags that say which cases are meant: a problem list, or one shape.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,8 +16,10 @@ class CaseFlags {
  public:
   void Declare(const Flags& flags);
 
-  // At least one case. Warnings go to `out`; a bad row is InvalidArgument.
-  absl::StatusOr<std::vector<Case>> Load(Console& out) const;
+  // At least one case. Warnings go to `out`; a bad row is InvalidArgument, and
+  // so is a list with more than `max_cases`.
+  absl::StatusOr<std::vector<Case>> Load(
+      Console& out, size_t max_cases = kMaxListCases) const;
 
   // Whether a list or a shape was named.
   bool given() const { return !file_.empty() || !shape_.empty(); }

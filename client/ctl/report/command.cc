@@ -15,6 +15,9 @@
 namespace tunerd::ctl {
 namespace {
 
+// A report holds each case and its answer once for every scenario.
+constexpr size_t kMaxReportCases = 10'000;
+
 std::vector<v1::Decision> DecisionsOf(absl::Span<const Answer> answers) {
   std::vector<v1::Decision> decisions;
   for (const Answer& answer : answers) decisions.push_back(answer.decision);
@@ -60,7 +63,8 @@ class ReportCommand : public Command {
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(const v1::TuneRequest request, effort_.Request());
-    ASSIGN_OR_RETURN(std::vector<Case> cases, cases_.Load(out));
+    ASSIGN_OR_RETURN(std::vector<Case> cases,
+                     cases_.Load(out, kMaxReportCases));
     std::erase_if(cases, [](const Case& c) { return c.count == 0; });
     if (cases.empty()) {
       return absl::InvalidArgumentError(

@@ -173,5 +173,15 @@ TEST_F(Tunerctl, EachCommandsHelpHasExamples) {
   }
 }
 
+TEST_F(Tunerctl, AListPastALimitIsRefusedBeforeADaemonStarts) {
+  EXPECT_THAT(Expect(2, {"tune", "/dev/zero"}).err,
+              testing::HasSubstr("may hold at most 32.0 MiB"));
+  const std::string list = List(std::vector<int>(10'001, 1));
+  Expect(0, {"tune", list, "--dry-run"});
+  EXPECT_THAT(Expect(2, {"report", list}).err,
+              testing::HasSubstr("may hold at most 10000 cases"));
+  EXPECT_EQ(OwnDaemonsStarted(), 0);
+}
+
 }  // namespace
 }  // namespace tunerd
