@@ -1,4 +1,5 @@
-// tunerd-hit-bench: what a hit costs, from a real daemon with a large cache.
+// tunerd-hit-bench: what a hit and a nearest size cost, from a real daemon with
+// a large cache.
 
 #include <fcntl.h>
 
@@ -33,6 +34,18 @@ v1::Problem NthProblem(const Recording& recording, int64_t n) {
   const int64_t layers = std::ssize(recording.sweeps);
   v1::Problem problem = recording.sweeps[n % layers].problem();
   problem.mutable_x()->set_dims(0, 1025 + n / layers);
+  problem.mutable_x()->clear_strides();
+  problem.clear_y();
+  return Canonicalize(problem).value();
+}
+
+// The same layer with one more column of outputs, which no entry has. The
+// layer's entries differ in the batch alone, so many of them are about equally
+// near. That is the slowest case for a lookup.
+v1::Problem Widened(v1::Problem problem) {
+  const int last = problem.x().dims_size() - 1;
+  problem.mutable_x()->set_dims(
+      last, problem.x().dims(last) + problem.stride(last - 2));
   problem.mutable_x()->clear_strides();
   problem.clear_y();
   return Canonicalize(problem).value();
@@ -86,6 +99,8 @@ class Latencies {
     return absl::OkStatus();
   }
 
+  int count() const { return static_cast<int>(micros_.size()); }
+
   double Percentile(int percent) {
     std::ranges::sort(micros_);
     return micros_[(micros_.size() - 1) * percent / 100];
@@ -98,6 +113,8 @@ class Latencies {
 struct Round {
   Latencies hits;
   Latencies health;
+  Latencies nearest;
+  int beyond_reach = 0;  // Nearest lookups that missed.
   std::mt19937 random{std::random_device()()};
 };
 
@@ -119,7 +136,29 @@ absl::Status TimeCalls(Connection& connection, const Recording& recording,
   return absl::OkStatus();
 }
 
-// The same while one client has recorded problems swept again and again, and
+// Nearest sizes of entries drawn from the whole cache, with health checks
+// between them as between the hits.
+absl::Status TimeNearest(Connection& connection, const Recording& recording,
+                         int entries, int calls, Round& round) {
+  for (int call = 0; call < calls; ++call) {
+    v1::DecideRequest request;
+    request.set_want_nearest(true);
+    *request.add_problems() =
+        Widened(NthProblem(recording, std::uniform_int_distribution(
+                                          0, entries - 1)(round.random)));
+    RETURN_IF_ERROR(round.nearest.Time([&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const auto reply, connection.Decide(request, kPatience));
+      // A few sizes lie just across 2^31 from every entry.
+      if (reply.decisions(0).outcome() != v1::OUTCOME_NEAREST)
+        ++round.beyond_reach;
+      return {};
+    }));
+    RETURN_IF_ERROR(connection.CheckHealth(kPatience));
+  }
+  return absl::OkStatus();
+}
+
+// TimeCalls while one client has recorded problems swept again and again, and
 // another sends misses back to back.
 absl::Status TimeCallsUnderLoad(const DaemonProcess& daemon,
                                 const Recording& recording, int entries,
@@ -213,6 +252,8 @@ absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
     const int calls = std::min(kCallsPerTurn, flags.calls - done);
     RETURN_IF_ERROR(TimeCalls(daemon.connection(), recording, entries, calls,
                               figures.idle));
+    RETURN_IF_ERROR(TimeNearest(daemon.connection(), recording, entries, calls,
+                                figures.idle));
     RETURN_IF_ERROR(
         TimeCallsUnderLoad(daemon, recording, entries, calls, figures.loaded));
   }
@@ -225,6 +266,7 @@ absl::StatusOr<Figures> Measure(const HitBenchFlags& flags,
   absl::PrintF("%-24s %10s %10s\n", "", "median us", "p99 us");
   for (const auto& [name, calls] :
        {std::pair("hit", &figures.idle.hits),
+        std::pair("nearest size", &figures.idle.nearest),
         std::pair("health check", &figures.idle.health),
         std::pair("hit under load", &figures.loaded.hits),
         std::pair("health check under load", &figures.loaded.health)}) {
@@ -251,6 +293,10 @@ absl::Status RunHitBench(const HitBenchFlags& flags) {
     const double hit_us = now.idle.hits.Percentile(50);
     bound("median hit over health check",
           hit_us / now.idle.health.Percentile(50), 2);
+    bound("median nearest size over hit",
+          now.idle.nearest.Percentile(50) / hit_us, 2);
+    bound("nearest sizes that missed, percent",
+          100.0 * now.idle.beyond_reach / now.idle.nearest.count(), 5);
     bound("p99 of a hit, under load over idle",
           now.loaded.hits.Percentile(99) / now.idle.hits.Percentile(99), 3);
     bound("start-up, ms", now.start_ms, 500);

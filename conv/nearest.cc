@@ -155,8 +155,9 @@ void SizeIndex::Add(const v1::Entry& entry) {
   Layer& layer = layers_[*name];
   layer.failed.merge(FailuresOf(entry));
   if (entry.ranking().empty()) return;
-  layer.by_positions.emplace(InputSize::Of(entry.key().problem()).Positions(),
-                             entry);
+  const InputSize size = InputSize::Of(entry.key().problem());
+  layer.sizes.emplace(Place{size.overflows, size.Positions(), size.axes},
+                      entry);
 }
 
 std::optional<v1::Entry> SizeIndex::FindNearest(const v1::Key& key) const {
@@ -166,14 +167,15 @@ std::optional<v1::Entry> SizeIndex::FindNearest(const v1::Key& key) const {
   NearestSearch search(wanted);
   const v1::Entry* nearest = nullptr;
   const auto scan = [&](auto next, auto end) {
-    for (; next != end && search.InReach(next->first); ++next) {
-      if (search.Consider(InputSize::Of(next->second.key().problem()))) {
-        nearest = &next->second;
-      }
+    for (int seen = 0; next != end && seen < kMaxNeighbours; ++next, ++seen) {
+      const auto& [overflows, positions, axes] = next->first;
+      if (overflows != wanted.overflows || !search.InReach(positions)) break;
+      if (search.Consider({axes, overflows})) nearest = &next->second;
     }
   };
-  const auto& sizes = layer->second.by_positions;
-  const auto middle = sizes.lower_bound(wanted.Positions());
+  const auto& sizes = layer->second.sizes;
+  const auto middle =
+      sizes.lower_bound({wanted.overflows, wanted.Positions(), {}});
   scan(middle, sizes.end());
   scan(std::make_reverse_iterator(middle), sizes.rend());
   if (nearest == nullptr) return std::nullopt;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "tunerd/v1/entry.pb.h"
@@ -16,6 +17,10 @@ namespace tunerd {
 
 // An answer carries to sizes up to this SizeDistance away.
 inline constexpr double kMaxSizeRatio = 2;
+
+// A lookup considers this many sizes on either side of the wanted one, in the
+// order of their positions and then their axes. That bounds its time.
+inline constexpr int kMaxNeighbours = 32;
 
 // The key without its batch and spatial sizes. Empty if a tensor has gaps,
 // since its strides then do not follow from its size. Caches and shared tiers
@@ -84,8 +89,11 @@ class SizeIndex {
   std::optional<v1::Entry> FindNearest(const v1::Key& key) const;
 
  private:
+  // InputSize's overflows, positions and axes.
+  using Place = std::tuple<int, int64_t, std::array<int64_t, 4>>;
+
   struct Layer {
-    std::multimap<int64_t, v1::Entry> by_positions;
+    std::map<Place, v1::Entry> sizes;
     FailedKernels failed;
   };
 

@@ -6,8 +6,8 @@
 
 // The columns of sizes_by_layer, so that a scan reads the index alone.
 #define TUNERD_SELECT_SIZES                                            \
-  "SELECT entry_id, positions, batch, depth, height, width, overflows" \
-  " FROM sizes WHERE layer = ? AND "
+  "SELECT entry_id, positions, batch, depth, height, width FROM sizes" \
+  " WHERE layer = ? AND overflows = ? AND "
 
 namespace tunerd::sizes {
 namespace {
@@ -24,7 +24,7 @@ CREATE TABLE sizes (                     -- Of the entries that have a ranking.
   overflows INTEGER NOT NULL             -- Bits for the counts that reach 2^31.
 );
 CREATE INDEX sizes_by_layer
-  ON sizes (layer, positions, batch, depth, height, width, overflows);
+  ON sizes (layer, overflows, positions, batch, depth, height, width);
 
 CREATE TABLE failed_kernels (
   entry_id INTEGER NOT NULL REFERENCES entries,
@@ -116,13 +116,17 @@ absl::StatusOr<std::optional<int64_t>> Nearest(sql::Connection& db,
   NearestSearch search(wanted);
   std::optional<int64_t> nearest;
   for (const char* outwards :
-       {TUNERD_SELECT_SIZES "positions >= ? ORDER BY positions",
-        TUNERD_SELECT_SIZES "positions < ? ORDER BY positions DESC"}) {
-    sql::Rows rows = db.Query(outwards, {number, wanted.Positions()});
-    while (rows.Next() && search.InReach(rows.Integer(1))) {
+       {TUNERD_SELECT_SIZES
+        "positions >= ? ORDER BY positions, batch, depth, height, width",
+        TUNERD_SELECT_SIZES "positions < ? ORDER BY positions DESC, batch DESC,"
+                            " depth DESC, height DESC, width DESC"}) {
+    sql::Rows rows =
+        db.Query(outwards, {number, wanted.overflows, wanted.Positions()});
+    for (int seen = 0; seen < kMaxNeighbours && rows.Next(); ++seen) {
+      if (!search.InReach(rows.Integer(1))) break;
       const InputSize size = {.axes = {rows.Integer(2), rows.Integer(3),
                                        rows.Integer(4), rows.Integer(5)},
-                              .overflows = static_cast<int>(rows.Integer(6))};
+                              .overflows = wanted.overflows};
       if (search.Consider(size)) nearest = rows.Integer(0);
     }
     RETURN_IF_ERROR(rows.status());

@@ -117,6 +117,32 @@ TEST_F(SizesTest, TheCacheAndAnIndexInMemoryChooseAlike) {
   EXPECT_GT(answered, 100);
 }
 
+TEST_F(SizesTest, BothConsiderTheSameNumberOfNeighbours) {
+  const auto shaped = [](int batch, int width) {
+    v1::Entry entry = BatchEntry(1);
+    *entry.mutable_key()->mutable_problem() = CanonicalProblem(
+        absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F32 x {dims: [", batch,
+                     ", 16, 1, ", width, "]} w {dims: [32, 16, 1, 1]}"));
+    return entry;
+  };
+  const v1::Key wanted = shaped(100, 10).key();
+  SizeIndex index;
+  const auto store = [&](const std::vector<v1::Entry>& entries) {
+    for (const v1::Entry& entry : entries) index.Add(entry);
+    return cache_->PutAll(entries);
+  };
+  // These have nearly the wanted product, but another shape.
+  std::vector<v1::Entry> entries = {shaped(150, 10)};
+  for (int i = 1; i < kMaxNeighbours; ++i)
+    entries.push_back(shaped(1, 1000 + i));
+  ASSERT_OK(store(entries));
+  EXPECT_TRUE(index.FindNearest(wanted));
+  EXPECT_TRUE(cache_->FindOrNearest(wanted)->nearest);
+  ASSERT_OK(store({shaped(1, 1000)}));
+  EXPECT_FALSE(index.FindNearest(wanted));
+  EXPECT_FALSE(cache_->FindOrNearest(wanted)->nearest);
+}
+
 TEST_F(SizesTest, AFailureAtAnySizeBarsTheEngineForAsLongAsItIsStored) {
   v1::Entry other_engine = FailureAt(500);
   MutableEngineOf(*other_engine.mutable_failures(0)->mutable_choice())

@@ -304,6 +304,7 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
   ASSERT_OK(daemon_.Start({"--metrics", "127.0.0.1:0"}));
   daemon_.Set(Cue::kKernelCrashes);
   for (const char* rest : {"", kWait, "", ""}) Ask(daemon_, 1, rest);
+  Ask(daemon_, 2, "want_nearest: true");
   const int port = MetricsPort(daemon_);
 
   const std::string labels = R"({gpu="0",UUID="GPU-scripted")";
@@ -311,6 +312,7 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
   EXPECT_THAT(std::vector<std::string>(absl::StrSplit(page, '\n')),
               testing::IsSupersetOf(
                   {"tunerd_hits_total" + labels + "} 2",
+                   "tunerd_nearest_total" + labels + "} 1",
                    "tunerd_misses_total" + labels + R"(,reason="unknown"} 1)",
                    "tunerd_misses_total" + labels + R"(,reason="drained"} 0)",
                    "tunerd_sweeps_total" + labels + "} 1",

@@ -1,7 +1,11 @@
 // Answers from the nearest size, from a real daemon.
 
+#include <cstdint>
+#include <cstdlib>
 #include <future>
+#include <numeric>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "cache/cache.h"
@@ -14,6 +18,13 @@ using ::testing::ElementsAre;
 
 constexpr char kNearest[] = "want_nearest: true";
 constexpr char kNearestOrWait[] = "want_nearest: true on_miss: ON_MISS_WAIT";
+
+// A sanitizer holds on to freed memory.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kSanitized = true;
+#else
+constexpr bool kSanitized = false;
+#endif
 
 MATCHER_P2(PicksFromBatch, batch, engine, "") {
   return ExplainMatchResult(Picks(v1::OUTCOME_NEAREST, engine), arg,
@@ -62,6 +73,28 @@ TEST_F(NearestTest, QueuedSizesAreAnsweredByTheSweepOfTheFirst) {
       response.decisions(),
       ElementsAre(IsSwept(), PicksFromBatch(40, 2), PicksFromBatch(40, 2)));
   EXPECT_THAT(daemon_.Opened(), ElementsAre(8, 40));
+}
+
+TEST_F(NearestTest, CountlessSizesOfALayerLeaveTheCacheAndMemoryBounded) {
+  const int sizes =
+      std::getenv("TUNERD_LONG_TESTS") != nullptr ? 100'000 : 5000;
+  std::vector<int> batches(100);
+  int64_t early_bytes = 0;
+  for (int first = 1; first < sizes; first += 100) {
+    std::iota(batches.begin(), batches.end(), first);
+    ASSERT_OK_AND_ASSIGN(const auto response,
+                         daemon_.connection().Decide(
+                             DecideOn(batches, kNearestOrWait), kPatience));
+    for (const v1::Decision& decision : response.decisions()) {
+      ASSERT_TRUE(decision.has_pick()) << decision.message();
+    }
+    if (first < 1000) early_bytes = MemoryOf(daemon_, "VmHWM");
+  }
+  // One for each doubling, and one past 2^31 bytes of y.
+  EXPECT_LE(daemon_.status().entries(), 18);
+  if (!kSanitized) {
+    EXPECT_LT(MemoryOf(daemon_, "VmHWM") - early_bytes, 8 << 20);
+  }
 }
 
 TEST_F(NearestTest, ACallerWhoWantsTheExactSizeIsNotEndedByAnothersAnswer) {
