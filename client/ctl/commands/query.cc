@@ -16,6 +16,8 @@ class QueryCommand : public Command {
     cases_.Declare(flags);
     cudnn_.Declare(flags);
     constraints_.Declare(flags);
+    flags.Switch("--nearest", nearest_,
+                 "Answer an untuned size from the nearest tuned one");
     return {"query",
             "Show what a job would be served; never tunes",
             {"query examples/resnet50.csv --max-workspace 256MiB",
@@ -27,17 +29,22 @@ class QueryCommand : public Command {
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
     ASSIGN_OR_RETURN(const TunerClient tuner,
                      ConnectTuner(globals, cudnn_, out));
+    v1::DecideRequest request = constraints_.Request();
+    request.set_want_nearest(nearest_);
     ASSIGN_OR_RETURN(const std::vector<Answer> answers,
-                     DecideAll(tuner, constraints_.Request(), cases));
+                     DecideAll(tuner, request, cases));
     const auto writer = ResultWriter::Create(globals.format, out);
-    size_t misses = 0, errors = 0;
+    size_t nearest = 0, misses = 0, errors = 0;
     for (size_t i = 0; i < cases.size(); ++i) {
       writer->Write(cases[i], answers[i]);
-      if (answers[i].decision.outcome() == v1::OUTCOME_MISS) ++misses;
-      if (answers[i].decision.outcome() == v1::OUTCOME_ERROR) ++errors;
+      const v1::Outcome outcome = answers[i].decision.outcome();
+      if (outcome == v1::OUTCOME_NEAREST) ++nearest;
+      if (outcome == v1::OUTCOME_MISS) ++misses;
+      if (outcome == v1::OUTCOME_ERROR) ++errors;
     }
     out.Summary(absl::StrCat(
-        Counted(cases.size() - misses - errors, "hit", "hits"), ", ",
+        Counted(cases.size() - nearest - misses - errors, "hit", "hits"), ", ",
+        nearest_ ? absl::StrCat(nearest, " nearest, ") : "",
         Counted(misses, "miss", "misses"),
         errors > 0 ? ", " + Counted(errors, "error", "errors") : ""));
     if (errors > 0) return Exit::kFailed;
@@ -48,6 +55,7 @@ class QueryCommand : public Command {
   CaseFlags cases_;
   CudnnChoice cudnn_;
   ConstraintFlags constraints_;
+  bool nearest_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "client/ctl/output/tables.h"
 #include "conv/choice.h"
 #include "conv/names.h"
@@ -12,7 +13,7 @@
 namespace tunerd::ctl {
 namespace {
 
-Record AnswerRecord(v1::Pass pass, const Answer& answer, Record more = {}) {
+Record AnswerRecord(const Case& c, const Answer& answer, Record more = {}) {
   const v1::Decision& d = answer.decision;
   const v1::Candidate& pick = d.pick();
   const auto if_picked = [&](const Cell& cell) {
@@ -24,7 +25,7 @@ Record AnswerRecord(v1::Pass pass, const Answer& answer, Record more = {}) {
       {"gpu", TextCell(answer.device.name())},
       {"cudnn", has_cudnn ? FormatCudnn(answer.cudnn) : Cell()},
       {"outcome", Name(d.outcome())},
-      {"choice", if_picked(FormatChoice(pass, pick.choice()))},
+      {"choice", if_picked(FormatChoice(c.problem.pass(), pick.choice()))},
       {"time_us", TimeCell(pick)},
       {"baseline_us", TimeCell(d.baseline())},
       {"workspace_bytes", if_picked(pick.workspace_bytes())},
@@ -40,6 +41,7 @@ Record AnswerRecord(v1::Pass pass, const Answer& answer, Record more = {}) {
   };
   std::ranges::move(more, std::back_inserter(record));
   std::ranges::move(RewriteRecord(d.rewrite()), std::back_inserter(record));
+  record.emplace_back("tuned_input", TextCell(TunedInput(c, d)));
   return record;
 }
 
@@ -77,6 +79,18 @@ Record RewriteRecord(const v1::Candidate& rewrite) {
            rewrite.has_choice() ? rewrite.workspace_bytes() : Cell()}};
 }
 
+std::string TunedInput(const Case& c, const v1::Decision& decision) {
+  if (!decision.has_tuned_problem()) return "";
+  const v1::Problem& tuned = decision.tuned_problem();
+  const auto& dims = (c.layer.transposed ? tuned.y() : tuned.x()).dims();
+  Layer::Sizes input(dims.begin(), dims.end());
+  // A canonical 1D problem has a height of 1.
+  if (c.layer.input.size() == 3 && input.size() == 4 && input[2] == 1) {
+    input.erase(input.begin() + 2);
+  }
+  return absl::StrJoin(input, "x");
+}
+
 const std::string& WhyUnanswered(const v1::Decision& decision) {
   return decision.message().empty() ? Name(decision.miss_reason())
                                     : decision.message();
@@ -98,7 +112,7 @@ Record CaseRecord(const Case& c, Record more) {
 }
 
 Record ResultRecord(const Case& c, const Answer& answer, Record more) {
-  return CaseRecord(c, AnswerRecord(c.problem.pass(), answer, std::move(more)));
+  return CaseRecord(c, AnswerRecord(c, answer, std::move(more)));
 }
 
 void WriteCases(absl::Span<const Case> cases, Format format, Console& out) {
@@ -109,7 +123,7 @@ void WriteCases(absl::Span<const Case> cases, Format format, Console& out) {
 
 std::vector<std::string> AnswerFields() {
   std::vector<std::string> fields;
-  for (const auto& [field, cell] : AnswerRecord(v1::PASS_FWD, {})) {
+  for (const auto& [field, cell] : AnswerRecord({}, {})) {
     fields.emplace_back(field);
   }
   return fields;

@@ -36,6 +36,10 @@ std::string RewriteWords(const v1::Choice& choice);
 // The fields that describe a rewrite. They are absent for an empty candidate.
 Record RewriteRecord(const v1::Candidate& rewrite);
 
+// The size at which a nearest answer was measured, written like the case's own
+// input. Empty for other outcomes.
+std::string TunedInput(const Case& c, const v1::Decision& decision);
+
 // The cause of a miss or an error, for people.
 const std::string& WhyUnanswered(const v1::Decision& decision);
 

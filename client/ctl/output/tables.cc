@@ -36,13 +36,15 @@ void WriteLayerHeading(const Case& c, std::string& last, Console& out) {
   last = std::move(heading);
 }
 
-std::string Remarks(const v1::Decision& d) {
+std::string Remarks(const Case& c, const v1::Decision& d) {
   std::vector<std::string> remarks;
   // The daemon's message may have said it already.
   const auto mark = [&](bool holds, const char* words, const char* sign) {
     if (holds && !absl::StrContains(d.message(), sign))
       remarks.push_back(words);
   };
+  if (d.has_tuned_problem())
+    remarks.push_back("measured at " + TunedInput(c, d));
   if (d.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
     remarks.push_back("provisional (" + Name(d.provisional()) + ")");
   }
@@ -70,7 +72,7 @@ class ResultTable : public ResultWriter {
     if (d.has_rewrite()) {
       WriteKernel(Lead("", "(plain)"), c, d.pick(), d.baseline());
     }
-    if (const std::string remarks = Remarks(d); !remarks.empty()) {
+    if (const std::string remarks = Remarks(c, d); !remarks.empty()) {
       out_.Write(Wrapped(Lead("", "") + "! ", remarks, " ", kRemarkIndent + 2));
     }
   }

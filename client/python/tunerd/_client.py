@@ -26,7 +26,7 @@ class Row:
     api: Api
     gpu: str | None
     cudnn: str | None
-    outcome: Literal["hit", "swept", "pinned", "miss", "error"]
+    outcome: Literal["hit", "swept", "pinned", "nearest", "miss", "error"]
     choice: str | None
     time_us: float | None
     baseline_us: float | None
@@ -43,6 +43,7 @@ class Row:
     rewrite: str | None = None
     rewrite_time_us: float | None = None
     rewrite_workspace_bytes: int | None = None
+    tuned_input: str | None = None
 
 
 Problems = FilePath | Layer | Iterable[Layer]
@@ -68,9 +69,10 @@ class Client:
         max_workspace: int | str | None = None,
         deterministic: bool = False,
         no_tf32: bool = False,
+        nearest: bool = False,
     ) -> list[Row]:
         """What a job would be served, for a problem list's file or for layers. Never tunes."""
-        flags = {"pass": passes, "api": api, "cudnn": cudnn}
+        flags = {"pass": passes, "api": api, "cudnn": cudnn, "nearest": nearest}
         limits = {
             "max-workspace": max_workspace,
             "deterministic": deterministic,

@@ -5,7 +5,7 @@ tunerd_test(ctl_output
 
 tunerd_test(tunerctl
   SOURCES commands/cache_test.cc commands/daemons_test.cc commands/interruption_test.cc
-          commands/lifecycle_test.cc commands/rewrites_test.cc
+          commands/lifecycle_test.cc commands/nearest_test.cc commands/rewrites_test.cc
           commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc
           fixture.cc
           run/run_test.cc

@@ -26,6 +26,14 @@ def test_constraints_reach_the_daemon_also_when_zero(socket):
     assert (lean.workspace_bytes, lean.deterministic) == (0, True)
 
 
+def test_a_query_can_ask_for_the_nearest_size(socket):
+    client = tunerd.Client(socket=socket)
+    client.tune(LAYER, passes=["fwd"])
+    larger = dataclasses.replace(LAYER, input=(9, 4, 9, 9))
+    (row,) = client.query(larger, passes=["fwd"], nearest=True)
+    assert (row.outcome, row.tuned_input) == ("nearest", "8x4x9x9")
+
+
 def test_what_is_listed_can_be_asked_again(socket, home):
     (home / "-list.csv").write_text("dtype,input,out_channels,kernel\nf32,2x4x50,8,5\n")
     client = tunerd.Client(socket=socket)
