@@ -229,7 +229,7 @@ TEST_F(ExportChecks, ARewriteMustBeWellFormedAndSuitItsProblem) {
   EXPECT_THAT(CheckExportLine(legacy), Fails(kBadExport, "for the graph API"));
 }
 
-TEST(Merit, ASearchForRewritesDecidesOnlyBetweenEntriesThatAreOtherwiseEqual) {
+TEST(Merit, ARewriteOutweighsADeepSearchOfThePlainKernelsAlone) {
   const auto entry = [](const std::string& rest) {
     return Parse<v1::Entry>("ranking {} " + rest);
   };
@@ -239,6 +239,11 @@ TEST(Merit, ASearchForRewritesDecidesOnlyBetweenEntriesThatAreOtherwiseEqual) {
   EXPECT_FALSE(BetterMeasured(entry("effort: EFFORT_QUICK"), searched));
   EXPECT_FALSE(BetterMeasured(searched, searched));
   EXPECT_TRUE(BetterMeasured(entry("effort: EFFORT_DEEP"), searched));
+  const v1::Entry rewritten =
+      entry("effort: EFFORT_QUICK rewrites_searched: true rewrites {}");
+  EXPECT_TRUE(BetterMeasured(rewritten, entry("effort: EFFORT_DEEP")));
+  EXPECT_TRUE(BetterMeasured(
+      entry("effort: EFFORT_DEEP rewrites_searched: true"), rewritten));
 }
 
 }  // namespace
