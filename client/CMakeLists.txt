@@ -7,7 +7,7 @@ tunerd_library(job
   DEPS tunerd_conv tunerd_host)
 tunerd_library(resolver
   SOURCES resolver/answer_cache.cc resolver/daemon_link.cc resolver/decisions.cc
-          resolver/frozen.cc resolver/resolver.cc resolver/size_limit.cc
+          resolver/frozen.cc resolver/layer_cache.cc resolver/resolver.cc
   DEPS tunerd_connection tunerd_job tunerd_rewrite)
 
 # For a library that lives in other people's processes: it exports what the

@@ -83,8 +83,8 @@ std::optional<rewrite::Executor> TakeRewrite(
   if (selection.stored == nullptr) return std::nullopt;
   for (const v1::Candidate* candidate : RankedRewrites(decision)) {
     if (!Replaces(decision, *candidate, *selection.stored)) continue;
-    absl::StatusOr<rewrite::Executor> executor =
-        BuildCheckedRewrite(**ProcessCudnn(), handle, requirement, *candidate);
+    absl::StatusOr<rewrite::Executor> executor = BuildCheckedRewrite(
+        **ProcessCudnn(), handle, requirement, decision, *candidate);
     if (!executor.ok()) continue;
     selection = {*candidate, candidate};
     return *std::move(executor);

@@ -52,6 +52,14 @@ absl::StatusOr<SynchronizeFn> CudnnDevice::PrepareToWait() const {
   return [context] { return context.Synchronize(); };
 }
 
+bool CudnnDevice::IsCapturing() const {
+  cudaStream_t stream = nullptr;
+  const absl::StatusOr<CudaContext> context = CudaContext::Current();
+  return context.ok() &&
+         cudnn_.GetStream(handle_, &stream) == CUDNN_STATUS_SUCCESS &&
+         context->IsCapturing(stream);
+}
+
 const absl::StatusOr<const Cudnn*>& ProcessCudnn() {
   static const auto& cudnn = *new auto(Cudnn::Load());
   return cudnn;

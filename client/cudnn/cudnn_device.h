@@ -14,6 +14,10 @@ class CudnnDevice : public CallerDevice {
   absl::StatusOr<CallerIdentity> Identify() const override;
   absl::StatusOr<SynchronizeFn> PrepareToWait() const override;
 
+  // Whether a CUDA graph is being captured; see CudaContext::IsCapturing. False
+  // if that cannot be found out.
+  bool IsCapturing() const;
+
  private:
   const Cudnn& cudnn_;
   cudnnHandle_t handle_;

@@ -11,7 +11,10 @@ bool KernelChecker::Check(const v1::Candidate& stored) {
     return false;
   }
   const absl::StatusOr<uint64_t> bytes = Try(stored);
-  const bool passed = bytes.ok() && HasSweptWorkspace(stored, *bytes);
+  const bool passed =
+      bytes.ok() && requirement_.AllowsWorkspace(*bytes) &&
+      (IsNearest(decision_) || HasSweptWorkspace(stored, *bytes));
+  if (passed) workspace_bytes_ = *bytes;
   (passed ? any_passed_ : any_refused_) = true;
   return passed;
 }

@@ -29,10 +29,14 @@ class KernelChecker {
   // - the requirement does not accept it;
   // - cuDNN refuses it for the caller's problem;
   // - cuDNN asks for another workspace size than in the sweep, which means that
-  //   it would not run the kernel that was verified;
+  //   it would not run the kernel that was verified. The answer of a nearest
+  //   size only has to keep within the requirement's limit;
   // - it would head the list only because cuDNN rejected a faster one, and the
   //   sweep found it slower than the heuristic's pick.
   bool Check(const v1::Candidate& stored);
+
+  // What Try has returned for the kernel that Check last accepted.
+  uint64_t workspace_bytes() const { return workspace_bytes_; }
 
   // For a caller who takes one kernel: the first stored kernel that passes
   // Check, or else the heuristic's first that meets the requirement. The order
@@ -70,6 +74,7 @@ class KernelChecker {
 
   const Requirement& requirement_;
   const v1::Decision& decision_;
+  uint64_t workspace_bytes_ = 0;
   bool any_passed_ = false;
   bool any_refused_ = false;
 };

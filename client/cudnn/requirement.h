@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,12 @@ struct Requirement {
 
   // The same for a rewrite, which Accepts never takes for a plain kernel.
   bool AcceptsRewrite(const v1::Candidate& candidate) const;
+
+  // The part of Accepts that concerns the workspace.
+  bool AllowsWorkspace(uint64_t bytes) const {
+    return !constraints.has_max_workspace_bytes() ||
+           bytes <= constraints.max_workspace_bytes();
+  }
 
   // The part of Accepts that concerns the descriptor's math type.
   bool AllowsMathOf(const v1::Candidate& candidate) const;

@@ -1,13 +1,14 @@
 #include "client/cudnn/rewrite_checker.h"
 
 #include "base/status.h"
+#include "client/resolver/decisions.h"
 #include "dnn/context.h"
 
 namespace tunerd {
 
 absl::StatusOr<rewrite::Executor> BuildCheckedRewrite(
     const Cudnn& cudnn, cudnnHandle_t handle, const Requirement& requirement,
-    const v1::Candidate& rewrite) {
+    const v1::Decision& decision, const v1::Candidate& rewrite) {
   if (!requirement.AcceptsRewrite(rewrite)) {
     return absl::UnimplementedError("it does not meet the constraints");
   }
@@ -15,7 +16,11 @@ absl::StatusOr<rewrite::Executor> BuildCheckedRewrite(
       rewrite::Executor executor,
       rewrite::Executor::Build(cudnn, {.handle = handle}, requirement.problem(),
                                rewrite.choice()));
-  if (executor.workspace_bytes() != rewrite.workspace_bytes()) {
+  if (!requirement.AllowsWorkspace(executor.workspace_bytes())) {
+    return absl::UnimplementedError("it needs too much workspace");
+  }
+  if (!IsNearest(decision) &&
+      executor.workspace_bytes() != rewrite.workspace_bytes()) {
     return absl::UnimplementedError(
         "it needs another workspace size than in the sweep");
   }

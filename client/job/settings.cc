@@ -63,6 +63,7 @@ ParsedSettings ParseClientSettings(const VariableValues& overrides) {
   ClientSettings& settings = parsed.settings;
   read(kAutostartVariable, ParseBool, settings.autostart);
   read(kDisableVariable, ParseBool, settings.disabled);
+  read(kExactSizesVariable, ParseBool, settings.exact_sizes);
   read(kFrozenVariable, ParsePath, settings.frozen);
   read(kJobDirVariable, ParsePath, settings.job_dir);
   read(kLogVariable, ParseBool, settings.log);

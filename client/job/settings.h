@@ -25,6 +25,8 @@ struct ClientSettings {
   bool autostart = false;
   // Run plain kernels only.
   bool no_rewrites = false;
+  // Take no answer from another size of the layer.
+  bool exact_sizes = false;
   // The daemon to ask. If empty, it is found by the GPU's UUID.
   std::string socket;
   // If not empty, an export file that answers in place of any daemon.

@@ -13,6 +13,7 @@ namespace tunerd {
 
 inline constexpr char kAutostartVariable[] = "TUNERD_AUTOSTART";
 inline constexpr char kDisableVariable[] = "TUNERD_DISABLE";
+inline constexpr char kExactSizesVariable[] = "TUNERD_EXACT_SIZES";
 inline constexpr char kFrozenVariable[] = "TUNERD_FROZEN";
 inline constexpr char kJobDirVariable[] = "TUNERD_JOB_DIR";
 inline constexpr char kLogVariable[] = "TUNERD_LOG";

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "client/job/usage.h"
+
 namespace tunerd::preload {
 
 // The Shadow types are the shim's copies of what a program has set on the
@@ -68,6 +70,7 @@ struct SearchCall {
   size_t workspace_bytes = SIZE_MAX;
   // Find allocates its own workspace, so the GPU's free memory is its limit.
   bool allocates = false;
+  bool only_guesses = false;  // It is _v7, which would not measure.
 };
 
 struct SearchResult {
@@ -83,9 +86,16 @@ class GraphAnswer;    // For a heuristics descriptor.
 struct ServedEngine;  // For an engine configuration that the answer filled.
 class ServedPlan;     // For an execution plan of that configuration.
 
+struct HeuristicsReply {
+  GraphAnswer* answer = nullptr;
+  // If not null, the shim counts there the executions of the plans that are
+  // built from the results, whether those are the answer's or cuDNN's own.
+  Usage* usage = nullptr;
+};
+
 // None of these throws. Null, 0 or false leaves the call to cuDNN.
 struct Agent {
-  GraphAnswer* (*answer)(const HeuristicsCall* call);
+  HeuristicsReply (*answer)(const HeuristicsCall* call);
   // Answers CUDNN_ATTR_ENGINEHEUR_RESULTS. Returns the number of configurations
   // filled, or the number available if `most` is 0. Returns -1 on failure.
   int64_t (*results)(const GraphAnswer* answer, int64_t most,
@@ -98,7 +108,7 @@ struct Agent {
   cudnnStatus_t (*set_engine)(const ServedEngine* engine,
                               cudnnBackendDescriptor_t config,
                               cudnnBackendDescriptor_t plan);
-  ServedEngine* (*copy_engine)(const ServedEngine* engine);
+  ServedEngine* (*copy_engine)(const ServedEngine* engine);  // It may be null.
   void (*release_engine)(ServedEngine* engine);
 
   // For a plan of the engine that cuDNN has just finalized.
@@ -121,7 +131,3 @@ struct Agent {
 // Null unless `release` is the agent's own.
 extern "C" __attribute__((visibility("default"))) const tunerd::preload::Agent*
 tunerd_preload_agent(const char* release);
-
-// Completes the job's log, as exit() would. For tunerd.enable(), which has the
-// log read before that.
-extern "C" __attribute__((visibility("default"))) void tunerd_preload_flush();

@@ -73,6 +73,8 @@ const char* SourceName(v1::Outcome outcome) {
       return "swept";
     case v1::OUTCOME_PINNED:
       return "pinned";
+    case v1::OUTCOME_NEAREST:
+      return "nearest";
     default:
       return "heuristic";
   }

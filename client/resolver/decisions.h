@@ -16,6 +16,11 @@ using SharedDecision = std::shared_ptr<const v1::Decision>;
 // are none, or if the sweep could not time the heuristic's pick.
 bool PrefersStoredKernels(const v1::Decision& decision);
 
+// Whether the decision's times and workspace sizes are those of another size.
+inline bool IsNearest(const v1::Decision& decision) {
+  return decision.outcome() == v1::OUTCOME_NEAREST;
+}
+
 // The pick and then the alternatives. They point into `decision`.
 std::vector<const v1::Candidate*> Ranked(const v1::Decision& decision);
 
@@ -46,7 +51,7 @@ struct AnswerSource {
 AnswerSource ExplainSource(const v1::Decision& decision,
                            const v1::Candidate* served);
 
-// "cache", "swept", "pinned" or "heuristic".
+// "cache", "swept", "pinned", "nearest" or "heuristic".
 const char* SourceName(v1::Outcome outcome);
 
 }  // namespace tunerd

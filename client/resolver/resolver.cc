@@ -54,16 +54,9 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
                           : v1::ON_MISS_SKIP);
   request.set_want_alternatives(true);
   request.set_want_rewrites(query.rewrites && !settings.no_rewrites);
+  request.set_want_nearest(query.nearest && !settings.exact_sizes);
   if (query.plan_uids) *request.mutable_plan_uids() = *query.plan_uids;
   return request;
-}
-
-std::string QuestionKey(const CallerIdentity& caller, const Query& query,
-                        const v1::Problem& problem) {
-  return absl::StrCat(
-      caller.uuid, ProblemKey(problem), "|", query.rewrites, "|",
-      query.constraints.SerializeAsString(), "|",
-      query.plan_uids ? query.plan_uids->SerializeAsString() : "-");
 }
 
 // Whether the daemon or its GPU is at fault, and not the problem. A lack of
@@ -96,6 +89,7 @@ job::Record RecordOf(const CallerIdentity& caller, const v1::Problem& problem,
   record.set_outcome(decision.outcome());
   record.set_miss_reason(decision.miss_reason());
   record.set_effort(decision.effort());
+  record.set_provisional(decision.provisional());
   if (!decision.has_pick()) record.set_message(ValidUtf8(decision.message()));
   return record;
 }
@@ -113,32 +107,68 @@ bool Resolver::InForkedChild() {
   return owner != 0 && owner != getpid();
 }
 
+Resolver::QuestionKeys::QuestionKeys(const CallerIdentity& caller,
+                                     const v1::DecideRequest& request,
+                                     const v1::Problem& problem)
+    : size(InputSize::Of(problem)) {
+  const std::string options = absl::StrCat(
+      caller.uuid, "|", request.want_rewrites(), "|",
+      request.constraints().SerializeAsString(), "|",
+      request.has_plan_uids() ? request.plan_uids().SerializeAsString() : "-",
+      "|");
+  exact = options + ProblemKey(problem);
+  if (!request.want_nearest()) return;
+  v1::Key key;  // The GPU's UUID stands for its model and the one cuDNN.
+  *key.mutable_problem() = problem;
+  layer = LayerKey(key);
+  if (layer) layer->insert(0, options);
+}
+
 std::vector<SharedDecision> Resolver::Ask(const CallerDevice& device,
                                           const Query& query) {
-  std::vector<SharedDecision> decisions(query.problems.size());
+  std::vector<SharedDecision> decisions;
+  for (Resolution& resolution : Resolve(device, query)) {
+    decisions.push_back(std::move(resolution.decision));
+  }
+  return decisions;
+}
+
+Resolution Resolver::AskOne(const CallerDevice& device, const Query& query) {
+  return Resolve(device, query).front();
+}
+
+std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
+                                          const Query& query) {
   const absl::StatusOr<CallerIdentity> caller =
       IdentifyCaller(settings_, device);
   if (!caller.ok()) {
-    std::ranges::fill(decisions, std::make_shared<v1::Decision>(
-                                     ErrorDecision(caller.status())));
-    return decisions;
+    return std::vector<Resolution>(
+        query.problems.size(),
+        {std::make_shared<v1::Decision>(ErrorDecision(caller.status()))});
   }
 
-  std::vector<std::pair<size_t, std::string>> open;  // Index and key.
-  for (size_t i = 0; i < decisions.size(); ++i) {
-    std::string key = QuestionKey(*caller, query, query.problems[i]);
-    decisions[i] = answers_.Find(key);
-    if (decisions[i] == nullptr) {
-      open.emplace_back(i, std::move(key));
+  const v1::DecideRequest request = NewRequest(settings_, *caller, query);
+  std::vector<Resolution> resolutions(query.problems.size());
+  std::vector<std::pair<size_t, QuestionKeys>> open;  // With their indices.
+  for (size_t i = 0; i < resolutions.size(); ++i) {
+    const v1::Problem& problem = query.problems[i];
+    QuestionKeys keys(*caller, request, problem);
+    SharedDecision known = answers_.Find(keys.exact);
+    if (known == nullptr && keys.layer) {
+      known = layers_.Find(*keys.layer, keys.size, clock_.Now());
+    }
+    if (known != nullptr) {
+      resolutions[i] = {known,
+                        job_log_.Append(RecordOf(*caller, problem, *known))};
     } else {
-      size_limit_.NoteHit(query.sizing);
+      open.emplace_back(i, std::move(keys));
     }
   }
 
   for (size_t first = 0; first < open.size(); first += kBatchSize) {
     const auto part = absl::MakeSpan(open).subspan(first, kBatchSize);
-    Batch batch = {NewRequest(settings_, *caller, query), query.sizing};
-    for (const auto& [index, key] : part) {
+    Batch batch = {request};
+    for (const auto& [index, keys] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
     const absl::Time start = clock_.Now();
@@ -151,17 +181,50 @@ std::vector<SharedDecision> Resolver::Ask(const CallerDevice& device,
                            static_cast<double>(part.size());
 
     for (size_t i = 0; i < part.size(); ++i) {
-      const auto& [index, key] = part[i];
-      v1::Decision& decision = batch.decisions[i];
-      job::Record record = RecordOf(*caller, query.problems[index], decision);
+      const auto& [index, keys] = part[i];
+      const SharedDecision decision =
+          std::make_shared<v1::Decision>(std::move(batch.decisions[i]));
+      job::Record record = RecordOf(*caller, query.problems[index], *decision);
       record.set_seconds(seconds);
       record.set_socket(ValidUtf8(batch.socket));
-      job_log_.Append(record);
-      answers_.Keep(key, decision);
-      decisions[index] = std::make_shared<v1::Decision>(std::move(decision));
+      resolutions[index] = {decision, job_log_.Append(record)};
+      Remember(keys, batch, decision);
     }
   }
-  return decisions;
+  return resolutions;
+}
+
+void Resolver::Remember(const QuestionKeys& keys, const Batch& batch,
+                        const SharedDecision& decision) {
+  const bool nearest = IsNearest(*decision);
+  if (!nearest) answers_.Keep(keys.exact, *decision);
+  // What a frozen job gets for a size must not depend on the sizes before it.
+  if (!keys.layer || !settings_.frozen.empty()) return;
+  const bool will_not_wait =
+      settings_.on_miss != v1::ON_MISS_WAIT || batch.out_of_time;
+  if (nearest ||
+      (decision->miss_reason() == v1::MISS_REASON_UNKNOWN && will_not_wait)) {
+    layers_.Keep(*keys.layer, keys.size, decision, clock_.Now());
+  }
+}
+
+void Resolver::SweepLater(const CallerDevice& device,
+                          const v1::Problem& problem) {
+  if (settings_.on_miss == v1::ON_MISS_SKIP || !settings_.frozen.empty()) {
+    return;
+  }
+  const absl::StatusOr<CallerIdentity> caller =
+      IdentifyCaller(settings_, device);
+  if (!caller.ok()) return;
+  v1::DecideRequest request = NewRequest(settings_, *caller, {});
+  request.set_on_miss(v1::ON_MISS_BACKGROUND);
+  *request.add_problems() = problem;
+  const absl::StatusOr<v1::DecideResponse> response =
+      LinkTo(*caller).Ask(request);
+  Report(problem, absl::StrCat("keeps coming back (",
+                               response.ok() ? response->decisions(0).message()
+                                             : response.status().message(),
+                               ")"));
 }
 
 void Resolver::Report(const v1::Problem& problem, const v1::Decision& decision,
@@ -184,22 +247,8 @@ void Resolver::Report(const v1::Problem& problem,
 
 DaemonLink& Resolver::LinkTo(const CallerIdentity& caller) {
   const absl::MutexLock lock(&mutex_);
-  last_asked_ = caller;
   return links_.try_emplace(caller.uuid, settings_, clock_, ledger_, caller)
       .first->second;
-}
-
-bool Resolver::WorthAsking(const Sizing& sizing) {
-  return settings_.on_miss == v1::ON_MISS_BACKGROUND || InForkedChild() ||
-         size_limit_.WorthAsking(sizing);
-}
-
-void Resolver::LogUnasked(const v1::Problem& problem) {
-  const v1::Decision miss = MissDecision(
-      v1::MISS_REASON_UNKNOWN, "not asked, since new sizes keep missing");
-  Report(problem, miss, nullptr);
-  const absl::MutexLock lock(&mutex_);
-  job_log_.Append(RecordOf(last_asked_, problem, miss));
 }
 
 // Asks twice: first without waiting, and then, for the misses only, with a
@@ -210,16 +259,16 @@ void Resolver::Decide(const CallerDevice& device, DaemonLink& link,
   absl::StatusOr<v1::DecideResponse> response = link.Ask(batch.request);
   batch.socket = link.socket();
   if (!response.ok()) return GiveUp(response.status(), batch);
+  std::vector<int> misses;
   for (v1::Decision& decision : *response->mutable_decisions()) {
-    const bool will_wait =
-        settings_.on_miss == v1::ON_MISS_WAIT && SweepMayHelp(decision);
-    if (DaemonCannotServe(decision) && !will_wait) WarnOnce(decision.message());
+    if (settings_.on_miss == v1::ON_MISS_WAIT && SweepMayHelp(decision)) {
+      misses.push_back(static_cast<int>(batch.decisions.size()));
+    } else if (DaemonCannotServe(decision)) {
+      WarnOnce(decision.message());
+    }
     batch.decisions.push_back(std::move(decision));
   }
-  const std::vector<int> misses = AdmitMisses(batch);
-  if (settings_.on_miss == v1::ON_MISS_WAIT && !misses.empty()) {
-    WaitForMisses(device, link, misses, batch);
-  }
+  if (!misses.empty()) WaitForMisses(device, link, misses, batch);
 }
 
 void Resolver::DecideFrozen(const CallerIdentity& caller, Batch& batch) {
@@ -234,30 +283,18 @@ void Resolver::GiveUp(const absl::Status& fault, Batch& batch) {
   batch.decisions.assign(batch.request.problems_size(), ErrorDecision(fault));
 }
 
-std::vector<int> Resolver::AdmitMisses(Batch& batch) {
-  std::vector<int> misses;
-  for (int i = 0; i < batch.request.problems_size(); ++i) {
-    v1::Decision& decision = batch.decisions[i];
-    if (SweepMayHelp(decision)) {
-      if (!batch.sizing || size_limit_.Admit(*batch.sizing)) {
-        misses.push_back(i);
-      } else {
-        ExplainNoWait(decision, "the layer has missed at three sizes");
-      }
-    }
-    if (decision.has_pick()) size_limit_.NoteHit(batch.sizing);
-  }
-  return misses;
-}
-
 void Resolver::WaitForMisses(const CallerDevice& device, DaemonLink& link,
                              const std::vector<int>& misses, Batch& batch) {
   v1::DecideRequest request = batch.request;
   request.clear_problems();
   for (const int i : misses)
     *request.add_problems() = batch.request.problems(i);
+  const absl::Duration left = settings_.max_wait - ledger_.Spent();
+  batch.out_of_time = left < kMinCharge;
   absl::StatusOr<v1::DecideResponse> response =
-      Wait(device, link, std::move(request));
+      batch.out_of_time
+          ? absl::ResourceExhaustedError("the time for waiting is used up")
+          : Wait(device, link, left, std::move(request));
   int next = 0;
   for (const int i : misses) {
     v1::Decision& decision = batch.decisions[i];
@@ -275,11 +312,8 @@ void Resolver::WaitForMisses(const CallerDevice& device, DaemonLink& link,
 
 absl::StatusOr<v1::DecideResponse> Resolver::Wait(const CallerDevice& device,
                                                   DaemonLink& link,
+                                                  absl::Duration left,
                                                   v1::DecideRequest request) {
-  const absl::Duration left = settings_.max_wait - ledger_.Spent();
-  if (left < kMinCharge) {
-    return absl::ResourceExhaustedError("the time for waiting is used up");
-  }
   ASSIGN_OR_RETURN(SynchronizeFn synchronize, device.PrepareToWait());
   const absl::Time start = clock_.Now();
   absl::StatusOr<v1::DecideResponse> response = link.Await(

@@ -18,7 +18,7 @@
 #include "client/resolver/daemon_link.h"
 #include "client/resolver/decisions.h"
 #include "client/resolver/frozen.h"
-#include "client/resolver/size_limit.h"
+#include "client/resolver/layer_cache.h"
 
 namespace tunerd {
 
@@ -29,8 +29,14 @@ struct Query {
   std::optional<v1::TensorUids> plan_uids;
   // Asks for rewrites, unless the settings forbid them.
   bool rewrites = false;
-  // Set if the query has one problem, and the SizeLimit applies to it.
-  std::optional<Sizing> sizing;
+  // Asks for the answers of nearest sizes, likewise.
+  bool nearest = false;
+};
+
+struct Resolution {
+  SharedDecision decision;
+  // Where to count the problem's executions. Null if it is not in a job's log.
+  Usage* usage = nullptr;
 };
 
 // The caller's GPU. Its methods may call the driver, so the resolver calls them
@@ -61,10 +67,15 @@ class Resolver {
   std::vector<SharedDecision> Ask(const CallerDevice& device,
                                   const Query& query);
 
-  // False if the caller should take the heuristic without a call of Ask; see
-  // SizeLimit. Sooner or later it then calls LogUnasked.
-  bool WorthAsking(const Sizing& sizing);
-  void LogUnasked(const v1::Problem& problem);
+  // The same for a query of one problem.
+  Resolution AskOne(const CallerDevice& device, const Query& query);
+
+  // Has the daemon sweep `problem`, which got the answer of a nearest size,
+  // when the GPU is free. It waits for nothing but the daemon's reply. Does
+  // nothing in a job that skips misses or is frozen.
+  void SweepLater(const CallerDevice& device, const v1::Problem& problem);
+
+  const ClientSettings& settings() const { return settings_; }
 
   // Under TUNERD_LOG, prints what became of a decision; see ExplainSource.
   void Report(const v1::Problem& problem, const v1::Decision& decision,
@@ -73,31 +84,44 @@ class Resolver {
   void Report(const v1::Problem& problem, absl::string_view remark) const;
 
  private:
+  // Under which a question's answer is remembered.
+  struct QuestionKeys {
+    QuestionKeys(const CallerIdentity& caller, const v1::DecideRequest& request,
+                 const v1::Problem& problem);
+
+    std::string exact;
+    std::optional<std::string> layer;  // Only if nearest sizes are asked for.
+    InputSize size;
+  };
+
   // Problems that go into one call.
   struct Batch {
     v1::DecideRequest request;
-    std::optional<Sizing> sizing;
     std::vector<v1::Decision> decisions;
-    std::string socket;  // Of the daemon that was asked.
+    std::string socket;        // Of the daemon that was asked.
+    bool out_of_time = false;  // The job may wait no more.
   };
+
+  std::vector<Resolution> Resolve(const CallerDevice& device,
+                                  const Query& query);
+  void Remember(const QuestionKeys& keys, const Batch& batch,
+                const SharedDecision& decision);
 
   DaemonLink& LinkTo(const CallerIdentity& caller);
   void Decide(const CallerDevice& device, DaemonLink& link, Batch& batch);
   void DecideFrozen(const CallerIdentity& caller, Batch& batch);
   void GiveUp(const absl::Status& fault, Batch& batch);
-  // Returns the indices of the problems that may wait for a sweep.
-  std::vector<int> AdmitMisses(Batch& batch);
   void WaitForMisses(const CallerDevice& device, DaemonLink& link,
                      const std::vector<int>& misses, Batch& batch);
   absl::StatusOr<v1::DecideResponse> Wait(const CallerDevice& device,
-                                          DaemonLink& link,
+                                          DaemonLink& link, absl::Duration left,
                                           v1::DecideRequest request);
   void WarnOnce(absl::string_view fault);
 
   const ClientSettings settings_;
   const Clock& clock_;
   AnswerCache answers_;
-  SizeLimit size_limit_;
+  LayerCache layers_;
   WaitLedger ledger_;
   JobLog job_log_;
   std::atomic<bool> warned_ = false;
@@ -105,7 +129,6 @@ class Resolver {
   absl::StatusOr<FrozenExport> frozen_;
   absl::Mutex mutex_;
   std::map<std::string, DaemonLink> links_ ABSL_GUARDED_BY(mutex_);  // By UUID.
-  CallerIdentity last_asked_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tunerd

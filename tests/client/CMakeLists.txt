@@ -6,7 +6,7 @@ tunerd_test(job
   SOURCES job/job_log_test.cc job/settings_test.cc job/wait_ledger_test.cc
   DEPS tunerd_job tunerd_test_machine)
 tunerd_test(resolver
-  SOURCES resolver/answer_cache_test.cc resolver/resolver_test.cc resolver/size_limit_test.cc
+  SOURCES resolver/answer_cache_test.cc resolver/layer_cache_test.cc resolver/resolver_test.cc
   DEPS tunerd_resolver tunerd_test_daemon)
 
 if(TUNERD_HAVE_CUDA)

@@ -20,7 +20,8 @@ tunerd_library(test_rig SOURCES rig.cc
 target_link_options(tunerd_test_rig INTERFACE LINKER:--no-as-needed)
 tunerd_test(client SOURCES client_test.cc DEPS tunerd_api tunerd_test_rig)
 tunerd_test(preload
-  SOURCES preload/preload_test.cc preload/rewrites_test.cc preload/agent/shortlist_test.cc
+  SOURCES preload/preload_test.cc preload/rewrites_test.cc preload/sizes_test.cc
+          preload/agent/shortlist_test.cc
   DEPS tunerd_agent tunerd_test_rig
   PROGRAMS fake_python tunerctl tunerd_preload)
 tunerd_test(client_gpu GPU

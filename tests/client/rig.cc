@@ -51,8 +51,9 @@ v1::Candidate Timed(v1::Candidate candidate, double time_us) {
 Rig::Rig() {
   for (const char* name :
        {"CUDNN_ERRATA_JSON_FILE", "NVIDIA_TF32_OVERRIDE", "TUNERD_AUTOSTART",
-        "TUNERD_DISABLE", "TUNERD_FROZEN", "TUNERD_JOB_DIR", "TUNERD_LOG",
-        "TUNERD_MAX_WAIT", "TUNERD_NO_REWRITES", "TUNERD_ON_MISS"}) {
+        "TUNERD_DISABLE", "TUNERD_EXACT_SIZES", "TUNERD_FROZEN",
+        "TUNERD_JOB_DIR", "TUNERD_LOG", "TUNERD_MAX_WAIT", "TUNERD_NO_REWRITES",
+        "TUNERD_ON_MISS"}) {
     machine_.Set(name, std::nullopt);
   }
   machine_.MakeFolder("run/tunerd");

@@ -100,6 +100,8 @@ class RunCommand : public Command {
                  "Serve this export alone, and name each miss");
     flags.Switch("--no-rewrites", no_rewrites_,
                  "Run cuDNN's plain kernels only");
+    flags.Switch("--exact-sizes", exact_sizes_,
+                 "Take no kernel that was tuned at another input size");
     flags.Parsed("--save-shapes", "FILE", shapes_, ParseWritableFile,
                  "Write the job's convolutions as a problem list");
     return {"run",
@@ -115,6 +117,7 @@ class RunCommand : public Command {
           "name the job after --, as in: tunerctl run -- python train.py");
     }
     if (no_rewrites_) variables_[kNoRewritesVariable] = "1";
+    if (exact_sizes_) variables_[kExactSizesVariable] = "1";
     const auto given = [this](const char* name) {
       return !variables_[name].empty();
     };
@@ -219,6 +222,7 @@ class RunCommand : public Command {
   ClientSettings settings_;   // What the job will make of its variables.
   std::string shapes_;
   bool no_rewrites_ = false;
+  bool exact_sizes_ = false;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/job/usage.h"
 #include "conv/key.h"
 #include "conv/list/problem_list.h"
 #include "conv/names.h"
@@ -33,6 +34,9 @@ std::string ShellWord(const std::string& text) {
 }
 
 bool DeepSweepWouldHelp(const job::Record& record) {
+  if (record.outcome() == v1::OUTCOME_NEAREST) {
+    return record.executions() >= kRecurringExecutions;
+  }
   return record.miss_reason() == v1::MISS_REASON_OTHER_CUDNN ||
          (record.effort() == v1::EFFORT_QUICK &&
           record.outcome() != v1::OUTCOME_PINNED);
@@ -79,10 +83,12 @@ std::string SummaryLine(absl::Span<const job::Record> records) {
   }
   const size_t hits = counts[v1::OUTCOME_HIT] + counts[v1::OUTCOME_PINNED];
   const size_t sweeps = counts[v1::OUTCOME_SWEPT];
+  const size_t nearest = counts[v1::OUTCOME_NEAREST];
   return absl::StrFormat(
-      "%s, %s, %s; %s spent", Counted(hits, "hit", "hits"),
+      "%s, %s, %s%s; %s spent", Counted(hits, "hit", "hits"),
       Counted(sweeps, "sweep", "sweeps"),
-      Counted(records.size() - hits - sweeps, "miss", "misses"),
+      Counted(records.size() - hits - sweeps - nearest, "miss", "misses"),
+      nearest > 0 ? absl::StrCat(", ", nearest, " from nearest sizes") : "",
       FormatTime(absl::Seconds(seconds)));
 }
 

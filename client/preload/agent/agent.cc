@@ -1,7 +1,6 @@
 // The agent's entry points. An exception, which can only be std::bad_alloc,
 // must not reach the shim.
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -20,20 +19,12 @@ Resolver& JobResolver() {
   return resolver;
 }
 
-Backlog& JobBacklog() {
-  static Backlog& backlog = *[] {
-    (void)std::atexit(tunerd_preload_flush);
-    return new Backlog(JobResolver());
-  }();
-  return backlog;
-}
-
-GraphAnswer* AnswerOrNull(const HeuristicsCall* call) try {
-  if (!ProcessCudnn().ok()) return nullptr;
-  return AnswerGraphQuery(JobResolver(), JobBacklog(), **ProcessCudnn(), *call)
-      .release();
+HeuristicsReply ReplyOrNothing(const HeuristicsCall* call) try {
+  if (!ProcessCudnn().ok()) return {};
+  GraphReply reply = AnswerGraphQuery(JobResolver(), **ProcessCudnn(), *call);
+  return {reply.answer.release(), reply.usage};
 } catch (...) {
-  return nullptr;
+  return {};
 }
 
 int64_t FillResults(const GraphAnswer* answer, int64_t most,
@@ -72,7 +63,7 @@ int SearchOrZero(const SearchCall* call, int most, SearchResult* results) try {
 }
 
 constexpr Agent kAgent = {
-    .answer = AnswerOrNull,
+    .answer = ReplyOrNothing,
     .results = FillResults,
     .release_answer = [](GraphAnswer* answer) { delete answer; },
     .engine_of =
@@ -101,10 +92,4 @@ constexpr Agent kAgent = {
 const tunerd::preload::Agent* tunerd_preload_agent(const char* release) {
   return std::strcmp(release, tunerd::Release()) == 0 ? &tunerd::preload::kAgent
                                                       : nullptr;
-}
-
-void tunerd_preload_flush() try {
-  tunerd::preload::JobBacklog().Log();
-} catch (...) {
-  return;
 }

@@ -12,7 +12,11 @@
 namespace tunerd::preload {
 namespace {
 
-using Candidates = std::vector<const v1::Candidate*>;
+struct CheckedAlgorithm {
+  const v1::Candidate* stored;
+  uint64_t workspace_bytes;  // For the caller's size.
+};
+using Candidates = std::vector<CheckedAlgorithm>;
 
 int AlignmentOf(const void* data) {
   return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(data) |
@@ -25,8 +29,8 @@ uint64_t WorkspaceLimit(const SearchCall& call) {
   return context.ok() ? context->FreeBytes().value_or(0) : 0;
 }
 
-bool IsDeterministic(const v1::Candidate* candidate) {
-  return !candidate->notes().nondeterministic();
+bool IsDeterministic(const CheckedAlgorithm& algorithm) {
+  return !algorithm.stored->notes().nondeterministic();
 }
 
 // A caller that is short of memory takes the first result that fits. So a
@@ -35,12 +39,14 @@ bool IsDeterministic(const v1::Candidate* candidate) {
 Candidates WorthListing(const v1::Decision& decision, KernelChecker& checker) {
   Candidates listed;
   for (const v1::Candidate* candidate : Ranked(decision)) {
-    const auto outdoes = [&](const v1::Candidate* earlier) {
-      return earlier->workspace_bytes() <= candidate->workspace_bytes() &&
-             (IsDeterministic(earlier) || !IsDeterministic(candidate));
+    const auto outdoes = [&](const CheckedAlgorithm& earlier) {
+      return earlier.stored->workspace_bytes() <=
+                 candidate->workspace_bytes() &&
+             (IsDeterministic(earlier) ||
+              candidate->notes().nondeterministic());
     };
     if (std::ranges::none_of(listed, outdoes) && checker.Check(*candidate)) {
-      listed.push_back(candidate);
+      listed.push_back({candidate, checker.workspace_bytes()});
     }
   }
   return listed;
@@ -59,15 +65,16 @@ Candidates CutTo(size_t most, Candidates listed) {
   return listed;
 }
 
-SearchResult ResultOf(const v1::Candidate& candidate) {
+SearchResult ResultOf(const CheckedAlgorithm& checked) {
+  const v1::Candidate& candidate = *checked.stored;
   const v1::Algorithm& algorithm = candidate.choice().algorithm();
   return {
       .algorithm = algorithm.id(),
       .math_type = ToCudnn(algorithm.math_type()),
-      .determinism = IsDeterministic(&candidate) ? CUDNN_DETERMINISTIC
-                                                 : CUDNN_NON_DETERMINISTIC,
+      .determinism = IsDeterministic(checked) ? CUDNN_DETERMINISTIC
+                                              : CUDNN_NON_DETERMINISTIC,
       .milliseconds = static_cast<float>(candidate.timing().time_us() / 1e3),
-      .workspace_bytes = candidate.workspace_bytes()};
+      .workspace_bytes = checked.workspace_bytes};
 }
 
 }  // namespace
@@ -90,17 +97,13 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
   if (f32 && requirement->math_type == v1::MATH_TYPE_ALLOW_CONVERSION)
     return {};
 
-  const Sizing sizing = tunerd::SizingOf(problem);
-  if (!resolver.WorthAsking(sizing)) {
-    resolver.LogUnasked(problem);
-    return {};
-  }
   // The workspace limit varies from call to call. It is applied after asking,
-  // so that one cached decision serves every call.
+  // so that one cached decision serves every call. A caller of Find has chosen
+  // to wait for measurements of its own size.
   const SharedDecision decision = resolver.Ask(
       CudnnDevice(cudnn, call.handle), {.problems = {problem},
                                         .constraints = requirement->constraints,
-                                        .sizing = sizing})[0];
+                                        .nearest = call.only_guesses})[0];
   requirement->constraints.set_max_workspace_bytes(WorkspaceLimit(call));
 
   // Only for f32 data is a ranking sure to hold the best kernel without tensor
@@ -114,11 +117,11 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
     listed = CutTo(most, WorthListing(*decision, checker));
   }
   resolver.Report(problem, *decision,
-                  listed.empty() ? nullptr : listed.front());
+                  listed.empty() ? nullptr : listed.front().stored);
 
   std::vector<SearchResult> results;
-  for (const v1::Candidate* candidate : listed) {
-    results.push_back(ResultOf(*candidate));
+  for (const CheckedAlgorithm& checked : listed) {
+    results.push_back(ResultOf(checked));
   }
   return results;
 }

@@ -1,13 +1,16 @@
 #include "client/preload/agent/served_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/rewrite_checker.h"
 #include "conv/choice.h"
+#include "conv/problem.h"
 
 namespace tunerd::preload {
 namespace {
@@ -53,10 +56,16 @@ cudnnStatus_t ServedEngine::SetOn(cudnnBackendDescriptor_t config,
 }
 
 ServedPlan::ServedPlan(ServedEngine engine) : engine_(std::move(engine)) {
-  if (engine_.rewrite == nullptr) return;
   const ServedProblem& problem = *engine_.problem;
-  absl::StatusOr<rewrite::Executor> executor = BuildCheckedRewrite(
-      problem.cudnn, problem.handle, problem.requirement, *engine_.rewrite);
+  if (IsNearest(*problem.decision)) {
+    size_ratio_ = Flops(problem.requirement.problem()) /
+                  Flops(problem.decision->tuned_problem());
+    may_need_sweep_ = true;
+  }
+  if (engine_.rewrite == nullptr) return;
+  absl::StatusOr<rewrite::Executor> executor =
+      BuildCheckedRewrite(problem.cudnn, problem.handle, problem.requirement,
+                          *problem.decision, *engine_.rewrite);
   if (executor.ok()) {
     executor_ = *std::move(executor);
   } else {
@@ -72,6 +81,38 @@ int64_t ServedPlan::ReportWorkspace(int64_t own_bytes) {
 }
 
 bool ServedPlan::Execute(cudnnHandle_t handle, const ShadowPack* pack) {
+  const bool rewritten = Rewrite(handle, pack);
+  AddTimes(rewritten ? *engine_.rewrite : *engine_.plain);
+  if (may_need_sweep_) SweepIfRecurring(handle);
+  return rewritten;
+}
+
+void ServedPlan::AddTimes(const v1::Candidate& ran) const {
+  Usage* usage = engine_.problem->usage;
+  if (usage == nullptr) return;
+  const double served_us = ran.timing().time_us();
+  // A slower kernel runs only if a setting rules out the faster ones, and so
+  // also the heuristic's pick.
+  const double heuristic_us = std::max(
+      served_us, engine_.problem->decision->baseline().timing().time_us());
+  usage->served_ns += std::llround(1e3 * size_ratio_ * served_us);
+  usage->heuristic_ns += std::llround(1e3 * size_ratio_ * heuristic_us);
+  if (&ran == engine_.rewrite) ++usage->rewritten_executions;
+}
+
+// A framework caches its plan and never asks about the size again, so only the
+// executions show that it comes back. The replays of a captured graph cannot be
+// seen, but nobody captures what runs once.
+void ServedPlan::SweepIfRecurring(cudnnHandle_t handle) {
+  const ServedProblem& problem = *engine_.problem;
+  const CudnnDevice device(problem.cudnn, handle);
+  if ((++executions_ >= kRecurringExecutions || device.IsCapturing()) &&
+      may_need_sweep_.exchange(false)) {
+    problem.resolver.SweepLater(device, problem.requirement.problem());
+  }
+}
+
+bool ServedPlan::Rewrite(cudnnHandle_t handle, const ShadowPack* pack) {
   if (!workspace_reported_ || failed_) return false;
   const absl::Status executed = ExecuteOn(handle, pack);
   if (!executed.ok()) {

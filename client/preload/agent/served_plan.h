@@ -26,6 +26,7 @@ struct ServedProblem {
   v1::TensorUids uids;
   Requirement requirement;
   SharedDecision decision;
+  Usage* usage;  // May be null.
 };
 
 // One engine of the answer. The pointers point into the decision.
@@ -41,7 +42,7 @@ struct ServedEngine {
 };
 
 // What stands behind the framework's finalized plan for a served engine. As
-// thread-safe as that plan. It takes no lock, so a forked child may use it.
+// thread-safe as that plan. A forked child may use it.
 class ServedPlan {
  public:
   // Builds the engine's rewrite, if it has one, on the calling thread's device.
@@ -54,13 +55,22 @@ class ServedPlan {
 
   // Enqueues the rewrite on the handle's stream, without allocating GPU memory
   // or waiting. Returns false if the framework's own plan must run instead.
+  // Either way it counts the execution, and has a nearest size that keeps
+  // coming back swept.
   bool Execute(cudnnHandle_t handle, const ShadowPack* pack);
 
  private:
+  bool Rewrite(cudnnHandle_t handle, const ShadowPack* pack);
+  void AddTimes(const v1::Candidate& ran) const;
+  void SweepIfRecurring(cudnnHandle_t handle);
   absl::Status ExecuteOn(cudnnHandle_t handle, const ShadowPack* pack) const;
   void ReportFailure(const absl::Status& failure) const;
 
   const ServedEngine engine_;
+  // This problem's work over that of the problem that was timed.
+  double size_ratio_ = 1;
+  std::atomic<uint64_t> executions_ = 0;
+  std::atomic<bool> may_need_sweep_ = false;
   std::optional<rewrite::Executor> executor_;
   std::atomic<bool> workspace_reported_ = false;
   // A rewrite that has failed once is not tried again, so that a plan does not

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/hash/hash.h"
 #include "conv/problem.h"
 #include "dnn/library.h"
 
@@ -63,18 +62,6 @@ absl::StatusOr<v1::Problem> ProblemOf(const ShadowGraph& graph) {
   problem.set_mode(
       FromCudnn(static_cast<cudnnConvolutionMode_t>(convolution.mode)));
   return Canonicalize(problem);
-}
-
-Sizing SizingOf(const ShadowGraph& graph) {
-  const auto all = [](const ShadowInts& numbers) {
-    return absl::MakeConstSpan(numbers.values, numbers.count);
-  };
-  const int64_t channels = graph.x.dims.values[1];
-  const bool channels_last = graph.x.strides.values[1] == 1;
-  return {absl::HashOf(all(graph.w.dims), all(graph.convolution.stride),
-                       all(graph.convolution.dilation), channels, channels_last,
-                       graph.x.dtype),
-          absl::HashOf(all(graph.x.dims)), PassOf(graph.pass)};
 }
 
 v1::TensorUids UidsOf(const ShadowGraph& graph) {

@@ -3,7 +3,6 @@
 
 #include "absl/status/statusor.h"
 #include "client/preload/agent_api.h"
-#include "client/resolver/size_limit.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd::preload {
@@ -13,9 +12,6 @@ v1::Pass PassOf(ShadowPass pass);
 // The canonical problem. InvalidArgument unless the graph says everything about
 // a convolution that tunerd tunes, since cuDNN's defaults need not be tunerd's.
 absl::StatusOr<v1::Problem> ProblemOf(const ShadowGraph& graph);
-
-// Much cheaper than calling ProblemOf first.
-Sizing SizingOf(const ShadowGraph& graph);
 
 v1::TensorUids UidsOf(const ShadowGraph& graph);
 

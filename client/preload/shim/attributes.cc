@@ -200,7 +200,7 @@ bool RecordAttribute(ShadowDescriptor& shadow, const Attribute& attribute) {
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
       return RecordGraph(shadow.graph, attribute);
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
-      return shadow.answer == nullptr && RecordHeuristics(shadow, attribute);
+      return !shadow.asked && RecordHeuristics(shadow, attribute);
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
       return RecordPack(shadow.pack, attribute);
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:

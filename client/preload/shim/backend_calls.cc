@@ -12,7 +12,8 @@ namespace {
 // Asks the agent to answer in place of cuDNN's heuristic. Returns whether it
 // did.
 bool AnswerHeuristics(ShadowDescriptor& heuristics) {
-  if (heuristics.answer != nullptr) return true;
+  if (heuristics.asked) return heuristics.answer != nullptr;
+  heuristics.asked = true;
   const ShadowDescriptor* graph = FindShadow(heuristics.asked_graph);
   if (graph == nullptr || graph->serial != heuristics.asked_serial ||
       graph->graph.handle == nullptr) {
@@ -23,37 +24,50 @@ bool AnswerHeuristics(ShadowDescriptor& heuristics) {
   if (agent == nullptr) return false;
   const HeuristicsCall call = {&graph->graph, heuristics.asked_graph,
                                graph->serial, heuristics.mode};
-  heuristics.answer = agent->answer(&call);
+  const HeuristicsReply reply = agent->answer(&call);
+  heuristics.answer = reply.answer;
+  heuristics.usage = reply.usage;
   return heuristics.answer != nullptr;
 }
 
-// Takes ownership of `engine`, and does nothing if it is null.
+// For a configuration or a plan. Takes ownership of `engine`. Either of the
+// pointers may be null.
 void AddEngineShadow(cudnnBackendDescriptor_t descriptor,
-                     cudnnBackendDescriptorType_t type, ServedEngine* engine) {
-  if (engine == nullptr) return;
+                     cudnnBackendDescriptorType_t type, ServedEngine* engine,
+                     Usage* usage) {
+  if (engine == nullptr && usage == nullptr) return;
   if (ShadowDescriptor* shadow = AddShadow(descriptor, type)) {
     shadow->engine = engine;
-  } else {
+    shadow->usage = usage;
+  } else if (engine != nullptr) {
     LoadedAgent().release_engine(engine);
   }
 }
 
-bool GiveResults(const GraphAnswer* answer, int64_t most, int64_t* count,
-                 const cudnnBackendDescriptor_t* configs) {
+// `count` of `configs` have just been filled with the results of `heuristics`.
+void AddConfigShadows(const ShadowDescriptor& heuristics, int64_t count,
+                      const cudnnBackendDescriptor_t* configs) {
+  for (int64_t i = 0; i < count; ++i) {
+    AddEngineShadow(configs[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                    heuristics.answer != nullptr
+                        ? LoadedAgent().engine_of(heuristics.answer, i)
+                        : nullptr,
+                    heuristics.usage);
+  }
+}
+
+bool GiveResults(const ShadowDescriptor& heuristics, int64_t most,
+                 int64_t* count, const cudnnBackendDescriptor_t* configs) {
   const ReentrancyGuard guard;
-  const Agent& agent = LoadedAgent();
-  const int64_t given = agent.results(answer, most, configs);
+  const int64_t given = LoadedAgent().results(heuristics.answer, most, configs);
   if (given < 0) return false;
   if (count != nullptr) *count = given;
-  for (int64_t i = 0; i < std::min(given, most); ++i) {
-    AddEngineShadow(configs[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                    agent.engine_of(answer, i));
-  }
+  AddConfigShadows(heuristics, std::min(given, most), configs);
   return true;
 }
 
-// The served configuration that the attribute gives to a plan, if it does.
-const ShadowDescriptor* ServedConfigIn(const Attribute& attribute) {
+// The shadow of the configuration that the attribute gives to a plan, if any.
+const ShadowDescriptor* ConfigShadowIn(const Attribute& attribute) {
   if (attribute.name != CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG ||
       attribute.type != CUDNN_TYPE_BACKEND_DESCRIPTOR || attribute.count != 1 ||
       attribute.values == nullptr) {
@@ -66,21 +80,14 @@ const ShadowDescriptor* ServedConfigIn(const Attribute& attribute) {
              : nullptr;
 }
 
-cudnnStatus_t SetServedConfig(const ShadowDescriptor& config,
-                              const Attribute& attribute,
-                              cudnnBackendDescriptor_t plan) {
-  const ReentrancyGuard guard;
-  const Agent& agent = LoadedAgent();
-  const cudnnStatus_t status = agent.set_engine(
-      config.engine,
-      *static_cast<const cudnnBackendDescriptor_t*>(attribute.values), plan);
-  // The program may destroy the configuration before it finalizes the plan.
-  ServedEngine* engine = status == CUDNN_STATUS_SUCCESS
-                             ? agent.copy_engine(config.engine)
-                             : nullptr;
+// `plan` has just been given `config`. It gets a copy, because the program may
+// destroy the configuration first.
+void AddPlanShadow(const ShadowDescriptor& config,
+                   cudnnBackendDescriptor_t plan) {
+  ServedEngine* engine = LoadedAgent().copy_engine(config.engine);
+  Usage* usage = config.usage;
   RemoveShadow(plan);
-  AddEngineShadow(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, engine);
-  return status;
+  AddEngineShadow(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, engine, usage);
 }
 
 }  // namespace
@@ -117,14 +124,22 @@ cudnnStatus_t cudnnBackendSetAttribute(
     const void* arrayOfElements) {
   const shim::Attribute attribute = {attributeName, attributeType, elementCount,
                                      arrayOfElements};
-  if (const shim::ShadowDescriptor* config = shim::ServedConfigIn(attribute)) {
-    return shim::SetServedConfig(*config, attribute, descriptor);
-  }
-  const cudnnStatus_t status = TUNERD_REAL(cudnnBackendSetAttribute)(
-      descriptor, attributeName, attributeType, elementCount, arrayOfElements);
-  if (shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
-      shadow != nullptr && (status != CUDNN_STATUS_SUCCESS ||
-                            !shim::RecordAttribute(*shadow, attribute))) {
+  const shim::ShadowDescriptor* config = shim::ConfigShadowIn(attribute);
+  const cudnnStatus_t status =
+      config != nullptr && config->engine != nullptr
+          ? shim::LoadedAgent().set_engine(
+                config->engine,
+                *static_cast<const cudnnBackendDescriptor_t*>(arrayOfElements),
+                descriptor)
+          : TUNERD_REAL(cudnnBackendSetAttribute)(descriptor, attributeName,
+                                                  attributeType, elementCount,
+                                                  arrayOfElements);
+  if (config != nullptr && status == CUDNN_STATUS_SUCCESS) {
+    shim::AddPlanShadow(*config, descriptor);
+  } else if (shim::ShadowDescriptor* shadow = shim::FindShadow(descriptor);
+             shadow != nullptr &&
+             (status != CUDNN_STATUS_SUCCESS ||
+              !shim::RecordAttribute(*shadow, attribute))) {
     shim::RemoveShadow(descriptor);
   }
   return status;
@@ -135,14 +150,13 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   if (shadow != nullptr &&
       shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     if (shim::AnswerHeuristics(*shadow)) return CUDNN_STATUS_SUCCESS;
-    shim::RemoveShadow(descriptor);
     const shim::ReentrancyGuard guard;
     return TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   }
   const cudnnStatus_t status = TUNERD_REAL(cudnnBackendFinalize)(descriptor);
   if (status == CUDNN_STATUS_SUCCESS && shadow != nullptr &&
       shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-      shadow->plan == nullptr) {
+      shadow->engine != nullptr && shadow->plan == nullptr) {
     const shim::ReentrancyGuard guard;
     shadow->plan = shim::LoadedAgent().plan_of(shadow->engine);
   }
@@ -163,10 +177,11 @@ cudnnStatus_t cudnnBackendGetAttribute(
   // cuDNN is about to overwrite them.
   std::for_each_n(nested, nested_count, shim::RemoveShadow);
 
+  const bool wants_results = attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS &&
+                             attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   if (shadow != nullptr && shadow->answer != nullptr) {
-    if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS &&
-        attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR &&
-        shim::GiveResults(shadow->answer, nested_count, elementCount, nested)) {
+    if (wants_results &&
+        shim::GiveResults(*shadow, nested_count, elementCount, nested)) {
       return CUDNN_STATUS_SUCCESS;
     }
     // cuDNN answers any other attribute, and needs the finalize that was
@@ -177,8 +192,12 @@ cudnnStatus_t cudnnBackendGetAttribute(
   const cudnnStatus_t status = TUNERD_REAL(cudnnBackendGetAttribute)(
       descriptor, attributeName, attributeType, requestedElementCount,
       elementCount, arrayOfElements);
-  if (status == CUDNN_STATUS_SUCCESS && shadow != nullptr &&
-      shadow->plan != nullptr &&
+  if (status != CUDNN_STATUS_SUCCESS || shadow == nullptr) return status;
+  if (wants_results && shadow->answer == nullptr && elementCount != nullptr) {
+    shim::AddConfigShadows(*shadow, std::min(*elementCount, nested_count),
+                           nested);
+  }
+  if (shadow->plan != nullptr &&
       attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE &&
       attributeType == CUDNN_TYPE_INT64 && requestedElementCount > 0 &&
       arrayOfElements != nullptr) {
@@ -191,8 +210,10 @@ cudnnStatus_t cudnnBackendGetAttribute(
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
                                   cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
-  if (const shim::ShadowDescriptor* shadow = shim::FindShadow(executionPlan);
-      shadow != nullptr && shadow->plan != nullptr) {
+  const shim::ShadowDescriptor* shadow = shim::FindShadow(executionPlan);
+  if (shadow != nullptr && shadow->usage != nullptr)
+    ++shadow->usage->executions;
+  if (shadow != nullptr && shadow->plan != nullptr) {
     const shim::ReentrancyGuard guard;
     const shim::ShadowDescriptor* pack = shim::FindShadow(variantPack);
     if (shim::LoadedAgent().execute(shadow->plan, handle,

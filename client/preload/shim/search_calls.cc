@@ -56,6 +56,11 @@ SearchCall Allocating(SearchCall call) {
   return call;
 }
 
+SearchCall Guessing(SearchCall call) {
+  call.only_guesses = true;
+  return call;
+}
+
 }  // namespace
 }  // namespace tunerd::preload
 
@@ -66,7 +71,8 @@ SearchCall Allocating(SearchCall call) {
       cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv,      \
       Out out, int requested, int* returned, Perf perfs[]) {                  \
     return tunerd::preload::Search(                                           \
-        {tunerd::preload::ShadowPass::k##Name, handle, x, w, conv, y},        \
+        tunerd::preload::Guessing(                                            \
+            {tunerd::preload::ShadowPass::k##Name, handle, x, w, conv, y}),   \
         requested, returned, perfs,                                           \
         TUNERD_REAL(cudnnGetConvolution##Name##Algorithm_v7), handle, a, b,   \
         conv, out, requested, returned, perfs);                               \

@@ -24,7 +24,9 @@ struct ShadowDescriptor {
   cudnnBackendDescriptor_t asked_graph;
   uint64_t asked_serial;
   cudnnBackendHeurMode_t mode;
+  bool asked;            // The agent has been asked.
   GraphAnswer* answer;   // Owned. If set, cuDNN's finalize was skipped.
+  Usage* usage;          // For heuristics, an engine configuration or a plan.
   ServedEngine* engine;  // For an engine configuration or a plan. Owned.
   ServedPlan* plan;      // For a finalized plan. Owned.
 };

@@ -16,7 +16,6 @@ from typing import Literal
 from tunerd import _programs
 
 _LIBRARY = "libtunerd_preload.so"
-_CLIENT_LIBRARY = "libtunerd_client.so.0"
 _STAND_IN = ("/bin/sh", "-c", r"env -0; printf '\0'; read -r line; exit 0")
 
 
@@ -28,6 +27,7 @@ def enable(
     save_shapes: str | os.PathLike[str] | None = None,
     socket: str | os.PathLike[str] | None = None,
     no_rewrites: bool = False,
+    exact_sizes: bool = False,
 ) -> bool:
     """Has tunerd answer for this process and its children, and prints a summary at exit.
 
@@ -47,7 +47,7 @@ def enable(
         for name, value in flags.items()
         if value is not None
     ]
-    switches = {"no-rewrites": no_rewrites}
+    switches = {"no-rewrites": no_rewrites, "exact-sizes": exact_sizes}
     arguments += [f"--{name}" for name, on in switches.items() if on]
     with open("/proc/self/maps", errors="replace") as file:
         loaded = file.read()
@@ -111,9 +111,6 @@ def _variables_of(runner: subprocess.Popen[bytes]) -> dict[str, str]:
 def _finish(runner: subprocess.Popen[bytes], owner: int) -> None:
     if os.getpid() != owner or runner.poll() is not None:
         return
-    # The library's own exit handler runs after this one. It is loaded only if it was needed.
-    with contextlib.suppress(OSError, AttributeError):
-        ctypes.CDLL(_CLIENT_LIBRARY, os.RTLD_NOLOAD).tunerd_preload_flush()
     # A line, since forked children may keep the pipe from closing.
     with contextlib.suppress(subprocess.TimeoutExpired):
         runner.communicate(b"\n", timeout=10)

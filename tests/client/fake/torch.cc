@@ -18,14 +18,9 @@ namespace {
 void Convolve(const Words& step, Words& report) {
   cudnnHandle_t handle = nullptr;
   cudnnCreate(&handle);
-  // With "growing", each repetition has a larger batch.
-  Words next = step;
   for (int64_t i = 0; i < step.Number("repeat", 1); ++i) {
-    if (step.contains("growing")) {
-      next["batch"] = std::to_string(step.Number("batch") + i);
-    }
     (step.contains("legacy") ? SearchByLegacyApi : ConvolveByGraph)(
-        handle, next, report);
+        handle, step, report);
   }
 }
 
@@ -73,6 +68,7 @@ void RunAndPrint(const Words& step) {
   report["built"] = std::to_string(gpu.plans_built);
   report["loaded"] = std::to_string(gpu.plans_loaded);
   report["synchronizations"] = std::to_string(gpu.synchronizations);
+  if (step.contains("killed")) std::_Exit(0);
   DescribeProcess(report);
   for (const auto& [name, value] : report) {
     std::printf("%s=%s ", name.c_str(), value.c_str());

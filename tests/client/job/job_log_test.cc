@@ -1,6 +1,6 @@
 #include "client/job/job_log.h"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -32,33 +32,49 @@ TEST(JobLog, KeepsEveryRecordOfWritersThatRace) {
   EXPECT_EQ(ReadJobLog(job.path()).value().size(), 200);
 }
 
-TEST(JobLog, LosesOnlyTheRecordThatWasCutShort) {
+TEST(JobLog, LosesOnlyTheRecordThatAKilledWriterLeftUnfinished) {
+  const TempDir job;
+  JobLog(job.path()).Append(RecordOfBatch(1));
+  JobLog(job.path()).Append(RecordOfBatch(2));
+  std::string bytes = FileBytes(job / "decisions");
+  bytes[4] = 0;  // The first slot's mark.
+  job.Write("decisions", bytes);
+  JobLog(job.path()).Append(RecordOfBatch(3));
+  EXPECT_THAT(ReadJobLog(job.path()).value(),
+              testing::ElementsAre(EqualsProto(RecordOfBatch(2)),
+                                   EqualsProto(RecordOfBatch(3))));
+}
+
+TEST(JobLog, ShowsAReaderTheCountsWithoutBeingClosed) {
+  const TempDir job;
+  JobLog log(job.path());
+  Usage* usage = log.Append(RecordOfBatch(1));
+  // These make the file grow.
+  for (int batch = 2; batch <= 5000; ++batch) log.Append(RecordOfBatch(batch));
+  ASSERT_EQ(log.Append(RecordOfBatch(1)), usage);
+  usage->executions += 7;
+  const std::vector<job::Record> records = ReadJobLog(job.path()).value();
+  ASSERT_EQ(records.size(), 5000);
+  EXPECT_EQ(records[0].executions(), 7);
+  EXPECT_EQ(records[1].executions(), 0);
+}
+
+TEST(JobLog, GivesUpOnAFileThatWasReplaced) {
   const TempDir job;
   JobLog log(job.path());
   log.Append(RecordOfBatch(1));
-  const std::string whole = FileBytes(job / "decisions");
-  job.Write("decisions", whole + whole.substr(0, whole.size() - 1));
-  log.Append(RecordOfBatch(2));
-  EXPECT_THAT(ReadJobLog(job.path()).value(),
-              testing::ElementsAre(EqualsProto(RecordOfBatch(1)),
-                                   EqualsProto(RecordOfBatch(2))));
+  ASSERT_EQ(unlink((job / "decisions").c_str()), 0);
+  for (int batch = 2; batch <= 5000; ++batch) log.Append(RecordOfBatch(batch));
+  EXPECT_TRUE(PathExists(job / kLogFullMark));
 }
 
-TEST(JobLog, LeavesAloneAFileThatTookOverItsDescriptor) {
+TEST(JobLog, KeepsNoDescriptorThatTheProgramCouldClose) {
   const TempDir job;
-  job.Write("theirs", "");
-  const UniqueFd theirs(open((job / "theirs").c_str(), O_WRONLY | O_CLOEXEC));
-  const int next = UniqueFd(dup(theirs.get())).get();
-  {
-    JobLog log(job.path());
-    log.Append(RecordOfBatch(1));
-    ASSERT_NE(fcntl(next, F_GETFD), -1);
-    ASSERT_EQ(dup2(theirs.get(), next), next);
-    log.Append(RecordOfBatch(2));
-  }
-  EXPECT_EQ(close(next), 0);
-  EXPECT_EQ(FileBytes(job / "theirs"), "");
-  EXPECT_EQ(ReadJobLog(job.path()).value().size(), 2);
+  const auto lowest_free = [] { return UniqueFd(dup(STDERR_FILENO)).get(); };
+  const int before = lowest_free();
+  JobLog log(job.path());
+  ASSERT_NE(log.Append(RecordOfBatch(1)), nullptr);
+  EXPECT_EQ(lowest_free(), before);
 }
 
 TEST(JobLog, StopsAtItsBoundAndSaysSo) {

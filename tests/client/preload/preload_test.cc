@@ -222,28 +222,12 @@ TEST_F(Preload, SweepsEachPassUnderTheKeyOfAProblemList) {
             Canonical(BuildPath("tests/client/fake")));
 }
 
-TEST_F(Preload, WaitsNeitherInACaptureNorAtAFourthSize) {
+TEST_F(Preload, NeverWaitsInACaptureButDoesAfterIt) {
   StartDaemon();
-  auto reports = Job({"batch=1 capture", "batch=1", "batch=2", "batch=3",
-                      "batch=4", "batch=3 pass=wgrad"});
-  EXPECT_EQ(daemon_.Opened(), std::vector({1, 2, 3, 3}));
-  for (const int step : {0, 4}) {
-    EXPECT_EQ(reports[step]["synchronizations"], "0");
-    EXPECT_EQ(reports[step]["heuristics"], "1");
-  }
-}
-
-TEST_F(Preload, LogsOnceWhatItDidNotAskAboutAlsoIfTheJobForks) {
-  StartDaemon();
-  machine_.Set("TUNERD_ON_MISS", "skip");
-  machine_.Set("TUNERD_JOB_DIR", machine_.MakeFolder("job"));
-  Job({"batch=1", "batch=2", "batch=3", "batch=4", "batch=4 pass=wgrad",
-       "batch=5", "batch=5 pass=wgrad", "fork idle"});
-  EXPECT_EQ(daemon_.status().counters().misses(), 5);
-  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(machine_ / "job"));
-  ASSERT_THAT(records, SizeIs(7));
-  EXPECT_EQ(records[6].problem().pass(), v1::PASS_WGRAD);
-  EXPECT_EQ(records[6].gpu_uuid(), kFakeUuid);
+  auto reports = Job({"batch=1 capture", "batch=1"});
+  EXPECT_EQ(reports[0]["synchronizations"], "0");
+  EXPECT_EQ(reports[0]["heuristics"], "1");
+  EXPECT_EQ(daemon_.Opened(), std::vector({1}));
 }
 
 TEST_F(Preload, LoadsNothingAndWarnsOnceInAJobWithoutADaemon) {
@@ -378,7 +362,6 @@ TEST(Libraries, ExportOnlyTheirOwnNames) {
   EXPECT_THAT(shim, Each(testing::MatchesRegex("cudnn.*@@libcudnn.so.9")));
   std::vector<std::string> client = LinesOf(nm, "libtunerd_client.so");
   EXPECT_EQ(std::erase(client, "tunerd_preload_agent"), 1);
-  EXPECT_EQ(std::erase(client, "tunerd_preload_flush"), 1);
   EXPECT_THAT(client, Each(StartsWith("tunerd::client::")));
 }
 

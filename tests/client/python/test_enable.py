@@ -25,8 +25,11 @@ def test_it_serves_this_process_and_its_children_until_exit(home, preload):
 
 
 def test_its_switches_reach_the_library():
-    done = python("tunerd.enable(no_rewrites=True)\nprint(os.environ['TUNERD_NO_REWRITES'])")
-    assert done.stdout == "1\n"
+    done = python(
+        "tunerd.enable(no_rewrites=True, exact_sizes=True)\n"
+        "os.system('printenv TUNERD_NO_REWRITES TUNERD_EXACT_SIZES')"
+    )
+    assert done.stdout == "1\n1\n"
 
 
 def test_it_finds_its_library_among_other_preloads(monkeypatch):

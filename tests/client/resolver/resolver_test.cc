@@ -1,5 +1,7 @@
 #include "client/resolver/resolver.h"
 
+#include <malloc.h>
+
 #include <thread>
 
 #include "absl/synchronization/notification.h"
@@ -49,6 +51,10 @@ class Resolving : public testing::Test {
     return *whom.Ask(device_, {{SampleProblem(batch)}})[0];
   }
   v1::Decision Ask(int batch) { return Ask(resolver(), batch); }
+  v1::Outcome AskNearest(int batch) {
+    const Query query = {.problems = {SampleProblem(batch)}, .nearest = true};
+    return resolver().AskOne(device_, query).decision->outcome();
+  }
 
   TestMachine machine_;
   DaemonProcess daemon_;
@@ -71,59 +77,59 @@ TEST_F(Resolving, RemembersAnAnswerButNeverAMiss) {
   EXPECT_EQ(device_.synchronizations, 1);
 }
 
-TEST_F(Resolving, StopsAskingAboutNewSizesYetServesAStepThatIsKnown) {
+TEST_F(Resolving, AnswersMostNewSizesWithoutTheDaemonYetFindsEachTunedOne) {
   StartSystemDaemon();
-  // Returns how many of a step's 40 layers got a kernel.
-  const auto step = [this](Resolver& whom, int batch) {
-    int picks = 0;
-    for (int layer = 1; layer <= 40; ++layer) {
-      const v1::Problem problem = CanonicalProblem(
-          absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
-                       ", 8, 9, 9] } w { dims: [", layer, ", 8, 3, 3] }"));
-      const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
-      if (whom.WorthAsking(*query.sizing) &&
-          whom.Ask(device_, query)[0]->has_pick()) {
-        ++picks;
-      }
-    }
-    return picks;
-  };
-  const auto misses = [this] { return daemon_.status().counters().misses(); };
   Resolver ahead(settings_);
-  ASSERT_EQ(step(ahead, 9), 40);
-
-  settings_.on_miss = v1::ON_MISS_SKIP;
-  const uint64_t before = misses();
-  for (const int batch : {1, 2, 3}) step(resolver(), batch);
-  EXPECT_EQ(misses() - before, 120);
-  // The first layer of each step, and the 32nd and 96th of the others.
-  for (const int batch : {4, 5, 6, 7, 8}) EXPECT_EQ(step(resolver(), batch), 0);
-  EXPECT_EQ(misses() - before, 120 + 5 + 2);
-  EXPECT_EQ(step(resolver(), 9), 40);
-
-  settings_.on_miss = v1::ON_MISS_BACKGROUND;
-  Resolver queueing(settings_);
-  for (const int batch : {11, 12, 13, 14, 15}) step(queueing, batch);
-  EXPECT_EQ(misses() - before, 127 + 200);
+  for (const int batch : {100, 150}) Ask(ahead, batch);
+  for (const int batch : {120, 70, 200}) {
+    EXPECT_EQ(AskNearest(batch), v1::OUTCOME_NEAREST);
+  }
+  for (const int batch : {100, 150}) {
+    EXPECT_EQ(AskNearest(batch), v1::OUTCOME_HIT);
+  }
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(100, 150));
+  daemon_.Stop();
+  for (int batch = 50; batch <= 260; ++batch) {
+    if (batch == 100 || (batch >= 144 && batch <= 150)) continue;
+    ASSERT_EQ(AskNearest(batch), v1::OUTCOME_NEAREST) << batch;
+  }
 }
 
-TEST_F(Resolving, KeepsAskingAboutATunedLayerBehindOneWhoseSizesAreAllNew) {
+TEST_F(Resolving, AsksAboutFewMissesOfAJobThatWillNotWait) {
   StartSystemDaemon();
-  const auto served = [this](Resolver& whom, int filters, int batch) {
-    const v1::Problem problem = CanonicalProblem(
-        absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 x { dims: [", batch,
-                     ", 8, 9, 9] } w { dims: [", filters, ", 8, 3, 3] }"));
-    const Query query = {.problems = {problem}, .sizing = SizingOf(problem)};
-    return whom.WorthAsking(*query.sizing) &&
-           whom.Ask(device_, query)[0]->has_pick();
+  const auto calls_for_1000_sizes = [this] {
+    resolver_.reset();
+    const uint64_t before = daemon_.status().counters().misses();
+    for (int batch = 1000; batch < 2000; ++batch) {
+      EXPECT_EQ(AskNearest(batch), v1::OUTCOME_MISS);
+    }
+    return daemon_.status().counters().misses() - before;
   };
-  Resolver ahead(settings_);
-  for (const int batch : {1, 7}) ASSERT_TRUE(served(ahead, 2, batch));
+  settings_.max_wait = absl::ZeroDuration();
+  EXPECT_EQ(calls_for_1000_sizes(), 1);
+  settings_ = {.on_miss = v1::ON_MISS_SKIP};
+  EXPECT_EQ(calls_for_1000_sizes(), 1);
+}
 
-  settings_.on_miss = v1::ON_MISS_SKIP;
-  for (int batch = 1; batch <= 8; ++batch) {
-    EXPECT_FALSE(served(resolver(), 1, batch));
-    EXPECT_EQ(served(resolver(), 2, batch), batch == 1 || batch == 7) << batch;
+TEST_F(Resolving, KeepsItsMemoryAndTheCacheBoundedOver100000Sizes) {
+  StartSystemDaemon();
+  settings_.job_dir = machine_.MakeFolder("job");
+  ASSERT_EQ(AskNearest(100'000), v1::OUTCOME_SWEPT);
+  const size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
+  for (int batch = 60'000; batch <= 160'000; ++batch) {
+    if (batch == 100'000) continue;
+    ASSERT_EQ(AskNearest(batch), v1::OUTCOME_NEAREST) << batch;
+  }
+  // The log's index is what grows, until the log is full.
+  EXPECT_LT(mallinfo2().uordblks + mallinfo2().hblkhd, before + (4 << 20));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(100'000));
+}
+
+TEST_F(Resolving, SweepsEachSizeIfNearestOnesAreTurnedOff) {
+  StartSystemDaemon();
+  settings_.exact_sizes = true;
+  for (const int batch : {10, 11, 12, 13}) {
+    EXPECT_EQ(AskNearest(batch), v1::OUTCOME_SWEPT);
   }
 }
 

@@ -80,10 +80,21 @@ TEST_F(RunJob, TakesAFlagBeforeTheEnvironmentAndThatBeforeTheDefault) {
 
 TEST_F(RunJob, PassesItsSwitchesOnAsVariables) {
   EXPECT_EQ(Variable("TUNERD_NO_REWRITES"), "");
-  EXPECT_EQ(Expect(0, {"run", "--no-rewrites", "--", "printenv",
-                       "TUNERD_NO_REWRITES"})
+  EXPECT_EQ(Expect(0, {"run", "--no-rewrites", "--exact-sizes", "--",
+                       "printenv", "TUNERD_NO_REWRITES", "TUNERD_EXACT_SIZES"})
                 .out,
-            "1\n");
+            "1\n1\n");
+}
+
+TEST_F(RunJob, CountsNearestSizesApartAndAdvisesTuningOnlyThoseThatCameBack) {
+  Decide(1, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
+  Decide(2, "outcome: OUTCOME_NEAREST effort: EFFORT_QUICK executions: 1");
+  Decide(3, "outcome: OUTCOME_NEAREST effort: EFFORT_DEEP executions: 40");
+  EXPECT_THAT(
+      Expect(0, {"run", "--", job_}).err,
+      AllOf(StartsWith("tunerd: 1 hit, 0 sweeps, 0 misses, 2 from nearest "
+                       "sizes; 750 ms spent\n"),
+            HasSubstr("1 case ")));
 }
 
 TEST_F(RunJob, GivesTheJobItsWordsUnchangedAndAFolderThatEndsWithIt) {

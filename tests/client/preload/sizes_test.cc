@@ -1,0 +1,107 @@
+// Jobs whose input size changes, and what their log counts.
+#include "client/job/job_log.h"
+#include "tests/client/preload/fixture.h"
+
+namespace tunerd {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+// The layer is tuned at batch 8.
+class PreloadSizes : public Preload {
+ protected:
+  PreloadSizes() {
+    SeedRewrites(graph_, {tf32_, plain_}, {RealRewrite(kTf32Notes, 50)},
+                 "baseline { choice { engine { index: 1 } compute_type: "
+                 "DATA_TYPE_F32 } timing { time_us: 400 } } "
+                 "measured_at { seconds: 1 }");
+    machine_.Set("TUNERD_JOB_DIR", job_dir_);
+  }
+
+  std::vector<job::Record> Records() const {
+    return ReadJobLog(job_dir_).value();
+  }
+
+  const v1::Candidate tf32_ = Timed(RealEngine(kTf32Notes, true), 100);
+  const v1::Candidate plain_ = Timed(RealEngine(kPlainNotes, true), 300);
+  const std::string job_dir_ = machine_.MakeFolder("job");
+};
+
+TEST_F(PreloadSizes, GetTheNearestRankingAndRewriteWithoutAHeuristicOrASweep) {
+  machine_.Set("TUNERD_LOG", "1");
+  auto reports = Job({"pass=wgrad batch=12", "pass=wgrad batch=5 thread",
+                      "pass=wgrad batch=11 top_first"});
+  EXPECT_THAT(reports, Each(Contains(Pair("ran", Tag(tf32_)))));
+  EXPECT_THAT(reports,
+              Each(Contains(Pair("work", "copy(x),copy(y),plan(),copy(w),"))));
+  EXPECT_THAT(reports, Each(Contains(Pair("heuristics", "0"))));
+  EXPECT_GT(reports[0].Number("workspace"), reports[1].Number("workspace"));
+  EXPECT_THAT(said_, HasSubstr(": nearest channels last: eng"));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre());
+  EXPECT_EQ(Records().at(0).outcome(), v1::OUTCOME_NEAREST);
+}
+
+TEST_F(PreloadSizes, AreSweptIfFarOrIfExactOnesAreAskedFor) {
+  Step("pass=wgrad batch=64");
+  machine_.Set("TUNERD_EXACT_SIZES", "1");
+  Step("pass=wgrad batch=9");
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(64, 9));
+}
+
+TEST_F(PreloadSizes, ThatKeepComingBackAreSweptWithoutAWait) {
+  const auto reports =
+      Job({"pass=wgrad batch=9 executions=39",
+           "pass=wgrad batch=10 executions=90", "pass=wgrad batch=11 capture"});
+  EXPECT_THAT(reports, Each(Contains(Pair("synchronizations", "0"))));
+  ASSERT_TRUE(daemon_.AwaitOpened(2));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(10, 11));
+}
+
+TEST_F(PreloadSizes, AreNeverSweptInAJobThatSkipsMisses) {
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  EXPECT_EQ(Step("pass=wgrad batch=10 executions=90")["ran"], Tag(tf32_));
+  EXPECT_EQ(daemon_.status().counters().misses(), 0);
+}
+
+TEST_F(PreloadSizes, AreAnsweredFromAFrozenExport) {
+  Freeze();
+  daemon_.Stop();
+  Words report = Step("pass=wgrad batch=12 executions=90");
+  EXPECT_EQ(report["ran"], Tag(tf32_));
+  EXPECT_EQ(report["heuristics"], "0");
+  EXPECT_EQ(said_, "");
+}
+
+TEST_F(PreloadSizes, CarryOverForTheLegacyHeuristicButNotForFind) {
+  v1::Candidate elsewhere = FakeAlgorithm(1);
+  elsewhere.set_workspace_bytes(7);
+  Seed(RigProblem(v1::API_LEGACY), {elsewhere});
+  Words report = Step("pass=wgrad batch=9 legacy=v7");
+  EXPECT_EQ(report["listed"], "1/0/1048576/1,");
+  EXPECT_EQ(report["heuristics"], "0");
+  Step("pass=wgrad batch=10 legacy=find");
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(10));
+}
+
+TEST_F(PreloadSizes, HaveTheirExecutionsCountedEvenIfTheJobIsKilled) {
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  Job({"pass=wgrad executions=3", "pass=wgrad no_tf32 executions=2",
+       "pass=wgrad batch=12", "pass=fwd executions=5 killed"});
+  const std::vector<job::Record> records = Records();
+  ASSERT_EQ(records.size(), 3);
+  EXPECT_EQ(records[0].executions(), 5);
+  EXPECT_EQ(records[0].rewritten_executions(), 3);
+  EXPECT_EQ(records[0].served_ns(), 3 * 50'000 + 2 * 300'000);
+  EXPECT_EQ(records[0].heuristic_ns(), 5 * 400'000);
+  EXPECT_EQ(records[1].served_ns(), 50'000 * 12 / 8);
+  EXPECT_EQ(records[2].outcome(), v1::OUTCOME_MISS);
+  EXPECT_EQ(records[2].executions(), 5);
+  EXPECT_EQ(records[2].heuristic_ns(), 0);
+}
+
+}  // namespace
+}  // namespace tunerd
