@@ -1,21 +1,47 @@
 #include "conv/select.h"
 
 #include <algorithm>
+#include <string>
 
 namespace tunerd {
 namespace {
 
-v1::Denial DenyEngine23In3d(v1::Pass pass, int min_cudnn, int max_cudnn) {
+struct BuiltInDenial {
+  bool HoldsOn(int gpu) const {
+    return compute_capability == 0 || compute_capability == gpu;
+  }
+
+  int compute_capability;  // 0: any.
+  v1::Denial denial;
+};
+
+// 0 stands for any number of axes, and for an open end of the cuDNN versions.
+v1::Denial DenyEngine(v1::Pass pass, int engine, int spatial_dims,
+                      int min_cudnn, int max_cudnn, const char* fault) {
   v1::Denial denial;
   denial.set_api(v1::API_GRAPH);
   denial.set_pass(pass);
-  denial.set_kernel(23);
-  denial.set_spatial_dims(3);
+  denial.set_kernel(engine);
+  denial.set_spatial_dims(spatial_dims);
   denial.set_min_cudnn(min_cudnn);
   denial.set_max_cudnn(max_cudnn);
-  denial.set_reason("gives wrong results; PyTorch blocks it too");
+  denial.set_reason(std::string(fault) + "; PyTorch blocks it too");
   denial.set_built_in(true);
   return denial;
+}
+
+const std::vector<BuiltInDenial>& AllBuiltInDenials() {
+  constexpr char kWrong[] = "gives wrong results";
+  constexpr char kCrashes[] = "makes illegal memory accesses on sm_120";
+  constexpr char kUnsteady[] = "is not deterministic on sm_86";
+  static const auto& all = *new std::vector<BuiltInDenial>{
+      {0, DenyEngine(v1::PASS_DGRAD, 23, 3, 0, 0, kWrong)},
+      {0, DenyEngine(v1::PASS_FWD, 23, 3, 90800, 91499, kWrong)},
+      {120, DenyEngine(v1::PASS_FWD, 58, 0, 92300, 0, kCrashes)},
+      {120, DenyEngine(v1::PASS_DGRAD, 63, 0, 92300, 0, kCrashes)},
+      {120, DenyEngine(v1::PASS_WGRAD, 63, 0, 92300, 0, kCrashes)},
+      {86, DenyEngine(v1::PASS_FWD, 5, 0, 92301, 92399, kUnsteady)}};
+  return all;
 }
 
 // Whether the scope of `denial` holds what cuDNN is asked to run for `choice`.
@@ -69,10 +95,11 @@ bool Covers(const v1::Problem& problem, const v1::Candidate& a,
           b.choice().compute_type() != problem.compute_type());
 }
 
-absl::Span<const v1::Denial> BuiltInDenials() {
-  static const auto& denials = *new std::vector<v1::Denial>{
-      DenyEngine23In3d(v1::PASS_DGRAD, 0, 0),
-      DenyEngine23In3d(v1::PASS_FWD, 90800, 91499)};
+std::vector<v1::Denial> BuiltInDenials(int compute_capability) {
+  std::vector<v1::Denial> denials;
+  for (const BuiltInDenial& each : AllBuiltInDenials()) {
+    if (each.HoldsOn(compute_capability)) denials.push_back(each.denial);
+  }
   return denials;
 }
 
@@ -116,13 +143,18 @@ bool Applies(const v1::Denial& denial, const v1::Key& key) {
 
 const v1::Denial* FindDenial(const v1::Key& key, const v1::Choice& choice,
                              absl::Span<const v1::Denial> denials) {
-  for (const auto list : {BuiltInDenials(), denials}) {
-    for (const v1::Denial& denial : list) {
-      if (denial.kernel() == KernelNumber(choice) &&
-          AppliesToKernel(denial, key, choice)) {
-        return &denial;
-      }
+  const auto bars = [&](const v1::Denial& denial) {
+    return denial.kernel() == KernelNumber(choice) &&
+           AppliesToKernel(denial, key, choice);
+  };
+  for (const BuiltInDenial& each : AllBuiltInDenials()) {
+    if (each.HoldsOn(key.device().compute_capability()) && bars(each.denial)) {
+      return &each.denial;
     }
+  }
+  for (const v1::Denial& denial : denials) {
+    // A daemon also lists the built-in denials of its own GPU.
+    if (!denial.built_in() && bars(denial)) return &denial;
   }
   return nullptr;
 }

@@ -18,8 +18,9 @@ bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
 bool Covers(const v1::Problem& problem, const v1::Candidate& a,
             const v1::Candidate& b);
 
-// The kernels known to give wrong results, which are always denied.
-absl::Span<const v1::Denial> BuiltInDenials();
+// The kernels known to be faulty on GPUs of this compute capability, which are
+// always denied there. 0 gives those that are faulty on every GPU.
+std::vector<v1::Denial> BuiltInDenials(int compute_capability = 0);
 
 // InvalidArgument, naming the field, unless an owner may set `denial`.
 absl::Status CheckDenial(const v1::Denial& denial);

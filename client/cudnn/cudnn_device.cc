@@ -3,12 +3,11 @@
 #include <dlfcn.h>
 
 #include <map>
+#include <utility>
 
-#include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "dnn/context.h"
-#include "dnn/driver.h"
 #include "host/files.h"
 
 namespace tunerd {
@@ -25,17 +24,22 @@ std::string LoadedFolder(const Cudnn& cudnn) {
 
 }  // namespace
 
-absl::StatusOr<CallerIdentity> CudnnDevice::Identify() const {
-  static const auto& folder = *new std::string(LoadedFolder(cudnn_));
+absl::StatusOr<CudaDevice> CallingThreadsDevice() {
   ASSIGN_OR_RETURN(const int ordinal, CurrentDevice());
   // Cached, because every query needs it and reading it takes a system call.
-  static auto& mutex = *new absl::Mutex;
-  static auto& devices = *new std::map<int, CudaDevice>;
-  const absl::MutexLock lock(&mutex);
+  // Each thread has its own cache, so a forked child finds no lock held.
+  thread_local std::map<int, CudaDevice> devices;
   if (!devices.contains(ordinal)) {
-    ASSIGN_OR_RETURN(devices[ordinal], IdentifyDevice(ordinal));
+    ASSIGN_OR_RETURN(CudaDevice device, IdentifyDevice(ordinal));
+    devices[ordinal] = std::move(device);
   }
-  CallerIdentity caller = {devices[ordinal].uuid, devices[ordinal].model};
+  return devices[ordinal];
+}
+
+absl::StatusOr<CallerIdentity> CudnnDevice::Identify() const {
+  static const auto& folder = *new std::string(LoadedFolder(cudnn_));
+  ASSIGN_OR_RETURN(const CudaDevice device, CallingThreadsDevice());
+  CallerIdentity caller = {device.uuid, device.model};
   *caller.cudnn.mutable_version() = cudnn_.version();
   caller.cudnn.set_dir(folder);
   return caller;

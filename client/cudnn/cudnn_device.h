@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client/resolver/resolver.h"
+#include "dnn/driver.h"
 #include "dnn/library.h"
 
 namespace tunerd {
@@ -22,6 +23,8 @@ class CudnnDevice : public CallerDevice {
   const Cudnn& cudnn_;
   cudnnHandle_t handle_;
 };
+
+absl::StatusOr<CudaDevice> CallingThreadsDevice();
 
 // The cuDNN that the process has loaded.
 const absl::StatusOr<const Cudnn*>& ProcessCudnn();

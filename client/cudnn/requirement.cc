@@ -1,6 +1,7 @@
 #include "client/cudnn/requirement.h"
 
 #include "base/status.h"
+#include "client/cudnn/cudnn_device.h"
 #include "conv/choice.h"
 #include "conv/problem.h"
 #include "conv/select.h"
@@ -17,6 +18,10 @@ Requirement NewRequirement(const Cudnn& cudnn,
     requirement.constraints.set_no_tf32(true);
   }
   *requirement.key.mutable_cudnn() = cudnn.version();
+  if (const absl::StatusOr<CudaDevice> device = CallingThreadsDevice();
+      device.ok()) {
+    *requirement.key.mutable_device() = device->model;
+  }
   return requirement;
 }
 
@@ -57,6 +62,7 @@ bool IsMetBy(const Requirement& requirement, const v1::Candidate& candidate) {
   return Fits(requirement.problem(), candidate, requirement.constraints) &&
          requirement.AllowsMathOf(candidate) &&
          !candidate.notes().down_converts() &&
+         !(requirement.excludes && requirement.excludes(candidate)) &&
          FindDenial(requirement.key, candidate.choice(), {}) == nullptr;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -51,8 +52,10 @@ struct Requirement {
   // OK if tunerd tunes such a convolution, and only then is the problem
   // canonical. Otherwise the reason, for example that the data are integers.
   absl::Status tunable;
-  v1::Key key;  // Without a device.
+  v1::Key key;
   v1::Constraints constraints;
+  // If set, it names further kernels that are not accepted.
+  std::function<bool(const v1::Candidate&)> excludes;
   // The types that the caller has set on its convolution descriptor.
   v1::MathType math_type = v1::MATH_TYPE_DEFAULT;
   cudnnDataType_t compute_type = CUDNN_DATA_FLOAT;

@@ -54,8 +54,9 @@ absl::StatusOr<v1::ListRulesResponse> StatusHandler::ListRules(
   if (!request.want_rewrites()) {
     for (v1::Pin& pin : *response.mutable_pins()) HideRewrites(pin);
   }
-  response.mutable_denials()->Add(BuiltInDenials().begin(),
-                                  BuiltInDenials().end());
+  const std::vector<v1::Denial> built_in =
+      BuiltInDenials(parts_.inventory.model().compute_capability());
+  response.mutable_denials()->Add(built_in.begin(), built_in.end());
   response.mutable_denials()->Add(denials.begin(), denials.end());
   return response;
 }

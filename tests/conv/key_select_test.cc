@@ -144,6 +144,32 @@ TEST(SelectProperties, NeverBreaksAConstraintOrPassesOverAnEarlierFit) {
   }));
 }
 
+TEST(BuiltInDenials, BarSomeEnginesOnlyOnOneComputeCapability) {
+  const auto denied = [](const char* pass, int engine, int gpu, int cudnn) {
+    v1::Key key;
+    key.mutable_device()->set_compute_capability(gpu);
+    key.mutable_cudnn()->set_version(cudnn);
+    *key.mutable_problem() = CanonicalProblem(
+        absl::StrCat("dtype: DATA_TYPE_F16 pass: ", pass,
+                     " x { dims: [1, 1, 2, 2] } w { dims: [1, 1, 2, 2] }"));
+    v1::Choice choice;
+    choice.mutable_engine()->set_index(engine);
+    // Another GPU's list changes nothing.
+    return FindDenial(key, choice, BuiltInDenials(120)) != nullptr;
+  };
+  EXPECT_TRUE(denied("PASS_FWD", 58, 120, 92300));
+  EXPECT_FALSE(denied("PASS_FWD", 58, 120, 92200));
+  EXPECT_FALSE(denied("PASS_FWD", 58, 90, 92300));
+  EXPECT_FALSE(denied("PASS_FWD", 63, 120, 92300));
+  EXPECT_TRUE(denied("PASS_DGRAD", 63, 120, 92500));
+  EXPECT_TRUE(denied("PASS_WGRAD", 63, 120, 92500));
+  EXPECT_FALSE(denied("PASS_FWD", 5, 86, 92300));
+  EXPECT_TRUE(denied("PASS_FWD", 5, 86, 92301));
+  EXPECT_FALSE(denied("PASS_FWD", 5, 86, 92400));
+  EXPECT_FALSE(denied("PASS_FWD", 5, 90, 92301));
+  EXPECT_EQ(BuiltInDenials(86).size(), BuiltInDenials().size() + 1);
+}
+
 TEST(BuiltInDenials, BarEngine23In3dWhereItIsKnownToBeWrong) {
   const auto denied = [](const char* pass, const char* axes, int cudnn) {
     v1::Key key;

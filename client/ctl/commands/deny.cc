@@ -56,8 +56,8 @@ absl::Status ListDenials(const Globals& globals, const std::string& db,
                                   rules.denials().end());
   // A daemon lists the built-in denials, but a cache file does not hold them.
   if (denials.empty() || !denials.front().built_in()) {
-    denials.insert(denials.begin(), BuiltInDenials().begin(),
-                   BuiltInDenials().end());
+    const std::vector<v1::Denial> built_in = BuiltInDenials();
+    denials.insert(denials.begin(), built_in.begin(), built_in.end());
   }
   WriteDenials(denials, globals.format, out);
   if (cache_access != nullptr) {

@@ -2,8 +2,9 @@
 // cases:
 //
 // - With cudnn.benchmark on, it asks at once, for the same graph descriptor. It
-//   times every engine that it gets, so the list should be empty. But it has no
-//   second try, so the list is empty only if a served engine is sure to run.
+//   times every engine that it gets, so the list should be short. But it has no
+//   second try, and it drops the engines on a block list of its own. So it gets
+//   cuDNN's lists unless it has two different engines that are sure to run.
 // - With it off, it asks for a new descriptor, after every served engine has
 //   failed. It gets cuDNN's own lists, and so the kernel that it would have had
 //   without tunerd.
@@ -68,29 +69,70 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
   return {nullptr, usage};
 }
 
-// Whether the framework will find a usable engine in the last answer, whatever
-// its settings, and can allocate the workspace of every plain one.
-bool LastAnswerIsSureToRun(const Graph& graph) {
-  const Shortlist& list = last_answer.list;
-  // With an errata file the framework drops engines, and tunerd cannot tell
-  // which.
-  if (list.universal == nullptr ||
-      !EnvironmentValue("CUDNN_ERRATA_JSON_FILE").empty()) {
-    return false;
-  }
-  // Its plan has not been built yet, unless it heads the list. The outcome
-  // tells the checker which workspace size to expect.
+bool CanAllocate(uint64_t workspace_bytes) {
+  if (workspace_bytes == 0) return true;
+  const absl::StatusOr<CudaContext> context = CudaContext::Current();
+  return context.ok() &&
+         workspace_bytes <= context->FreeBytes().value_or(0) / 2;
+}
+
+// Builds the plan of one of the last answer's kernels, which so far has been
+// done only for the head of the list. Empty unless it works, and its workspace
+// can surely be allocated.
+std::optional<ConfigParts> SureToRun(const Graph& graph,
+                                     const v1::Candidate& kernel) {
+  // The outcome tells the checker which workspace size to expect.
   v1::Decision outcome;
   outcome.set_outcome(last_answer.problem->decision->outcome());
   PlanChecker checker(graph, last_answer.problem->requirement, outcome);
-  if (!checker.Check(*list.universal)) return false;
-  uint64_t most_workspace = checker.workspace_bytes();
-  for (const v1::Candidate* candidate : list.candidates) {
-    most_workspace = std::max(most_workspace, candidate->workspace_bytes());
+  if (!checker.Check(kernel) || !CanAllocate(checker.workspace_bytes())) {
+    return std::nullopt;
   }
-  if (most_workspace == 0) return true;
-  const absl::StatusOr<CudaContext> context = CudaContext::Current();
-  return context.ok() && most_workspace <= context->FreeBytes().value_or(0) / 2;
+  return checker.engine().parts;
+}
+
+// The best of the heuristic's suggestions that can stand in for `universal`.
+std::optional<ConfigParts> SuggestStandIn(const Graph& graph,
+                                          const v1::Candidate& universal) {
+  Requirement requirement = last_answer.problem->requirement;
+  requirement.excludes = [&](const v1::Candidate& kernel) {
+    return !CanStandIn(kernel, universal) ||
+           !CanAllocate(kernel.workspace_bytes());
+  };
+  PlanChecker checker(graph, requirement, v1::Decision::default_instance());
+  if (!checker.SelectOne().ok()) return std::nullopt;
+  return checker.engine().parts;
+}
+
+// What a benchmark needs beside the last answer to have two engines under every
+// setting: one more, or none. Empty if tunerd cannot be sure of two.
+std::optional<std::vector<GraphAnswer::Served>> CompleteLastAnswer(
+    const Graph& graph) {
+  const Shortlist& list = last_answer.list;
+  // With an errata file the framework may drop any number of engines.
+  if (list.universal == nullptr ||
+      !EnvironmentValue("CUDNN_ERRATA_JSON_FILE").empty() ||
+      !CanAllocate(
+          std::ranges::max(list.candidates, {}, &v1::Candidate::workspace_bytes)
+              ->workspace_bytes()) ||
+      !SureToRun(graph, *list.universal)) {
+    return std::nullopt;
+  }
+  std::optional<ConfigParts> parts;
+  const auto works = [&](const v1::Candidate& kernel) {
+    parts = SureToRun(graph, kernel);
+    return parts.has_value();
+  };
+  std::vector<GraphAnswer::Served> more;
+  if (FindStandIn(list.candidates, *list.universal, works) != nullptr) {
+    return more;
+  }
+  const v1::Candidate* stored = FindStandIn(
+      Ranked(*last_answer.problem->decision), *list.universal, works);
+  if (stored == nullptr) parts = SuggestStandIn(graph, *list.universal);
+  if (!parts) return std::nullopt;
+  more.push_back({*parts, {last_answer.problem, stored}});
+  return more;
 }
 
 GraphReply FallBack(const HeuristicsCall& call, const v1::Problem& problem,
@@ -98,15 +140,19 @@ GraphReply FallBack(const HeuristicsCall& call, const v1::Problem& problem,
   const ServedProblem& served = *last_answer.problem;
   if (ProblemKey(served.requirement.problem()) != ProblemKey(problem))
     return {};
-  std::vector<Descriptor> lists;
-  if (last_answer.graph_serial != call.graph_serial ||
-      !LastAnswerIsSureToRun(graph)) {
-    served.resolver.Report(problem,
-                           "heuristic (in case no stored kernel can run)");
-    for (const cudnnBackendHeurMode_t mode : {last_answer.mode, call.mode}) {
-      absl::StatusOr<Descriptor> list = AskHeuristic(graph, mode);
-      if (list.ok()) lists.push_back(*std::move(list));
+  if (last_answer.graph_serial == call.graph_serial) {
+    if (auto more = CompleteLastAnswer(graph)) {
+      return {std::make_unique<GraphAnswer>(*std::move(more),
+                                            std::vector<Descriptor>()),
+              served.usage};
     }
+  }
+  served.resolver.Report(problem,
+                         "heuristic (in case no stored kernel can run)");
+  std::vector<Descriptor> lists;
+  for (const cudnnBackendHeurMode_t mode : {last_answer.mode, call.mode}) {
+    absl::StatusOr<Descriptor> list = AskHeuristic(graph, mode);
+    if (list.ok()) lists.push_back(*std::move(list));
   }
   return {std::make_unique<GraphAnswer>(std::vector<GraphAnswer::Served>(),
                                         std::move(lists)),

@@ -82,7 +82,9 @@ int64_t ServedPlan::ReportWorkspace(int64_t own_bytes) {
 
 bool ServedPlan::Execute(cudnnHandle_t handle, const ShadowPack* pack) {
   const bool rewritten = Rewrite(handle, pack);
-  AddTimes(rewritten ? *engine_.rewrite : *engine_.plain);
+  if (engine_.plain != nullptr) {
+    AddTimes(rewritten ? *engine_.rewrite : *engine_.plain);
+  }
   if (may_need_sweep_) SweepIfRecurring(handle);
   return rewritten;
 }

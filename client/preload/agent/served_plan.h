@@ -36,7 +36,7 @@ struct ServedEngine {
                       cudnnBackendDescriptor_t plan) const;
 
   std::shared_ptr<const ServedProblem> problem;
-  const v1::Candidate* plain = nullptr;
+  const v1::Candidate* plain = nullptr;    // Null if it is the heuristic's.
   const v1::Candidate* rewrite = nullptr;  // Null unless it is a carrier.
   const v1::Plan* stored_plan = nullptr;
 };

@@ -8,7 +8,9 @@ namespace {
 
 // The kernel of least workspace can be a hundred times slower than the best,
 // and a benchmarking framework would run it twice at every start.
-constexpr double kMostSlowdownOfReserve = 4;
+bool IsNotFarSlower(const v1::Candidate& kernel, const v1::Candidate& best) {
+  return kernel.timing().time_us() <= 4 * best.timing().time_us();
+}
 
 // The settings under which a kernel may run, as bits.
 enum Setting : unsigned {
@@ -35,8 +37,7 @@ const v1::Candidate* FindReserve(absl::Span<const v1::Candidate* const> ranking,
     if ((SettingsOf(candidate->notes()) & kBoth) != 0 &&
         !candidate->notes().runtime_compiled() &&
         candidate->workspace_bytes() < leanest->workspace_bytes() &&
-        candidate->timing().time_us() <=
-            kMostSlowdownOfReserve * universal.timing().time_us()) {
+        IsNotFarSlower(*candidate, universal)) {
       leanest = candidate;
     }
   }
@@ -62,6 +63,25 @@ Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
   const v1::Candidate* reserve = FindReserve(ranking, *list.universal);
   if (reserve != nullptr && works(*reserve)) list.candidates.push_back(reserve);
   return list;
+}
+
+bool CanStandIn(const v1::Candidate& kernel, const v1::Candidate& universal) {
+  return KernelNumber(kernel.choice()) != KernelNumber(universal.choice()) &&
+         (SettingsOf(kernel.notes()) & kBoth) != 0 &&
+         !kernel.notes().runtime_compiled();
+}
+
+const v1::Candidate* FindStandIn(
+    absl::Span<const v1::Candidate* const> ranking,
+    const v1::Candidate& universal,
+    absl::FunctionRef<bool(const v1::Candidate&)> works) {
+  for (const v1::Candidate* candidate : ranking) {
+    if (CanStandIn(*candidate, universal) &&
+        IsNotFarSlower(*candidate, universal) && works(*candidate)) {
+      return candidate;
+    }
+  }
+  return nullptr;
 }
 
 std::vector<Listed> AddRewrites(const v1::Decision& decision,

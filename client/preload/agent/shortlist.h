@@ -25,6 +25,18 @@ struct Shortlist {
 Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
                         absl::FunctionRef<bool(const v1::Candidate&)> works);
 
+// Whether `kernel` could stand in for the engine of `universal`, should the
+// framework refuse that: it is of another engine, suits every setting, and
+// needs no compiling.
+bool CanStandIn(const v1::Candidate& kernel, const v1::Candidate& universal);
+
+// The ranking's best kernel that can, is not far slower, and `works`. Null if
+// there is none.
+const v1::Candidate* FindStandIn(
+    absl::Span<const v1::Candidate* const> ranking,
+    const v1::Candidate& universal,
+    absl::FunctionRef<bool(const v1::Candidate&)> works);
+
 // An engine to list, and the rewrite that is to run behind it, if any.
 struct Listed {
   const v1::Candidate* plain;

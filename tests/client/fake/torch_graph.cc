@@ -137,6 +137,7 @@ class GraphConvolution {
       const Raws configs = Ask(NewGraph(), mode, top_only);
       return std::ranges::any_of(configs, [&](auto& c) { return Try(c); });
     };
+    // Newer versions ask in three stages: for one result, all, and FALLBACK.
     if (step_.contains("top_first") && attempt(CUDNN_HEUR_MODE_INSTANT, true)) {
       return;
     }
@@ -268,6 +269,11 @@ class GraphConvolution {
     }
     Finalized(plan);
     const std::string tag = Tag(config);
+    // "refuse" is an engine on the framework's own block list.
+    if (Get(EngineIn(config), CUDNN_ATTR_ENGINE_GLOBAL_INDEX) ==
+        step_.Number("refuse", -1)) {
+      return false;
+    }
     const int64_t most = step_.Number("memory", INT64_MAX);
     const int64_t bytes =
         step_.contains("blind")

@@ -70,12 +70,53 @@ TEST_F(PreloadGraph, WorksWhenLoadedByHandOrByARelativePath) {
   EXPECT_EQ(Step("pass=wgrad")["ran"], Tag(plain_)) << said_;
 }
 
-TEST_F(PreloadGraph, EmptiesTheFallbackListOfABenchmark) {
-  Seed(graph_, {tf32_, plain_});
+TEST_F(PreloadGraph, GivesABenchmarkOnlyOneMoreEngineAndNoneIfItHasTwo) {
+  const v1::Candidate lean = RealEngine(kPlainNotes, false);
+  ASSERT_NE(KernelNumber(lean.choice()), KernelNumber(plain_.choice()));
+  Seed(graph_, {tf32_, plain_, lean});
   Words report = Step("pass=wgrad benchmark");
   EXPECT_EQ(report["ran"], Tag(tf32_));
   EXPECT_EQ(report["fallback"], "");
   EXPECT_EQ(report["heuristics"], "0");
+
+  Seed(graph_, {lean, plain_});
+  report = Step("pass=wgrad benchmark");
+  EXPECT_EQ(report["listed"], Tag(lean) + ",");
+  EXPECT_EQ(report["fallback"], Tag(plain_) + ",");
+  EXPECT_EQ(report["heuristics"], "0");
+
+  Seed(graph_, {plain_});
+  EXPECT_EQ(std::ranges::count(Step("pass=wgrad benchmark")["fallback"], ','),
+            1);
+}
+
+TEST_F(PreloadGraph, LeavesAnotherEngineToAFrameworkThatRefusesTheServedOne) {
+  const std::string number = std::to_string(KernelNumber(plain_.choice()));
+  const std::string refusing = "pass=wgrad refuse=" + number;
+  Seed(graph_, {plain_});
+  for (Words& report :
+       Job({refusing, refusing + " top_first", refusing + " benchmark",
+            refusing + " benchmark deterministic no_tf32"})) {
+    EXPECT_THAT(report["ran"], StartsWith("eng"));
+    EXPECT_THAT(report["ran"] + "_", Not(StartsWith("eng" + number + "_")));
+  }
+}
+
+TEST_F(PreloadGraph, AnswersEachStageOfAQueryInThreeStages) {
+  Seed(graph_, {tf32_, plain_});
+  const auto refuse = [](const v1::Candidate& kernel) {
+    return " refuse=" + std::to_string(KernelNumber(kernel.choice()));
+  };
+  const std::string last_stage =
+      "pass=wgrad top_first no_tf32" + refuse(plain_);
+  auto reports = Job({"pass=wgrad top_first",
+                      "pass=wgrad top_first" + refuse(tf32_), last_stage});
+  EXPECT_EQ(reports[0]["listed"], Tag(tf32_) + ",");
+  EXPECT_EQ(reports[1]["ran"], Tag(plain_));
+  EXPECT_EQ(reports[1]["heuristics"], "0");
+  EXPECT_NE(reports[2]["ran"], "");
+  EXPECT_EQ(reports[2]["ran"], Unaided(last_stage)["ran"]);
+  EXPECT_EQ(daemon_.status().counters().hits(), 1);
 }
 
 TEST_F(PreloadGraph, GivesABenchmarkCudnnsListsUnlessItsOwnIsSureToRun) {
