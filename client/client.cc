@@ -56,16 +56,21 @@ LegacyCall CallOf(const Convolution& c) {
 
 absl::StatusOr<Requirement> RequirementOf(cudnnHandle_t handle,
                                           const Convolution& c, v1::Api api,
-                                          const Constraints& constraints) {
+                                          const Constraints& constraints,
+                                          const ClientSettings& settings) {
   ASSIGN_OR_RETURN(const Cudnn* cudnn, ProcessCudnn());
   const LegacyCall call = CallOf(c);
   if (handle == nullptr) return absl::InvalidArgumentError("handle: is null");
   if (call.pass == v1::PASS_UNSPECIFIED) {
     return absl::InvalidArgumentError("pass: is none of Pass's values");
   }
-  return Requirement::Read(*cudnn, call, api,
-                           {c.x_alignment, c.w_alignment, c.y_alignment},
-                           ToWire(constraints));
+  ASSIGN_OR_RETURN(
+      Requirement requirement,
+      Requirement::Read(*cudnn, call, api,
+                        {c.x_alignment, c.w_alignment, c.y_alignment},
+                        ToWire(constraints)));
+  requirement.LimitWorkspace(settings.max_workspace);
+  return requirement;
 }
 
 void SetError(const absl::Status& error, Answer& answer) {
@@ -144,7 +149,8 @@ struct Client::Impl {
     Query query;
     for (const Convolution& convolution : network) {
       const auto& requirement = requirements.emplace_back(
-          RequirementOf(handle, convolution, v1::API_LEGACY, constraints));
+          RequirementOf(handle, convolution, v1::API_LEGACY, constraints,
+                        resolver.settings()));
       if (!requirement.ok() || !requirement->tunable.ok()) continue;
       query.problems.push_back(requirement->problem());
       query.constraints = requirement->constraints;
@@ -182,9 +188,9 @@ struct Client::Impl {
   absl::Status BuildPlan(cudnnHandle_t handle, const Convolution& convolution,
                          const Constraints& constraints, const TensorUids& ids,
                          bool rewrites, Plan& plan) {
-    ASSIGN_OR_RETURN(
-        const Requirement requirement,
-        RequirementOf(handle, convolution, v1::API_GRAPH, constraints));
+    ASSIGN_OR_RETURN(const Requirement requirement,
+                     RequirementOf(handle, convolution, v1::API_GRAPH,
+                                   constraints, resolver.settings()));
     RETURN_IF_ERROR(requirement.tunable);
     if (ids.x == ids.w || ids.x == ids.y || ids.w == ids.y) {
       return absl::InvalidArgumentError("uids: must all differ");

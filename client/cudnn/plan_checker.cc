@@ -38,6 +38,8 @@ absl::StatusOr<uint64_t> PlanChecker::Try(const v1::Candidate& candidate) {
   UseStoredPlan(choice, checked);
   const bool worth_building =
       !framework_builds_plans_ ||
+      (IsNearest(decision()) &&
+       requirement().constraints.has_max_workspace_bytes()) ||
       (!any_passed() && !candidate.notes().runtime_compiled());
   if (checked.stored_plan == nullptr && worth_building) {
     ASSIGN_OR_RETURN(checked.plan, BuildPlan(target_, config));

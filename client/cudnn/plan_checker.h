@@ -35,7 +35,8 @@ class PlanChecker : public KernelChecker {
   // Any plan made here is made twice, which slows the job's first step. So
   // cuDNN checks every engine's configuration against the graph, but:
   // - a plan is built only for the engine that heads the list, and not if that
-  //   needs compiling;
+  //   needs compiling. The exception is a nearest size under a workspace limit,
+  //   whose workspace is not known otherwise;
   // - stored plans are loaded only until one has loaded on the device.
   PlanChecker(const Graph& graph, const Requirement& requirement,
               const v1::Decision& decision);

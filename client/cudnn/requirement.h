@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -28,6 +29,13 @@ struct Requirement {
 
   // The same for a rewrite, which Accepts never takes for a plain kernel.
   bool AcceptsRewrite(const v1::Candidate& candidate) const;
+
+  // Lowers the limit on the workspace to `bytes`, if that is set and less.
+  void LimitWorkspace(std::optional<uint64_t> bytes) {
+    if (bytes && AllowsWorkspace(*bytes)) {
+      constraints.set_max_workspace_bytes(*bytes);
+    }
+  }
 
   // The part of Accepts that concerns the workspace.
   bool AllowsWorkspace(uint64_t bytes) const {

@@ -65,18 +65,21 @@ Usage* JobLog::Append(const job::Record& record) {
   if (const auto known = logged_.find(key); known != logged_.end()) {
     return known->second;
   }
-  if (!writable_) return nullptr;
-  if (Usage* usage = Write(record)) return logged_[key] = usage;
-  writable_ = false;
-  MarkJob(job_dir_.c_str(), kLogFullMark);
-  return nullptr;
+  Usage* usage = Write(record);
+  if (usage != nullptr) logged_[key] = usage;
+  return usage;
+}
+
+void JobLog::AppendAll(absl::Span<const job::Record> records) {
+  const absl::MutexLock lock(&mutex_);
+  for (const job::Record& record : records) Write(record);
 }
 
 Usage* JobLog::Write(const job::Record& record) {
+  if (!writable_) return nullptr;
   const std::string bytes = record.SerializeAsString();
-  if (bytes.size() > LogSlot::kMaxLength) return nullptr;
   const size_t stride = LogSlot::Stride(bytes.size());
-  while (Reserve(position_ + stride)) {
+  while (bytes.size() <= LogSlot::kMaxLength && Reserve(position_ + stride)) {
     char* const start = mapping_ + position_;
     LogSlot& slot = *reinterpret_cast<LogSlot*>(start);
     if (uint32_t length = 0; !slot.length.compare_exchange_strong(
@@ -93,6 +96,8 @@ Usage* JobLog::Write(const job::Record& record) {
     slot.finished = 1;
     return &slot.usage;
   }
+  writable_ = false;
+  MarkJob(job_dir_.c_str(), kLogFullMark);
   return nullptr;
 }
 

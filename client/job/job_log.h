@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/types/span.h"
 #include "client/job/usage.h"
 #include "tunerd/job/job.pb.h"
 
@@ -41,6 +42,9 @@ class JobLog {
   // Returns null once the file is full or cannot be written: the job matters
   // more than its log. The first record that is lost leaves kLogFullMark.
   Usage* Append(const job::Record& record);
+
+  // Appends the records of another log, whether or not their problems repeat.
+  void AppendAll(absl::Span<const job::Record> records);
 
  private:
   Usage* Write(const job::Record& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "client/job/messages.h"
 #include "client/job/variables.h"
 
@@ -46,6 +47,13 @@ absl::StatusOr<absl::Duration> ParseMaxWait(absl::string_view text) {
   return absl::InvalidArgumentError("a number of seconds, 0 or more");
 }
 
+absl::StatusOr<uint64_t> ParseMaxWorkspace(absl::string_view text) {
+  if (const absl::StatusOr<uint64_t> bytes = ParseBytes(text); bytes.ok()) {
+    return *bytes;
+  }
+  return absl::InvalidArgumentError("a size, such as 256MiB");
+}
+
 ParsedSettings ParseClientSettings(const VariableValues& overrides) {
   ParsedSettings parsed;
   const auto read = [&](const char* name, auto parse, auto& setting) {
@@ -68,9 +76,14 @@ ParsedSettings ParseClientSettings(const VariableValues& overrides) {
   read(kJobDirVariable, ParsePath, settings.job_dir);
   read(kLogVariable, ParseBool, settings.log);
   read(kMaxWaitVariable, ParseMaxWait, settings.max_wait);
+  read(kMaxWorkspaceVariable, ParseMaxWorkspace, settings.max_workspace);
   read(kNoRewritesVariable, ParseBool, settings.no_rewrites);
   read(kOnMissVariable, ParseOnMiss, settings.on_miss);
   read(kSocketVariable, ParsePath, settings.socket);
+  read(kStrictVariable, ParseBool, settings.strict);
+  if (settings.frozen.empty()) settings.strict = false;
+  // A nearest size was not verified, and so is no better than a miss here.
+  if (settings.strict) settings.exact_sizes = true;
   return parsed;
 }
 

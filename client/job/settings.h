@@ -1,7 +1,9 @@
 // The one parser of the client's environment variables.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -27,6 +29,10 @@ struct ClientSettings {
   bool no_rewrites = false;
   // Take no answer from another size of the layer.
   bool exact_sizes = false;
+  // With `frozen`: a convolution that the file lacks fails.
+  bool strict = false;
+  // The most workspace that a served kernel or rewrite may need.
+  std::optional<uint64_t> max_workspace;
   // The daemon to ask. If empty, it is found by the GPU's UUID.
   std::string socket;
   // If not empty, an export file that answers in place of any daemon.
@@ -59,5 +65,6 @@ ClientSettings ReadClientSettings();
 // the value must be. A wait must be finite and not negative.
 absl::StatusOr<v1::OnMiss> ParseOnMiss(absl::string_view text);
 absl::StatusOr<absl::Duration> ParseMaxWait(absl::string_view text);
+absl::StatusOr<uint64_t> ParseMaxWorkspace(absl::string_view text);
 
 }  // namespace tunerd

@@ -18,9 +18,11 @@ inline constexpr char kFrozenVariable[] = "TUNERD_FROZEN";
 inline constexpr char kJobDirVariable[] = "TUNERD_JOB_DIR";
 inline constexpr char kLogVariable[] = "TUNERD_LOG";
 inline constexpr char kMaxWaitVariable[] = "TUNERD_MAX_WAIT";
+inline constexpr char kMaxWorkspaceVariable[] = "TUNERD_MAX_WORKSPACE";
 inline constexpr char kNoRewritesVariable[] = "TUNERD_NO_REWRITES";
 inline constexpr char kOnMissVariable[] = "TUNERD_ON_MISS";
 inline constexpr char kSocketVariable[] = "TUNERD_SOCKET";
+inline constexpr char kStrictVariable[] = "TUNERD_STRICT";
 
 // The variable's value. A variable that is not set counts as empty.
 inline const char* ReadVariable(const char* name) {

@@ -122,7 +122,7 @@ struct Agent {
                   const ShadowPack* pack);
   void (*release_plan)(ServedPlan* plan);
 
-  // Returns how many results it wrote.
+  // Returns how many results it wrote, or -1 if the call must fail.
   int (*search)(const SearchCall* call, int most, SearchResult* results);
 };
 

@@ -227,6 +227,15 @@ void Resolver::SweepLater(const CallerDevice& device,
                                ")"));
 }
 
+bool Resolver::FailsOnMiss(const v1::Problem& problem,
+                           const v1::Decision& decision) const {
+  if (!settings_.strict) return false;
+  Say(absl::StrCat("--strict fails ", Describe(problem), ": ",
+                   Printable(ExplainSource(decision, nullptr).reason))
+          .c_str());
+  return true;
+}
+
 void Resolver::Report(const v1::Problem& problem, const v1::Decision& decision,
                       const v1::Candidate* served) const {
   if (!settings_.log) return;

@@ -77,6 +77,11 @@ class Resolver {
 
   const ClientSettings& settings() const { return settings_; }
 
+  // Whether a caller whom `decision` gave no kernel must fail, because the job
+  // is strict. If so, it prints why.
+  bool FailsOnMiss(const v1::Problem& problem,
+                   const v1::Decision& decision) const;
+
   // Under TUNERD_LOG, prints what became of a decision; see ExplainSource.
   void Report(const v1::Problem& problem, const v1::Decision& decision,
               const v1::Candidate* served) const;

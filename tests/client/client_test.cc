@@ -82,6 +82,19 @@ TEST_F(Library, HoldsTheHeuristicToTheConstraints) {
       CUDNN_STATUS_NOT_SUPPORTED);
 }
 
+TEST_F(Library, TakesTheLowerOfItsCallersAndTheJobsWorkspaceLimit) {
+  const auto algorithm = [this](const char* variable, size_t constraint) {
+    machine_.Set("TUNERD_MAX_WORKSPACE", variable);
+    return Client()
+        .ChooseAlgorithm(handle_, Describe(),
+                         {.max_workspace_bytes = constraint})
+        .algorithm;
+  };
+  EXPECT_EQ(algorithm("1MiB", 1 << 20), 1);
+  EXPECT_EQ(algorithm("1KiB", 1 << 20), 0);
+  EXPECT_EQ(algorithm("1MiB", 1 << 10), 0);
+}
+
 TEST_F(Library, WaitsForASweepOnAnIdleDeviceAndThenHits) {
   StartDaemon();
   const int synchronizations = FakeState().synchronizations;

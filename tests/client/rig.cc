@@ -52,7 +52,8 @@ Rig::Rig() {
   for (const char* name :
        {"CUDNN_ERRATA_JSON_FILE", "NVIDIA_TF32_OVERRIDE", "TUNERD_AUTOSTART",
         "TUNERD_DISABLE", "TUNERD_EXACT_SIZES", "TUNERD_FROZEN",
-        "TUNERD_JOB_DIR", "TUNERD_LOG", "TUNERD_MAX_WAIT", "TUNERD_NO_REWRITES",
+        "TUNERD_JOB_DIR", "TUNERD_LOG", "TUNERD_MAX_WAIT",
+        "TUNERD_MAX_WORKSPACE", "TUNERD_NO_REWRITES", "TUNERD_STRICT",
         "TUNERD_ON_MISS"}) {
     machine_.Set(name, std::nullopt);
   }

@@ -24,6 +24,15 @@ bool IsAbsent(const Cell& cell) {
          (number != nullptr && !std::isfinite(*number));
 }
 
+std::string CsvValue(const Cell& cell, bool on_terminal) {
+  if (IsAbsent(cell)) return "";
+  const std::string* text = std::get_if<std::string>(&cell);
+  if (text == nullptr) return CellText(cell);
+  return CsvCell(on_terminal ? Printable(*text) : ValidUtf8(*text));
+}
+
+}  // namespace
+
 std::string JsonLine(const Record& record) {
   rapidjson::StringBuffer buffer;
   JsonWriter json(buffer);
@@ -44,15 +53,6 @@ std::string JsonLine(const Record& record) {
   json.EndObject();
   return absl::StrCat(buffer.GetString(), "\n");
 }
-
-std::string CsvValue(const Cell& cell, bool on_terminal) {
-  if (IsAbsent(cell)) return "";
-  const std::string* text = std::get_if<std::string>(&cell);
-  if (text == nullptr) return CellText(cell);
-  return CsvCell(on_terminal ? Printable(*text) : ValidUtf8(*text));
-}
-
-}  // namespace
 
 RecordWriter::RecordWriter(Format format, const Record& sample, Console& out)
     : format_(format), out_(out) {

@@ -13,6 +13,9 @@ namespace tunerd::ctl {
 // Fields by name, in the order in which they are written.
 using Record = std::vector<std::pair<const char*, Cell>>;
 
+// One JSON object, and a line end.
+std::string JsonLine(const Record& record);
+
 class RecordWriter {
  public:
   // `format` is JSON or CSV, whose header is written at once. Every record has

@@ -5,13 +5,15 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "client/ctl/run/environment.h"
+#include "client/ctl/run/job_words.h"
 #include "client/ctl/run/process.h"
+#include "client/ctl/run/shapes.h"
 #include "client/ctl/run/summary.h"
 #include "client/job/job_log.h"
 #include "client/job/messages.h"
@@ -56,6 +58,24 @@ void WarnUnlessOk(const absl::Status& status, absl::string_view consequence,
   out.Note(absl::StrCat("tunerd: ", status.message(), "; ", consequence));
 }
 
+void NoteAll(const std::vector<std::string>& lines, Console& out) {
+  for (const std::string& line : lines) {
+    if (!line.empty()) out.Note("tunerd: " + line);
+  }
+}
+
+Record SummaryRecord(const JobSummary& summary,
+                     const std::vector<TuningAdvice>& advice, bool complete) {
+  std::vector<std::string> commands;
+  commands.reserve(advice.size());
+  for (const TuningAdvice& each : advice) commands.push_back(each.command);
+  Record record = summary.ToRecord();
+  record.emplace_back("complete", complete);
+  record.emplace_back("tune_command",
+                      TextCell(absl::StrJoin(commands, " && ")));
+  return record;
+}
+
 bool HasMark(const JobFolder& folder, const char* mark) {
   return PathExists(folder.path() + "/" + mark);
 }
@@ -71,7 +91,7 @@ absl::StatusOr<std::vector<job::Record>> RecordsOf(
     if (HasMark(folder, mark)) MarkJob(outer_folder.c_str(), mark);
   }
   ASSIGN_OR_RETURN(std::vector<job::Record> records, ReadJobLog(folder.path()));
-  for (const job::Record& r : records) JobLog(outer_folder).Append(r);
+  JobLog(outer_folder).AppendAll(records);
   if (!records.empty()) return records;
   if (settings.disabled) {
     return absl::NotFoundError("tunerd was not used, as TUNERD_DISABLE is set");
@@ -87,7 +107,7 @@ absl::StatusOr<std::vector<job::Record>> RecordsOf(
 
 class RunCommand : public Command {
  public:
-  explicit RunCommand(std::vector<std::string> job) : job_(std::move(job)) {}
+  explicit RunCommand(JobWords words) : words_(std::move(words)) {}
 
   Help Declare(const Flags& flags) override {
     flags.Parsed("--on-miss", "ACTION", variables_[kOnMissVariable],
@@ -98,6 +118,10 @@ class RunCommand : public Command {
                  "For all of the job's waits together. Default: 60");
     flags.Parsed("--frozen", "FILE", variables_[kFrozenVariable], ParseFileName,
                  "Serve this export alone, and name each miss");
+    flags.Switch("--strict", strict_, "With --frozen: a miss fails the job");
+    flags.Parsed("--max-workspace", "SIZE", variables_[kMaxWorkspaceVariable],
+                 CheckSetting<ParseMaxWorkspace>,
+                 "Serve no kernel that needs more, such as 256MiB");
     flags.Switch("--no-rewrites", no_rewrites_,
                  "Run cuDNN's plain kernels only");
     flags.Switch("--exact-sizes", exact_sizes_,
@@ -112,12 +136,19 @@ class RunCommand : public Command {
   }
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
-    if (job_.empty()) {
+    if (words_.lacks_dashes) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "put -- before ", Quoted(words_.job.front()),
+          ", so that the job's flags are not taken for tunerctl's, as in: "
+          "tunerctl run -- python train.py"));
+    }
+    if (words_.job.empty()) {
       return absl::InvalidArgumentError(
           "name the job after --, as in: tunerctl run -- python train.py");
     }
     if (no_rewrites_) variables_[kNoRewritesVariable] = "1";
     if (exact_sizes_) variables_[kExactSizesVariable] = "1";
+    if (strict_) variables_[kStrictVariable] = "1";
     const auto given = [this](const char* name) {
       return !variables_[name].empty();
     };
@@ -129,6 +160,10 @@ class RunCommand : public Command {
     }
     // The job's own processes warn of bad variables.
     settings_ = ParseClientSettings(variables_).settings;
+    if (strict_ && settings_.frozen.empty()) {
+      return absl::InvalidArgumentError(
+          "--strict needs --frozen FILE, which says what is no miss");
+    }
     ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(globals, out));
     if (exit.signal != 0) DieOf(exit.signal);
     return static_cast<Exit>(exit.code);
@@ -139,17 +174,53 @@ class RunCommand : public Command {
     JobProcess process;
     JobFolder folder;
     RETURN_IF_ERROR(Prepare(globals, folder, out));
-    ASSIGN_OR_RETURN(ProcessExit exit, process.Run(job_));
+    const absl::Time start = Clock::Steady().Now();
+    ASSIGN_OR_RETURN(ProcessExit exit, process.Run(words_.job));
+    const absl::Duration duration = Clock::Steady().Now() - start;
 
     const auto records = RecordsOf(folder, settings_);
-    if (records.ok()) {
-      const bool not_run = exit.code == 126 || exit.code == 127;
-      if (!not_run || !records->empty()) Summarize(*records, globals, out);
-      NoteGaps(folder, out);
-    } else if (!folder.path().empty() && shapes_.empty()) {
+    const bool done = Conclude(records, folder, exit, duration, globals, out);
+    if (!done && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
+    return exit;
+  }
+
+  // Says what became of the job. Returns false if a flag's promise is not kept.
+  bool Conclude(const absl::StatusOr<std::vector<job::Record>>& records,
+                const JobFolder& folder, const ProcessExit& exit,
+                absl::Duration duration, const Globals& globals,
+                Console& out) const {
+    const bool not_run = exit.code == 126 || exit.code == 127;
+    const bool has_summary = records.ok() && (!not_run || !records->empty());
+    const bool json = globals.format == Format::kJson;
+    JobSummary summary;
+    std::vector<TuningAdvice> advice;
+    if (has_summary) {
+      summary = JobSummary::Of(*records, duration);
+      advice = Advise(*records, globals, out);
+      if (!settings_.frozen.empty()) NoteAll(MissLines(*records), out);
+      if (!json) Summarize(summary, advice, out);
+    }
+    const bool complete = records.ok() && NoteGaps(folder, out);
+    if (!records.ok() && !folder.path().empty() && shapes_.empty()) {
       WarnUnlessOk(records.status(), "there is no summary", out);
     }
-    if (shapes_.empty()) return exit;
+    const bool saved = shapes_.empty() || Save(records, exit, out);
+    // The job may have caught its error, or have used the C++ library.
+    const bool too_loose =
+        settings_.strict && (summary.misses > 0 || !complete);
+    if (too_loose && exit.ok()) {
+      out.Note("tunerd: --strict: not every convolution was served from " +
+               settings_.frozen);
+    }
+    // Standard output is the job's, so this is the last line of standard error.
+    if (json && has_summary) {
+      out.Note(JsonLine(SummaryRecord(summary, advice, complete)));
+    }
+    return saved && !too_loose;
+  }
+
+  bool Save(const absl::StatusOr<std::vector<job::Record>>& records,
+            const ProcessExit& exit, Console& out) const {
     absl::Status saved = records.status();
     if (saved.ok()) {
       saved = records->empty() && !exit.ok()
@@ -157,8 +228,7 @@ class RunCommand : public Command {
                   : SaveShapes(*records, shapes_);
     }
     WarnUnlessOk(saved, "the shapes are not saved", out);
-    if (!saved.ok() && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
-    return exit;
+    return saved.ok();
   }
 
   absl::Status Prepare(const Globals& globals, JobFolder& folder,
@@ -193,20 +263,30 @@ class RunCommand : public Command {
     return absl::OkStatus();
   }
 
-  void Summarize(const std::vector<job::Record>& records,
-                 const Globals& globals, Console& out) const {
-    if (!settings_.frozen.empty()) {
-      for (const auto& line : MissLines(records)) out.Note("tunerd: " + line);
-    }
-    out.Note("tunerd: " + SummaryLine(records));
-    if (!settings_.frozen.empty()) return;
-    const auto lines = SuggestTuning(records, globals);
-    WarnUnlessOk(lines.status(), "the shapes to tune are not saved", out);
-    if (!lines.ok()) return;
-    for (const std::string& line : *lines) out.Note("tunerd: " + line);
+  std::vector<TuningAdvice> Advise(const std::vector<job::Record>& records,
+                                   const Globals& globals, Console& out) const {
+    if (!settings_.frozen.empty()) return {};
+    const auto advice = SuggestTuning(records, globals);
+    WarnUnlessOk(advice.status(), "the shapes to tune are not saved", out);
+    return advice.value_or(std::vector<TuningAdvice>());
   }
 
-  void NoteGaps(const JobFolder& folder, Console& out) const {
+  void Summarize(const JobSummary& summary,
+                 const std::vector<TuningAdvice>& advice, Console& out) const {
+    NoteAll({summary.CountsLine(), summary.GainLine()}, out);
+    // A frozen job's misses have been named one by one.
+    if (settings_.frozen.empty()) NoteAll(summary.MissCauseLines(), out);
+    NoteAll(summary.ProvisionalLines(), out);
+    for (const TuningAdvice& each : advice) {
+      if (!each.is_new) continue;
+      out.Note(absl::StrCat("tunerd: to tune ",
+                            Counted(each.cases, "case", "cases"),
+                            " deeply, run: ", each.command));
+    }
+  }
+
+  // Returns whether the log is complete.
+  bool NoteGaps(const JobFolder& folder, Console& out) const {
     const std::string consequence = absl::StrCat(
         "; the counts", shapes_.empty() ? "" : " and the saved shapes",
         " are incomplete");
@@ -214,13 +294,17 @@ class RunCommand : public Command {
       out.Note("tunerd: the job's log is full" + consequence);
     } else if (HasMark(folder, kBypassedMark)) {
       out.Note("tunerd: part of the job did not use tunerd" + consequence);
+    } else {
+      return true;
     }
+    return false;
   }
 
-  const std::vector<std::string> job_;
+  const JobWords words_;
   VariableValues variables_;  // The flags that the job gets as variables.
   ClientSettings settings_;   // What the job will make of its variables.
   std::string shapes_;
+  bool strict_ = false;
   bool no_rewrites_ = false;
   bool exact_sizes_ = false;
 };
@@ -228,21 +312,9 @@ class RunCommand : public Command {
 }  // namespace
 
 std::unique_ptr<Command> MakeRunCommand(int& argc, const char* const* argv) {
-  const std::vector<std::string> words(argv, argv + argc);
-  size_t name = 1;
-  while (name < words.size() && absl::StartsWith(words[name], "--")) {
-    const std::string& flag = words[name];
-    const bool alone =
-        flag == "--system" || flag == "--user" || absl::StrContains(flag, '=');
-    name += alone ? 1 : 2;
-  }
-  std::vector<std::string> job;
-  if (const auto dashes = std::ranges::find(words, "--");
-      name < words.size() && words[name] == "run" && dashes != words.end()) {
-    job.assign(dashes + 1, words.end());
-    argc = static_cast<int>(dashes - words.begin());
-  }
-  return std::make_unique<RunCommand>(std::move(job));
+  JobWords words = FindJobWords({argv, argv + argc});
+  argc = static_cast<int>(words.own_words);
+  return std::make_unique<RunCommand>(std::move(words));
 }
 
 }  // namespace tunerd::ctl

@@ -1,95 +1,152 @@
 #include "client/ctl/run/summary.h"
 
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
+#include <algorithm>
 #include <functional>
-#include <map>
 #include <set>
+#include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/job/usage.h"
-#include "conv/key.h"
-#include "conv/list/problem_list.h"
 #include "conv/names.h"
-#include "host/files.h"
-#include "host/paths.h"
 
 namespace tunerd::ctl {
 namespace {
 
-std::string ShellWord(const std::string& text) {
-  for (const char c : text) {
-    if (!absl::ascii_isalnum(c) && !absl::StrContains("/._-+,:@", c)) {
-      return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}),
-                          "'");
-    }
+const char* WhyProvisional(v1::Provisional cause) {
+  switch (cause) {
+    case v1::PROVISIONAL_CONTENTION:
+      return "another process used the GPU during the sweep";
+    case v1::PROVISIONAL_MEMORY:
+      return "the GPU was too full to try every kernel";
+    case v1::PROVISIONAL_DEADLINE:
+      return "the sweep's deadline cut it short";
+    default:
+      return "the sweep is to be repeated";
   }
-  return text;
-}
-
-bool DeepSweepWouldHelp(const job::Record& record) {
-  if (record.outcome() == v1::OUTCOME_NEAREST) {
-    return record.executions() >= kRecurringExecutions;
-  }
-  return record.miss_reason() == v1::MISS_REASON_OTHER_CUDNN ||
-         (record.effort() == v1::EFFORT_QUICK &&
-          record.outcome() != v1::OUTCOME_PINNED);
-}
-
-// `records` is not empty, and is of one cuDNN.
-std::string TuneCommandLine(const std::vector<job::Record>& records,
-                            const std::string& file, const Globals& globals) {
-  const job::Record& first = records.front();
-  std::string daemon = "--socket " + ShellWord(globals.socket);
-  if (globals.socket.empty()) {
-    daemon = "--device " + ShellWord(first.gpu_uuid());
-    if (globals.system) daemon += " --system";
-    if (globals.user) daemon += " --user";
-  }
-  const v1::CudnnLibrary& cudnn = first.cudnn();
-  return absl::StrFormat("tunerctl tune %s --effort deep --cudnn %s %s",
-                         ShellWord(file),
-                         cudnn.dir().empty() ? FormatCudnn(cudnn.version())
-                                             : ShellWord(cudnn.dir()),
-                         daemon);
-}
-
-// Named after the problems, so that a job that is run again adds no file.
-absl::StatusOr<std::string> ShapesFile(const std::set<std::string>& keys) {
-  ASSIGN_OR_RETURN(const UserDbChoice db, UserDb());
-  const std::string folder = ParentFolder(db.path) + "/shapes";
-  std::error_code ignored;  // Writing the file reports it.
-  std::filesystem::create_directories(folder, ignored);
-  std::string all;
-  for (const std::string& key : keys) all += key;
-  return absl::StrFormat("%s/%016x.csv", folder, std::hash<std::string>()(all));
 }
 
 }  // namespace
 
-std::string SummaryLine(absl::Span<const job::Record> records) {
-  if (records.empty()) return "the job asked about no convolution";
-  std::map<v1::Outcome, size_t> counts;
-  double seconds = 0;
+JobSummary JobSummary::Of(absl::Span<const job::Record> records,
+                          absl::Duration duration) {
+  JobSummary sum = {.duration = duration};
+  std::set<std::string> uuids;
   for (const job::Record& record : records) {
-    ++counts[record.outcome()];
-    seconds += record.seconds();
+    switch (record.outcome()) {
+      case v1::OUTCOME_HIT:
+      case v1::OUTCOME_PINNED:
+        ++sum.hits;
+        break;
+      case v1::OUTCOME_SWEPT:
+        ++sum.sweeps;
+        break;
+      case v1::OUTCOME_NEAREST:
+        ++sum.nearest;
+        break;
+      default:
+        ++sum.misses;
+        if (!record.message().empty()) ++sum.miss_causes[record.message()];
+    }
+    if (record.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
+      ++sum.provisional[record.provisional()];
+    }
+    uuids.insert(record.gpu_uuid());
+    sum.spent += absl::Seconds(record.seconds());
+    sum.executions += record.executions();
+    sum.rewritten_executions += record.rewritten_executions();
+    sum.served_time += absl::Nanoseconds(record.served_ns());
+    sum.heuristic_time += absl::Nanoseconds(record.heuristic_ns());
   }
-  const size_t hits = counts[v1::OUTCOME_HIT] + counts[v1::OUTCOME_PINNED];
-  const size_t sweeps = counts[v1::OUTCOME_SWEPT];
-  const size_t nearest = counts[v1::OUTCOME_NEAREST];
+  sum.gpus = uuids.size();
+  return sum;
+}
+
+std::string JobSummary::CountsLine() const {
+  if (hits + sweeps + misses + nearest == 0) {
+    return "the job asked about no convolution";
+  }
   return absl::StrFormat(
       "%s, %s, %s%s; %s spent", Counted(hits, "hit", "hits"),
-      Counted(sweeps, "sweep", "sweeps"),
-      Counted(records.size() - hits - sweeps - nearest, "miss", "misses"),
+      Counted(sweeps, "sweep", "sweeps"), Counted(misses, "miss", "misses"),
       nearest > 0 ? absl::StrCat(", ", nearest, " from nearest sizes") : "",
-      FormatTime(absl::Seconds(seconds)));
+      FormatTime(spent));
+}
+
+std::string JobSummary::GainLine() const {
+  // Less than this share is within the noise of a sweep's times.
+  constexpr double kLeastGain = 0.01;
+  if (heuristic_time == absl::ZeroDuration()) return "";
+  const absl::Duration saved = heuristic_time - served_time;
+  if (saved < kLeastGain * heuristic_time) {
+    return "no gain in GPU time: the heuristic's picks are as fast";
+  }
+  return absl::StrFormat(
+      "saved an estimated %s of GPU time, %.1f%% of the run: the served "
+      "convolutions took %s, against %s with the heuristic's picks",
+      FormatTime(saved),
+      100 * absl::FDivDuration(saved, static_cast<int64_t>(gpus) * duration),
+      FormatTime(served_time), FormatTime(heuristic_time));
+}
+
+std::vector<std::string> JobSummary::MissCauseLines() const {
+  constexpr size_t kMostCauses = 3;
+  std::vector<std::pair<std::string, size_t>> causes(miss_causes.begin(),
+                                                     miss_causes.end());
+  std::ranges::stable_sort(causes, std::greater(),
+                           [](const auto& cause) { return cause.second; });
+  std::vector<std::string> lines;
+  size_t others = 0;
+  for (const auto& [cause, count] : causes) {
+    if (lines.size() == kMostCauses) {
+      others += count;
+    } else {
+      lines.push_back(absl::StrCat(Counted(count, "miss", "misses"), ": ",
+                                   Printable(cause)));
+    }
+  }
+  if (others > 0) {
+    lines.push_back(Counted(others, "miss", "misses") +
+                    ": other causes, which TUNERD_LOG=1 shows");
+  }
+  return lines;
+}
+
+std::vector<std::string> JobSummary::ProvisionalLines() const {
+  std::vector<std::string> lines;
+  lines.reserve(provisional.size());
+  for (const auto& [cause, count] : provisional) {
+    lines.push_back(
+        absl::StrCat(count, " provisional: ", WhyProvisional(cause)));
+  }
+  return lines;
+}
+
+Record JobSummary::ToRecord() const {
+  uint64_t provisional_count = 0;
+  for (const auto& [cause, count] : provisional) provisional_count += count;
+  const auto estimate = [this](absl::Duration time) {
+    return heuristic_time == absl::ZeroDuration()
+               ? Cell()
+               : Cell(absl::ToDoubleSeconds(time));
+  };
+  return {
+      {"hits", uint64_t{hits}},
+      {"sweeps", uint64_t{sweeps}},
+      {"misses", uint64_t{misses}},
+      {"nearest", uint64_t{nearest}},
+      {"provisional", provisional_count},
+      {"miss_causes", TextCell(absl::StrJoin(MissCauseLines(), "\n"))},
+      {"provisional_causes", TextCell(absl::StrJoin(ProvisionalLines(), "\n"))},
+      {"spent_s", absl::ToDoubleSeconds(spent)},
+      {"job_s", absl::ToDoubleSeconds(duration)},
+      {"executions", executions},
+      {"rewritten_executions", rewritten_executions},
+      {"served_s", estimate(served_time)},
+      {"heuristic_s", estimate(heuristic_time)},
+      {"saved_s", estimate(heuristic_time - served_time)}};
 }
 
 std::vector<std::string> MissLines(absl::Span<const job::Record> records) {
@@ -103,45 +160,6 @@ std::vector<std::string> MissLines(absl::Span<const job::Record> records) {
     std::string line = absl::StrCat("miss: ", Describe(record.problem()), ": ",
                                     Printable(record.message()));
     if (seen.insert(line).second) lines.push_back(std::move(line));
-  }
-  return lines;
-}
-
-absl::Status SaveShapes(absl::Span<const job::Record> records,
-                        const std::string& path) {
-  std::vector<Case> cases;
-  std::set<std::string> seen;
-  for (const job::Record& record : records) {
-    if (seen.insert(ProblemKey(record.problem())).second) {
-      cases.push_back(ToCase(record.problem()));
-    }
-  }
-  std::ofstream file(path);
-  file << FormatProblemList(cases);
-  file.close();
-  if (file) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot write " + path);
-}
-
-absl::StatusOr<std::vector<std::string>> SuggestTuning(
-    absl::Span<const job::Record> records, const Globals& globals) {
-  std::map<std::string, std::vector<job::Record>> by_cudnn;
-  for (const job::Record& record : records) {
-    if (!DeepSweepWouldHelp(record)) continue;
-    by_cudnn[FormatCudnn(record.cudnn().version())].push_back(record);
-  }
-  std::vector<std::string> lines;
-  for (const auto& [version, group] : by_cudnn) {
-    std::set<std::string> keys;
-    for (const job::Record& record : group) {
-      keys.insert(ProblemKey(record.problem()));
-    }
-    ASSIGN_OR_RETURN(const std::string file, ShapesFile(keys));
-    RETURN_IF_ERROR(SaveShapes(group, file));
-    lines.push_back(
-        absl::StrFormat("%s no deep sweep for cuDNN %s; run: %s",
-                        Counted(keys.size(), "case has", "cases have"), version,
-                        TuneCommandLine(group, file, globals)));
   }
   return lines;
 }

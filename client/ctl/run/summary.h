@@ -1,29 +1,49 @@
-// What `tunerctl run` makes of its job's log.
+// What `tunerctl run` says when its job has ended.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "client/ctl/command.h"
+#include "client/ctl/output/records.h"
 #include "tunerd/job/job.pb.h"
 
 namespace tunerd::ctl {
 
-// "120 hits, 3 sweeps, 0 misses; 1.23 s spent".
-std::string SummaryLine(absl::Span<const job::Record> records);
+// The sums of a job's log. Each case counts once for each process.
+struct JobSummary {
+  // `duration` is how long the job ran.
+  static JobSummary Of(absl::Span<const job::Record> records,
+                       absl::Duration duration);
+
+  // "120 hits, 3 sweeps, 0 misses; 1.23 s spent".
+  std::string CountsLine() const;
+  // The estimated gain. Empty if no served kernel was seen to run.
+  std::string GainLine() const;
+  // Such as "2 misses: not swept yet", the most common causes first.
+  std::vector<std::string> MissCauseLines() const;
+  std::vector<std::string> ProvisionalLines() const;
+
+  // All of it, for scripts.
+  Record ToRecord() const;
+
+  size_t hits = 0, sweeps = 0, misses = 0, nearest = 0;
+  std::map<std::string, size_t> miss_causes;
+  std::map<v1::Provisional, size_t> provisional;
+  absl::Duration spent;  // On getting the answers.
+
+  size_t gpus = 0;
+  absl::Duration duration;
+  uint64_t executions = 0, rewritten_executions = 0;
+  // The GPU time of the served kernels, and that of the heuristic's picks.
+  absl::Duration served_time, heuristic_time;
+};
 
 // A line for each problem that got no kernel, with the cause.
 std::vector<std::string> MissLines(absl::Span<const job::Record> records);
-
-// Writes the problems as a problem list, each once, in the order of first use.
-absl::Status SaveShapes(absl::Span<const job::Record> records,
-                        const std::string& path);
-
-// Saves the problems that a deep sweep could improve in the user's cache
-// folder, and returns a line for each cuDNN with the command that tunes them.
-absl::StatusOr<std::vector<std::string>> SuggestTuning(
-    absl::Span<const job::Record> records, const Globals& globals);
 
 }  // namespace tunerd::ctl

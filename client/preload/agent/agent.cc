@@ -54,10 +54,11 @@ bool ExecuteOrFalse(ServedPlan* plan, cudnnHandle_t handle,
 
 int SearchOrZero(const SearchCall* call, int most, SearchResult* results) try {
   if (!ProcessCudnn().ok()) return 0;
-  const std::vector<SearchResult> found =
+  const absl::StatusOr<std::vector<SearchResult>> found =
       AnswerSearchQuery(JobResolver(), **ProcessCudnn(), *call, most);
-  std::ranges::copy(found, results);
-  return static_cast<int>(found.size());
+  if (!found.ok()) return -1;
+  std::ranges::copy(*found, results);
+  return static_cast<int>(found->size());
 } catch (...) {
   return 0;
 }

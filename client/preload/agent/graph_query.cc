@@ -36,12 +36,19 @@ struct LastAnswer {
 };
 thread_local LastAnswer last_answer;
 
+// A framework that is given no engine raises its own error.
+std::unique_ptr<GraphAnswer> EmptyAnswer() {
+  return std::make_unique<GraphAnswer>(std::vector<GraphAnswer::Served>(),
+                                       std::vector<Descriptor>());
+}
+
 GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
                  const v1::Problem& problem, const Graph& graph) {
   const Cudnn& cudnn = graph.descriptor.cudnn();
   cudnnHandle_t handle = graph.target.handle;
   const v1::TensorUids uids = UidsOf(*call.shadow);
   Requirement requirement = Requirement::ForProblem(cudnn, problem);
+  requirement.LimitWorkspace(resolver.settings().max_workspace);
   const auto [decision, usage] = resolver.AskOne(
       CudnnDevice(cudnn, handle), {.problems = {problem},
                                    .constraints = requirement.constraints,
@@ -66,7 +73,8 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
     }
   }
   resolver.Report(problem, *decision, nullptr);
-  return {nullptr, usage};
+  if (!resolver.FailsOnMiss(problem, *decision)) return {nullptr, usage};
+  return {EmptyAnswer()};
 }
 
 bool CanAllocate(uint64_t workspace_bytes) {
@@ -163,9 +171,10 @@ GraphReply FallBack(const HeuristicsCall& call, const v1::Problem& problem,
 
 GraphReply AnswerGraphQuery(Resolver& resolver, const Cudnn& cudnn,
                             const HeuristicsCall& call) {
+  const bool strict = resolver.settings().strict;
   const bool fallback = call.mode == CUDNN_HEUR_MODE_FALLBACK;
   if (fallback) {
-    if (last_answer.problem == nullptr) return {};
+    if (last_answer.problem == nullptr && !strict) return {};
   } else if (call.mode == CUDNN_HEUR_MODE_INSTANT ||
              call.mode == CUDNN_HEUR_MODE_A || call.mode == CUDNN_HEUR_MODE_B) {
     last_answer = {};
@@ -174,6 +183,7 @@ GraphReply AnswerGraphQuery(Resolver& resolver, const Cudnn& cudnn,
   }
   const absl::StatusOr<v1::Problem> problem = ProblemOf(*call.shadow);
   if (!problem.ok()) return {};
+  if (fallback && strict) return {EmptyAnswer()};
   const Graph graph = {Descriptor::Borrow(cudnn, call.graph),
                        {.handle = call.shadow->handle},
                        problem->dtype(),

@@ -79,9 +79,9 @@ SearchResult ResultOf(const CheckedAlgorithm& checked) {
 
 }  // namespace
 
-std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
-                                            const Cudnn& cudnn,
-                                            const SearchCall& call, int most) {
+absl::StatusOr<std::vector<SearchResult>> AnswerSearchQuery(
+    Resolver& resolver, const Cudnn& cudnn, const SearchCall& call, int most) {
+  std::vector<SearchResult> results;
   const LegacyCall descriptors = {PassOf(call.pass), call.x, call.w,
                                   call.convolution, call.y};
   absl::StatusOr<Requirement> requirement =
@@ -89,14 +89,15 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
                         {AlignmentOf(call.x_data), AlignmentOf(call.w_data),
                          AlignmentOf(call.y_data)},
                         {});
-  if (!requirement.ok() || !requirement->tunable.ok()) return {};
+  if (!requirement.ok() || !requirement->tunable.ok()) return results;
   requirement->default_math_forbids_tensor_ops = true;
   const v1::Problem& problem = requirement->problem();
   const bool f32 = problem.dtype() == v1::DATA_TYPE_F32;
   // This caller wants its data converted to f16, which tunerd never serves.
   if (f32 && requirement->math_type == v1::MATH_TYPE_ALLOW_CONVERSION)
-    return {};
+    return results;
 
+  requirement->LimitWorkspace(resolver.settings().max_workspace);
   // The workspace limit varies from call to call. It is applied after asking,
   // so that one cached decision serves every call. A caller of Find has chosen
   // to wait for measurements of its own size.
@@ -104,7 +105,7 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
       CudnnDevice(cudnn, call.handle), {.problems = {problem},
                                         .constraints = requirement->constraints,
                                         .nearest = call.only_guesses})[0];
-  requirement->constraints.set_max_workspace_bytes(WorkspaceLimit(call));
+  requirement->LimitWorkspace(WorkspaceLimit(call));
 
   // Only for f32 data is a ranking sure to hold the best kernel without tensor
   // cores. For other data, a math type that rules out the pick leaves the call
@@ -118,8 +119,10 @@ std::vector<SearchResult> AnswerSearchQuery(Resolver& resolver,
   }
   resolver.Report(problem, *decision,
                   listed.empty() ? nullptr : listed.front().stored);
+  if (listed.empty() && resolver.FailsOnMiss(problem, *decision)) {
+    return absl::NotFoundError("a miss in a strict job");
+  }
 
-  std::vector<SearchResult> results;
   for (const CheckedAlgorithm& checked : listed) {
     results.push_back(ResultOf(checked));
   }

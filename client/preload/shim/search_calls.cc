@@ -1,5 +1,6 @@
 // The shim's replacements for the legacy API's Find, FindEx and _v7.
 #include <algorithm>
+#include <optional>
 
 #include "client/preload/shim/loader.h"
 #include "client/preload/shim/real.h"
@@ -7,13 +8,13 @@
 namespace tunerd::preload {
 namespace {
 
-// Whether it has answered the call.
+// Empty if the call is left to cuDNN.
 template <typename Perf>
-bool AnswerSearch(const SearchCall& call, int requested, int* returned,
-                  Perf* perfs) {
+std::optional<cudnnStatus_t> AnswerSearch(const SearchCall& call, int requested,
+                                          int* returned, Perf* perfs) {
   if (ReentrancyGuard::Active() || requested < 1 || returned == nullptr ||
       perfs == nullptr || call.handle == nullptr) {
-    return false;
+    return std::nullopt;
   }
   const ReentrancyGuard guard;
   const Agent* agent = LoadAgent();
@@ -23,7 +24,8 @@ bool AnswerSearch(const SearchCall& call, int requested, int* returned,
       agent != nullptr
           ? agent->search(&call, std::min(requested, kMost), results)
           : 0;
-  if (count == 0) return false;
+  if (count == 0) return std::nullopt;
+  if (count < 0) return CUDNN_STATUS_NOT_SUPPORTED;
   for (int i = 0; i < count; ++i) {
     const SearchResult& result = results[i];
     perfs[i] = {.algo = static_cast<decltype(Perf::algo)>(result.algorithm),
@@ -37,15 +39,15 @@ bool AnswerSearch(const SearchCall& call, int requested, int* returned,
   std::fill(perfs + count, perfs + std::clamp(requested, count, kMost),
             Perf{.status = CUDNN_STATUS_NOT_SUPPORTED, .time = -1});
   *returned = count;
-  return true;
+  return CUDNN_STATUS_SUCCESS;
 }
 
 // `real` is called with `arguments` if the agent has no answer.
 template <typename Perf, typename Function, typename... Arguments>
 cudnnStatus_t Search(const SearchCall& call, int requested, int* returned,
                      Perf* perfs, Function real, Arguments... arguments) {
-  if (AnswerSearch(call, requested, returned, perfs)) {
-    return CUDNN_STATUS_SUCCESS;
+  if (const auto status = AnswerSearch(call, requested, returned, perfs)) {
+    return *status;
   }
   const ReentrancyGuard guard;
   return real(arguments...);

@@ -28,6 +28,8 @@ def enable(
     socket: str | os.PathLike[str] | None = None,
     no_rewrites: bool = False,
     exact_sizes: bool = False,
+    max_workspace: int | str | None = None,
+    strict: bool = False,
 ) -> bool:
     """Has tunerd answer for this process and its children, and prints a summary at exit.
 
@@ -41,13 +43,14 @@ def enable(
         "frozen": frozen,
         "save-shapes": save_shapes,
         "socket": socket,
+        "max-workspace": max_workspace,
     }
     arguments = [
         f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
         for name, value in flags.items()
         if value is not None
     ]
-    switches = {"no-rewrites": no_rewrites, "exact-sizes": exact_sizes}
+    switches = {"no-rewrites": no_rewrites, "exact-sizes": exact_sizes, "strict": strict}
     arguments += [f"--{name}" for name, on in switches.items() if on]
     with open("/proc/self/maps", errors="replace") as file:
         loaded = file.read()

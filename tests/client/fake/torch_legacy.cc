@@ -16,13 +16,14 @@ std::string ListResults(cudnnHandle_t handle, const Words& step, A a, B b,
   std::array<Perf, 8> perfs = {};
   const int most = static_cast<int>(step.Number("most", perfs.size()));
   int count = 0;
-  ThrowUnlessSuccess(
+  const cudnnStatus_t status =
       step.Is("legacy", "findex")
           ? find_ex(handle, a, data, b, data, convolution, out, data, most,
                     &count, perfs.data(), data,
                     step.Number("memory", INT64_MAX))
           : (step.Is("legacy", "find") ? find : v7)(
-                handle, a, b, convolution, out, most, &count, perfs.data()));
+                handle, a, b, convolution, out, most, &count, perfs.data());
+  if (status != CUDNN_STATUS_SUCCESS) return "failed";
   std::string list;
   for (int i = 0; i < count; ++i) {
     const Perf& perf = perfs.at(i);

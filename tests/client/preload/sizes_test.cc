@@ -76,6 +76,34 @@ TEST_F(PreloadSizes, AreAnsweredFromAFrozenExport) {
   EXPECT_EQ(said_, "");
 }
 
+TEST_F(PreloadSizes, FailAStrictJobLikeAnyOtherMiss) {
+  Freeze();
+  machine_.Set("TUNERD_STRICT", "1");
+  auto reports =
+      Job({"pass=wgrad", "pass=wgrad benchmark", "pass=wgrad batch=9",
+           "pass=fwd benchmark", "pass=fwd top_first", "legacy=v7"});
+  EXPECT_EQ(reports[0]["ran"], Tag(tf32_));
+  EXPECT_EQ(reports[1]["ran"], Tag(tf32_));
+  for (const int step : {2, 3, 4}) EXPECT_EQ(reports[step]["ran"], "");
+  EXPECT_EQ(reports[5]["listed"], "failed");
+  EXPECT_THAT(reports, Each(Contains(Pair("heuristics", "0"))));
+  EXPECT_THAT(said_, HasSubstr("--strict fails graph wgrad f32 nchw input 9x"));
+}
+
+TEST_F(PreloadSizes, KeepWithinTheJobsWorkspaceLimitAtTheirOwnSize) {
+  const int64_t limit = Step("pass=wgrad").Number("workspace");
+  machine_.Set("TUNERD_MAX_WORKSPACE", std::to_string(limit));
+  auto reports = Job({"pass=wgrad", "pass=wgrad batch=15"});
+  EXPECT_THAT(reports[0]["work"], HasSubstr("copy"));
+  EXPECT_EQ(reports[1]["ran"], Tag(plain_));
+  EXPECT_LE(reports[1].Number("workspace"), limit);
+
+  machine_.Set("TUNERD_MAX_WORKSPACE", std::to_string(limit - 1));
+  Words report = Step("pass=wgrad");
+  EXPECT_EQ(report["ran"], Tag(tf32_));
+  EXPECT_EQ(report["work"], "plan(xyw),");
+}
+
 TEST_F(PreloadSizes, CarryOverForTheLegacyHeuristicButNotForFind) {
   v1::Candidate elsewhere = FakeAlgorithm(1);
   elsewhere.set_workspace_bytes(7);

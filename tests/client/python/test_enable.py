@@ -26,10 +26,10 @@ def test_it_serves_this_process_and_its_children_until_exit(home, preload):
 
 def test_its_switches_reach_the_library():
     done = python(
-        "tunerd.enable(no_rewrites=True, exact_sizes=True)\n"
-        "os.system('printenv TUNERD_NO_REWRITES TUNERD_EXACT_SIZES')"
+        "tunerd.enable(no_rewrites=True, exact_sizes=True, max_workspace=4096)\n"
+        "os.system('printenv TUNERD_NO_REWRITES TUNERD_EXACT_SIZES TUNERD_MAX_WORKSPACE')"
     )
-    assert done.stdout == "1\n1\n"
+    assert done.stdout == "1\n1\n4096\n"
 
 
 def test_it_finds_its_library_among_other_preloads(monkeypatch):

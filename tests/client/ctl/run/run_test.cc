@@ -9,6 +9,8 @@
 #include "client/job/messages.h"
 #include "conv/list/problem_list.h"
 #include "conv/names.h"
+#include "google/protobuf/struct.pb.h"
+#include "google/protobuf/util/json_util.h"
 #include "host/files.h"
 #include "host/paths.h"
 #include "tests/client/ctl/fixture.h"
@@ -36,9 +38,11 @@ class RunJob : public Tunerctl {
   }
 
   // Adds to what `job_` will leave in its folder.
-  void Decide(int batch, const std::string& how) const {
+  void Decide(int batch, const std::string& how,
+              v1::Pass pass = SampleProblem().pass()) const {
     auto record = Parse<job::Record>(how + " seconds: 0.25");
     *record.mutable_problem() = SampleProblem(batch);
+    record.mutable_problem()->set_pass(pass);
     record.set_gpu_uuid(kScriptedUuid);
     record.mutable_cudnn()->mutable_version()->set_version(91900);
     record.mutable_cudnn()->set_dir(Canonical(machine_ / "cudnn-91900"));
@@ -121,6 +125,8 @@ TEST_F(RunJob, RefusesBadUsageBeforeTheJobStarts) {
   for (const Words& flag : {Words{"--on-miss", "later"},
                             {"--max-wait", "-1"},
                             {"--max-wait", "inf"},
+                            {"--max-workspace", "lots"},
+                            {"--strict", "--exact-sizes"},
                             {"--device", "0"},
                             {"--save-shapes", machine_ / "absent/x.csv"},
                             {"--save-shapes", machine_.path()}}) {
@@ -152,6 +158,101 @@ TEST_F(RunJob, SumsUpInOneLineAndSavesEachShapeOnce) {
     return testing::Field(&Case::problem, EqualsProto(SampleProblem(batch)));
   };
   EXPECT_THAT(list.cases, ElementsAre(of(3), of(1), of(2)));
+}
+
+TEST_F(RunJob, ExplainsAMissingDoubleDash) {
+  for (const Words& words :
+       {Words{"run", "python", "train.py", "--help"},
+        {"--user", "run", "--no-rewrites", "--max-wait", "5", "python"},
+        {"run", "--max-wait=5", "python", "--", "x"}}) {
+    EXPECT_THAT(Expect(2, words).err,
+                testing::ContainsRegex("put -- before .python."));
+  }
+}
+
+TEST_F(RunJob, EstimatesTheGainOrSaysThatThereIsNone) {
+  Decide(1,
+         "outcome: OUTCOME_HIT served_ns: 995000000 heuristic_ns: 1000000000");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              EndsWith("spent\ntunerd: no gain in GPU time: the heuristic's "
+                       "picks are as fast\n"));
+  Decide(2,
+         "outcome: OUTCOME_HIT served_ns: 1005000000 heuristic_ns: 4000000000");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              AllOf(HasSubstr("saved an estimated 3.00 s of GPU time"),
+                    HasSubstr("took 2.00 s, against 5.00 s")));
+}
+
+TEST_F(RunJob, GivesTheCausesOfMissesAndOfProvisionalEntries) {
+  int batch = 0;
+  for (const char* cause : {"a", "busy", "b", "busy", "c", "d"}) {
+    Decide(++batch,
+           absl::StrCat("outcome: OUTCOME_MISS message: '", cause, "'"));
+  }
+  Decide(9, "outcome: OUTCOME_HIT provisional: PROVISIONAL_CONTENTION");
+  EXPECT_THAT(
+      Expect(0, {"run", "--", job_}).err,
+      EndsWith("spent\ntunerd: 2 misses: busy\ntunerd: 1 miss: a\n"
+               "tunerd: 1 miss: b\n"
+               "tunerd: 2 misses: other causes, which TUNERD_LOG=1 shows\n"
+               "tunerd: 1 provisional: another process used the GPU during the "
+               "sweep\n"));
+}
+
+TEST_F(RunJob, GivesScriptsTheSummaryAsOneLineOfJson) {
+  Decide(
+      1,
+      "outcome: OUTCOME_SWEPT effort: EFFORT_QUICK executions: 9 "
+      "rewritten_executions: 4 served_ns: 500000000 heuristic_ns: 2000000000");
+  Decide(2, R"(outcome: OUTCOME_MISS message: 'a "b"')");
+  const ProcessOutput output =
+      Expect(0, {"run", "--format", "json", "--", job_});
+  EXPECT_EQ(output.out, "");
+  google::protobuf::Struct json;
+  ASSERT_TRUE(
+      google::protobuf::util::JsonStringToMessage(output.err, &json).ok())
+      << output.err;
+  const auto& fields = json.fields();
+  EXPECT_EQ(fields.at("sweeps").number_value(), 1);
+  EXPECT_EQ(fields.at("saved_s").number_value(), 1.5);
+  EXPECT_EQ(fields.at("rewritten_executions").number_value(), 4);
+  EXPECT_EQ(fields.at("miss_causes").string_value(), "1 miss: a \"b\"");
+  EXPECT_TRUE(fields.at("complete").bool_value());
+  EXPECT_THAT(fields.at("tune_command").string_value(),
+              StartsWith("tunerctl tune "));
+}
+
+TEST_F(RunJob, SavesEachLayerOnceWithHowOftenAStepRunsIt) {
+  Decide(1, "executions: 25", v1::PASS_FWD);  // With an evaluation.
+  Decide(2, "executions: 75", v1::PASS_FWD);
+  Decide(2, "executions: 30", v1::PASS_WGRAD);
+  Decide(2, "executions: 32", v1::PASS_WGRAD);  // Another process.
+  Decide(2, "executions: 61", v1::PASS_DGRAD);
+  Decide(1, "executions: 20", v1::PASS_WGRAD);
+  const std::string file = machine_ / "shapes.csv";
+  Expect(0, {"run", "--save-shapes", file, "--", job_});
+  EXPECT_EQ(std::ranges::count(FileBytes(file), '\n'), 1 + 2);
+  ASSERT_OK_AND_ASSIGN(const ProblemList list,
+                       ParseProblemList(FileBytes(file)));
+  const auto times = [](int count) {
+    return testing::Field(&Case::count, count);
+  };
+  EXPECT_THAT(list.cases,
+              ElementsAre(times(1), times(1), times(3), times(3), times(3)));
+}
+
+TEST_F(RunJob, FailsAStrictJobThatWentOnAfterAMissOrWithoutTunerd) {
+  const Words strict = {
+      "run",      "--frozen", SourcePath("tests/cache/fixtures/export-1.jsonl"),
+      "--strict", "--",       job_};
+  Decide(1, "outcome: OUTCOME_HIT");
+  Expect(0, strict);
+  Decide(2, "outcome: OUTCOME_MISS");
+  EXPECT_THAT(Expect(1, strict).err, HasSubstr("--strict: not every"));
+  machine_.Set("TUNERD_DISABLE", "1");
+  Words idle = strict;
+  idle.back() = "true";
+  Expect(1, idle);
 }
 
 TEST_F(RunJob, FailsAGoodJobWhoseShapesAreLost) {
@@ -210,7 +311,10 @@ TEST_F(RunJob, PrintsACommandThatTunesWhatIsQuickOrOfAnotherCudnn) {
   Decide(2, "outcome: OUTCOME_MISS miss_reason: MISS_REASON_OTHER_CUDNN");
   Decide(3, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
   const std::string said = Expect(0, {"run", "--", job_}).err;
-  ASSERT_THAT(said, AllOf(HasSubstr("2 cases have"), HasSubstr("run: ")));
+  ASSERT_THAT(said, AllOf(HasSubstr("tune 2 cases"), HasSubstr("run: ")));
+
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              testing::Not(HasSubstr("run: ")));
 
   const ProcessSpec shell = {
       .argv = {"sh", "-c", said.substr(said.find("run: ") + 5)}};

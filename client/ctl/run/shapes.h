@@ -1,0 +1,32 @@
+// The problem lists that `tunerctl run` makes of its job's log.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "client/ctl/command.h"
+#include "tunerd/job/job.pb.h"
+
+namespace tunerd::ctl {
+
+// Writes each layer once, with its passes, in the order of first use. Its count
+// is its executions over those of the rarest layer, which is taken to run once
+// in a step. A layer whose executions were not seen counts 1.
+absl::Status SaveShapes(absl::Span<const job::Record> records,
+                        const std::string& path);
+
+struct TuningAdvice {
+  size_t cases;
+  std::string command;
+  bool is_new;  // No earlier run has advised tuning these cases.
+};
+
+// Saves the problems that a deep sweep could improve in the user's cache
+// folder, and returns for each cuDNN the command that tunes them.
+absl::StatusOr<std::vector<TuningAdvice>> SuggestTuning(
+    absl::Span<const job::Record> records, const Globals& globals);
+
+}  // namespace tunerd::ctl
