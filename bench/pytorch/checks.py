@@ -18,7 +18,7 @@ import harness
 import problem_lists
 from check import Finding, Findings
 from harness import JobError, Site, Verdict
-from promises import DEPTHWISE, LAYERS, PROMISES
+from promises import DEPTHWISE, ESTIMATES, LAYERS, PROMISES
 from rewrite_checks import ELEMENTS, PASSES, REWRITES
 from size_checks import NEAREST, SIZES
 
@@ -30,6 +30,7 @@ GROUPS = {
     "sizes": SIZES,
     "nearest": NEAREST,
     "depthwise": DEPTHWISE,
+    "estimates": ESTIMATES,
     "layers": LAYERS,
 }
 CHECKS = {name: check for group in GROUPS.values() for name, check in group.items()}

@@ -39,6 +39,7 @@ def train(model: str, benchmark: bool = False) -> Result:
     return {
         "first_s": gate.seconds_of(workload.step),
         "steady_s": _steady_seconds(workload),
+        "steps": workload.steps,
         "peak_bytes": 0 if SMALL else torch.cuda.max_memory_allocated(),
         "gpu": "CPU, small sizes" if SMALL else torch.cuda.get_device_name(),
         "torch": torch.__version__,

@@ -17,6 +17,7 @@ class Workload:
     autocast: torch.dtype | None = None
     input_gradient: bool = False
     varying_axis: int = -1
+    steps: int = 0
 
     def __post_init__(self) -> None:
         # The first optimizer imports much of PyTorch, which no step should pay for.
@@ -34,6 +35,7 @@ class Workload:
 
     def step(self) -> torch.Tensor:
         """Trains on the batch once, and returns the model's output."""
+        self.steps += 1
         self.optimizer.zero_grad()
         batch = self.batch.detach().requires_grad_(self.input_gradient)
         with torch.autocast(batch.device.type, self.autocast, enabled=self.autocast is not None):

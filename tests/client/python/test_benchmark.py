@@ -1,5 +1,7 @@
 """How bench/pytorch judges and shows its figures."""
 
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -68,6 +70,24 @@ def test_the_table_and_the_chart_show_the_medians():
     results = results_with([0.05, 0.06, 0.5])
     assert "|  | tunerd warm | 1.00 s | 60.0 ms | 2.00 GB | 3 |" in report.table(results)
     assert "60.0 ms" in ElementTree.fromstring("".join(report.chart(results))).itertext()
+
+
+@pytest.mark.usefixtures("preload")
+def test_the_counts_are_those_of_a_real_summary(build, socket):
+    torch = f"ctypes.CDLL('{build}/tests/client/fake/libfake_torch.so')"
+
+    def counts(flags, *batches):
+        job = "import ctypes\n" + "".join(f"{torch}.RunStep(b'batch={n}')\n" for n in batches)
+        command = ["tunerctl", "run", f"--socket={socket}", *flags, "--", sys.executable, "-c", job]
+        return Outcome({}, subprocess.run(command, capture_output=True, text=True).stderr).counts()
+
+    assert counts(["--exact-sizes"], 8) == {"hits": 0, "nearest": 0, "sweeps": 1, "misses": 0}
+    assert counts(["--on-miss=skip"], 8, 9, 10, 100, 200, 400) == {
+        "hits": 1,
+        "nearest": 2,
+        "sweeps": 0,
+        "misses": 3,
+    }
 
 
 def test_a_job_s_log_is_counted():

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import problem_lists
+import promises
 import pytest
 import rewrite_checks
 import size_checks
@@ -90,6 +91,23 @@ def test_the_loss_is_given_for_each_ratio_that_is_answered():
     assert findings["at 3/2"][1].startswith("1.500x the time of an exact answer")
     assert failures(findings) == ["at 4"]
     assert failures(size_checks.judge_loss([], times)) == ["answered"]
+
+
+@pytest.mark.parametrize(
+    ("hifigan", "resnet", "failed"),
+    [
+        (0.47, 0, []),
+        (0.49, 0.019, ["hifigan"]),
+        (0.31, 0.021, ["hifigan", "resnet50"]),
+        (None, None, ["hifigan", "resnet50"]),
+    ],
+)
+def test_a_stated_gain_is_compared_with_the_measured_one(hifigan, resnet, failed):
+    def ten_steps(seconds, saved=None):
+        return Outcome({"steps": 10, "steady_s": seconds}, json.dumps({"saved_s": saved}))
+
+    runs = (ten_steps(0.1), ten_steps(0.06, hifigan), ten_steps(0.1, resnet))
+    assert failures(promises.judge_estimates(*runs)) == failed
 
 
 @pytest.mark.parametrize("path", sorted(problem_lists.FOLDER.glob("*.csv")), ids=lambda p: p.name)
