@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "base/libc_dlsym.h"
 #include "base/status.h"
 
 namespace tunerd {
@@ -22,10 +23,12 @@ class SharedLibrary {
                                                 : name + " is not loaded");
   }
 
-  // Points `function` at the library's function of that name.
+  // Points `function` at the library's function of that name, as `lookup`
+  // finds it.
   template <typename Function>
-  absl::Status Bind(const char* name, Function*& function) const {
-    function = reinterpret_cast<Function*>(dlsym(handle_, name));
+  absl::Status Bind(const char* name, Function*& function,
+                    Dlsym lookup = dlsym) const {
+    function = reinterpret_cast<Function*>(lookup(handle_, name));
     if (function != nullptr) return absl::OkStatus();
     return absl::NotFoundError(absl::StrCat("the library lacks ", name));
   }

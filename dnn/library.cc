@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/libc_dlsym.h"
 #include "base/shared_library.h"
 #include "base/status.h"
 
@@ -43,8 +44,10 @@ absl::StatusOr<SharedLibrary> OpenCudnn(const std::string& dir) {
 
 absl::Status BindCudnn(const std::string& dir, Cudnn& cudnn) {
   ASSIGN_OR_RETURN(const SharedLibrary library, OpenCudnn(dir));
+  // The preload library's dlsym would have tunerd answer its own questions.
+  const Dlsym lookup = LibcDlsym();
 #define TUNERD_BIND(name) \
-  RETURN_IF_ERROR(library.Bind("cudnn" #name, cudnn.name));
+  RETURN_IF_ERROR(library.Bind("cudnn" #name, cudnn.name, lookup));
   TUNERD_CUDNN_FUNCTIONS(TUNERD_BIND)
 #undef TUNERD_BIND
   return absl::OkStatus();

@@ -16,10 +16,12 @@ MOST_FILES = 30
 # include only these, which need no other code.
 SHIM = "client/preload/shim"
 SHIM_HEADERS = {
+    "base/libc_dlsym.h",
     "base/unique_fd.h",
     "client/job/messages.h",
     "client/job/variables.h",
     "client/preload/agent_api.h",
+    "client/preload/framework.h",
     "dnn/operations.h",
 }
 

@@ -10,8 +10,11 @@ target_link_libraries(tunerd_client PRIVATE tunerd_agent)
 # The shim goes into every process of a job. It needs only the C library: the
 # system's libstdc++ would displace a newer one that the job brings.
 add_library(tunerd_preload SHARED
-  shim/attributes.cc shim/backend_calls.cc shim/loader.cc shim/real.cc
-  shim/search_calls.cc shim/shadow_descriptors.cc)
+  shim/attributes.cc shim/backend_calls.cc shim/cudnn_lookup.cc shim/dlsym.cc
+  shim/loader.cc shim/real.cc shim/search_calls.cc shim/shadow_descriptors.cc)
+set_source_files_properties(shim/dlsym.cc PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=all SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_options(tunerd_preload PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(tunerd_preload PRIVATE cudnn_headers ${CMAKE_DL_LIBS})
 target_include_directories(tunerd_preload PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(tunerd_preload PRIVATE -fno-exceptions)

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "client/job/usage.h"
+#include "client/preload/framework.h"
 
 namespace tunerd::preload {
 
@@ -55,6 +56,7 @@ struct HeuristicsCall {
   cudnnBackendDescriptor_t graph;
   uint64_t graph_serial;  // Never 0, and never reused as addresses are.
   cudnnBackendHeurMode_t mode;
+  Framework framework;
 };
 
 // A call of Find, FindEx or _v7.

@@ -14,6 +14,7 @@ add_test(NAME Installation.ServesAnotherProjectAfterItIsMoved
           -P ${CMAKE_CURRENT_SOURCE_DIR}/install_test.cmake)
 
 add_subdirectory(fake)
+add_subdirectory(lookups)
 tunerd_library(test_rig SOURCES rig.cc
   DEPS tunerd_cache tunerd_executor tunerd_test_daemon fake_cudnn)
 # These programs reach the fake libraries by dlopen alone.
@@ -24,6 +25,10 @@ tunerd_test(preload
           preload/agent/shortlist_test.cc
   DEPS tunerd_agent tunerd_test_rig
   PROGRAMS fake_python tunerctl tunerd_preload)
+tunerd_test(dlsym SOURCES preload/dlsym_test.cc preload/frameworks_test.cc
+  DEPS tunerd_test_rig
+  PROGRAMS fake_python lookups tunerd_preload)
+target_compile_definitions(dlsym_test PRIVATE TUNERD_REAL_CUDNN="${CUDNN_LIBRARY}")
 tunerd_test(client_gpu GPU
   SOURCES gpu_test.cc
   DEPS tunerd_api ${CUDNN_LIBRARY} CUDA::cudart_static

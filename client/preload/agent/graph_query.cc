@@ -42,6 +42,13 @@ std::unique_ptr<GraphAnswer> EmptyAnswer() {
                                        std::vector<Descriptor>());
 }
 
+// Of a fusion, even one of a single convolution, XLA keeps only a position in
+// the list, so the list must stay cuDNN's. A fusion's tensors are numbered, and
+// those of XLA's ordinary convolutions have letters.
+bool IsXlaFusion(const HeuristicsCall& call) {
+  return call.framework == Framework::kXla && call.shadow->x.uid != 'x';
+}
+
 GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
                  const v1::Problem& problem, const Graph& graph) {
   const Cudnn& cudnn = graph.descriptor.cudnn();
@@ -49,12 +56,16 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
   const v1::TensorUids uids = UidsOf(*call.shadow);
   Requirement requirement = Requirement::ForProblem(cudnn, problem);
   requirement.LimitWorkspace(resolver.settings().max_workspace);
+  // A rewrite, a stored plan and the count of a nearest size's executions all
+  // belong to a plan, and would be missing from one that is built anew.
+  const bool keeps_plans = call.framework == Framework::kKeepsPlans;
   const auto [decision, usage] = resolver.AskOne(
-      CudnnDevice(cudnn, handle), {.problems = {problem},
-                                   .constraints = requirement.constraints,
-                                   .plan_uids = uids,
-                                   .rewrites = true,
-                                   .nearest = true});
+      CudnnDevice(cudnn, handle),
+      {.problems = {problem},
+       .constraints = requirement.constraints,
+       .plan_uids = keeps_plans ? std::optional(uids) : std::nullopt,
+       .rewrites = keeps_plans,
+       .nearest = keeps_plans});
   if (PrefersStoredKernels(*decision)) {
     const auto served_problem = std::make_shared<ServedProblem>(
         ServedProblem{resolver, cudnn, handle, uids, std::move(requirement),
@@ -171,6 +182,7 @@ GraphReply FallBack(const HeuristicsCall& call, const v1::Problem& problem,
 
 GraphReply AnswerGraphQuery(Resolver& resolver, const Cudnn& cudnn,
                             const HeuristicsCall& call) {
+  if (IsXlaFusion(call)) return {};
   const bool strict = resolver.settings().strict;
   const bool fallback = call.mode == CUDNN_HEUR_MODE_FALLBACK;
   if (fallback) {

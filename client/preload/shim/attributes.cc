@@ -204,7 +204,8 @@ bool RecordAttribute(ShadowDescriptor& shadow, const Attribute& attribute) {
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
       return RecordPack(shadow.pack, attribute);
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
-      return attribute.name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+      return attribute.name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE ||
+             attribute.name == CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE;
     default:
       return PassOf(shadow.type) >= 0 &&
              RecordOperation(shadow.graph, attribute);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/preload/shim/attributes.h"
+#include "client/preload/shim/cudnn_lookup.h"
 #include "client/preload/shim/loader.h"
 #include "client/preload/shim/real.h"
 
@@ -23,7 +24,8 @@ bool AnswerHeuristics(ShadowDescriptor& heuristics) {
   const Agent* agent = LoadAgent();
   if (agent == nullptr) return false;
   const HeuristicsCall call = {&graph->graph, heuristics.asked_graph,
-                               graph->serial, heuristics.mode};
+                               graph->serial, heuristics.mode,
+                               FinalizingFramework()};
   const HeuristicsReply reply = agent->answer(&call);
   heuristics.answer = reply.answer;
   heuristics.usage = reply.usage;

@@ -27,6 +27,10 @@ set_target_properties(fake_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9)
 
 add_library(fake_torch MODULE torch.cc torch_graph.cc torch_legacy.cc)
 target_link_libraries(fake_torch PRIVATE fake_cudnn)
+add_library(fake_framework MODULE cudnn_stubs.cc torch.cc torch_graph.cc torch_legacy.cc)
+target_link_libraries(fake_framework PRIVATE fake_cudnn)
+target_link_options(fake_framework PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cudnn_stubs.map)
 
 tunerd_program(fake_python SOURCES python.cc DEPS ${CMAKE_DL_LIBS})
-add_dependencies(fake_python fake_torch)
+add_dependencies(fake_python fake_framework fake_torch)

@@ -80,12 +80,16 @@ Raw EngineIn(const Raw& config) {
       .at(0);
 }
 
+Raws KnobsIn(const Raw& config) {
+  return GetNested(config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                   CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
+                   CUDNN_KNOB_TYPE_COUNTS);
+}
+
 // As FormatChoice writes it.
 std::string Tag(const Raw& config) {
   std::map<int, int64_t> knobs;
-  for (const Raw& knob : GetNested(config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
-                                   CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
-                                   CUDNN_KNOB_TYPE_COUNTS)) {
+  for (const Raw& knob : KnobsIn(config)) {
     knobs[Get<int>(knob, CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE,
                    CUDNN_TYPE_KNOB_TYPE)] =
         Get(knob, CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
@@ -122,6 +126,7 @@ class GraphConvolution {
                   Get(KeptPlan(), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
       return;
     }
+    if (step_.contains("xla")) return RunAsXla();
     if (step_.contains("benchmark")) {
       const Raw graph = NewGraph();
       Raws configs = Ask(graph, CUDNN_HEUR_MODE_INSTANT);
@@ -147,6 +152,34 @@ class GraphConvolution {
   }
 
  private:
+  // XLA asks in two modes and builds every plan. It keeps only the engine and
+  // the knobs that it reads back from one, and later builds that plan anew.
+  void RunAsXla() {
+    const Raw graph = NewGraph();
+    Raws configs = Ask(graph, CUDNN_HEUR_MODE_B);
+    for (const Raw& more : Ask(graph, CUDNN_HEUR_MODE_A)) {
+      configs.push_back(more);
+    }
+    const Raw plan = New(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    Nest(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configs.at(0)});
+    report_["compiled_workspace"] = std::to_string(
+        Get(Finalized(plan), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+    const Raw kept = GetNested(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+                               CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1)
+                         .at(0);
+
+    const Raw engine = New(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    const Raw later_graph = NewGraph();
+    Nest(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {later_graph});
+    SetInts(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX,
+            {Get(EngineIn(kept), CUDNN_ATTR_ENGINE_GLOBAL_INDEX)});
+    const Raw config = New(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    Nest(config, CUDNN_ATTR_ENGINECFG_ENGINE, {Finalized(engine)});
+    const Raws knobs = KnobsIn(kept);
+    if (!knobs.empty()) Nest(config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
+    Try(Finalized(config));
+  }
+
   // A single channel gets the stride of channels last.
   Raw NewTensor(int64_t uid, const Ints& dims, bool is_virtual = false) const {
     const Raw tensor = New(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
@@ -266,6 +299,12 @@ class GraphConvolution {
     Nest(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config});
     if (step_.contains("plan_handle")) {
       Set(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
+    }
+    // The front end's graph class, which ONNX Runtime uses, adds this.
+    if (step_.contains("kernel_cache")) {
+      const Raw cache = New(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
+      Nest(cache, CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, {NewGraph()});
+      Nest(plan, CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, {Finalized(cache)});
     }
     Finalized(plan);
     const std::string tag = Tag(config);

@@ -17,7 +17,7 @@ class Preload : public Rig {
   // Returns each step's report, and leaves standard error in `said_`.
   std::vector<Words> Job(const std::vector<std::string>& steps) {
     ProcessSpec spec = {.argv = python_, .directory = directory_};
-    spec.argv.push_back(BuildPath("tests/client/fake/libfake_torch.so"));
+    spec.argv.push_back(framework_);
     spec.argv.insert(spec.argv.end(), steps.begin(), steps.end());
     spec.environment = {
         {"LD_PRELOAD", preload_},
@@ -60,6 +60,7 @@ class Preload : public Rig {
   const std::string shim_ = BuildPath("lib/libtunerd_preload.so");
   const v1::Problem graph_ = RigProblem(v1::API_GRAPH);
   std::vector<std::string> python_ = {BuildPath("tests/bin/fake_python")};
+  std::string framework_ = BuildPath("tests/client/fake/libfake_torch.so");
   std::string preload_ = shim_;
   std::string directory_;
   std::string said_;

@@ -399,6 +399,7 @@ TEST(Libraries, ExportOnlyTheirOwnNames) {
   const std::vector<std::string> nm = {"nm", "-DCj", "--defined-only"};
   std::vector<std::string> shim = LinesOf(nm, "libtunerd_preload.so");
   std::erase(shim, "libcudnn.so.9");  // Some linkers list the version.
+  EXPECT_EQ(std::erase(shim, "dlsym"), 1);
   EXPECT_THAT(shim, SizeIs(15));
   EXPECT_THAT(shim, Each(testing::MatchesRegex("cudnn.*@@libcudnn.so.9")));
   std::vector<std::string> client = LinesOf(nm, "libtunerd_client.so");
