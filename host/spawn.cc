@@ -4,16 +4,20 @@
 // not allocate or lock, so all that it needs is prepared beforehand.
 #include "host/spawn.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
+#include <cstring>
 #include <vector>
 
 #include "base/status.h"
@@ -95,6 +99,27 @@ absl::StatusOr<std::vector<UniqueFd>> StageDescriptors(
   _exit(write(report, &error, sizeof error) < 0 ? 126 : 127);
 }
 
+// Like closefrom, which glibc lacks before 2.34. opendir would allocate.
+bool CloseAbove(int last) {
+  close(last + 1);  // So that one is free for the listing.
+  const int listing = open("/proc/self/fd", O_RDONLY | O_CLOEXEC);
+  if (listing < 0) return false;
+  alignas(dirent64) char entries[4096] = {};
+  long size = 0;
+  while ((size = syscall(SYS_getdents64, listing, entries, sizeof entries)) >
+         0) {
+    for (long at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(entries + at);
+      const char* name = entry->d_name;
+      int fd = -1;
+      std::from_chars(name, name + std::strlen(name), fd);
+      if (fd > last && fd != listing) close(fd);
+      at += entry->d_reclen;
+    }
+  }
+  return size == 0;
+}
+
 [[noreturn]] void BecomeProgram(const ChildPlan& plan) {
   const int places = static_cast<int>(plan.sources.size());
   const int report = dup3(plan.report.get(), places, O_CLOEXEC);
@@ -106,7 +131,7 @@ absl::StatusOr<std::vector<UniqueFd>> StageDescriptors(
       close(fd);
     }
   }
-  closefrom(report + 1);
+  if (!CloseAbove(report)) ReportAndExit(report, errno);
 
   const std::string& directory = plan.spec.directory;
   if (!directory.empty() && chdir(directory.c_str()) != 0) {

@@ -52,11 +52,41 @@ absl::StatusOr<UniqueFd> Capture(int fd, ProcessSpec& spec) {
   return file;
 }
 
+// Of a signal that ends a process; else null. sigabbrev_np needs glibc 2.32.
+const char* SignalName(int number) {
+#define TUNERD_NAME(name) \
+  case SIG##name:         \
+    return #name;
+  switch (number) {
+    TUNERD_NAME(HUP)
+    TUNERD_NAME(INT)
+    TUNERD_NAME(QUIT)
+    TUNERD_NAME(ILL)
+    TUNERD_NAME(TRAP)
+    TUNERD_NAME(ABRT)
+    TUNERD_NAME(BUS)
+    TUNERD_NAME(FPE)
+    TUNERD_NAME(KILL)
+    TUNERD_NAME(USR1)
+    TUNERD_NAME(SEGV)
+    TUNERD_NAME(USR2)
+    TUNERD_NAME(PIPE)
+    TUNERD_NAME(ALRM)
+    TUNERD_NAME(TERM)
+    TUNERD_NAME(XCPU)
+    TUNERD_NAME(XFSZ)
+    TUNERD_NAME(SYS)
+    default:
+      return nullptr;
+  }
+#undef TUNERD_NAME
+}
+
 }  // namespace
 
 std::string ProcessExit::Describe() const {
   if (signal != 0) {
-    const char* name = sigabbrev_np(signal);
+    const char* name = SignalName(signal);
     if (name == nullptr) return absl::StrCat("signal ", signal);
     return absl::StrCat("signal ", signal, " (SIG", name, ")");
   }

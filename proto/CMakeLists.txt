@@ -26,6 +26,6 @@ target_include_directories(tunerd_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR
 
 # Apart, because gRPC's headers are slow to compile and few files need them.
 generate(grpc .grpc.pb tunerd/v1/tuner tunerd/v1/admin)
-tunerd_library(proto_grpc SOURCES ${generated} DEPS tunerd_proto PkgConfig::GRPC)
+tunerd_library(proto_grpc SOURCES ${generated} DEPS tunerd_proto gRPC::grpc++)
 
 install(DIRECTORY tunerd/v1 DESTINATION ${CMAKE_INSTALL_DATADIR}/tunerd/proto/tunerd)

@@ -38,7 +38,21 @@ configure() {
   fi
 }
 
-# Puts pytest, ruff, mypy and hatchling into $python_tools, unless they are there.
+# build_for_other_machines [CMAKE-OPTION...] builds what goes into the tarball and
+# the wheel, and sets $shipped to its build folder.
+build_for_other_machines() {
+  if command -v micromamba >/dev/null; then
+    shipped=$build/portable
+    "$root/scripts/portable" "$@"
+  else
+    shipped=$build
+    "$root/scripts/build" "$@"
+    say "This build needs a Linux about as new as this one. With micromamba" \
+      "(https://mamba.readthedocs.io) on PATH, it would need only glibc 2.28."
+  fi
+}
+
+# Puts pytest, ruff, mypy and the wheel's tools into $python_tools, unless they are there.
 require_python_tools() {
   local wanted=$root/client/python/requirements-dev.txt venv=${python_tools%/bin}
   cmp -s "$wanted" "$venv/installed.txt" && return

@@ -13,9 +13,10 @@ packages_for() {
     fuzz) echo clang-16 libclang-rt-16-dev ;;
     lint) echo clang-format-16 clang-tidy-16 shellcheck git python3 ;;
     package) echo binutils patchelf dpkg-dev python3 help2man ;;
+    check_wheel) echo git python3-venv ;;
     check_service) echo debootstrap systemd-container ;;
     venv) echo python3-venv ;;
-    bundle) echo binutils patchelf ;;
+    bundle) echo binutils patchelf python3 ;;
   esac
 }
 

@@ -43,7 +43,9 @@ absl::Status ReadExactly(int fd, absl::Time deadline, void* data, size_t size) {
 absl::Status SendMessage(int fd, const google::protobuf::MessageLite& message) {
   const auto size = static_cast<uint32_t>(message.ByteSizeLong());
   std::string frame(reinterpret_cast<const char*>(&size), sizeof size);
-  message.AppendToString(&frame);
+  if (!message.AppendToString(&frame)) {
+    return absl::InternalError("a message is too large to send");
+  }
   for (size_t done = 0; done < frame.size();) {
     const ssize_t n =
         send(fd, frame.data() + done, frame.size() - done, MSG_NOSIGNAL);

@@ -1,4 +1,5 @@
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+# Release 2.8 calls itself 2.6 here.
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.6)
 
 # Everything but main(), so that tests can link it. Code includes only what is
 # above it here; the last four folders also do not include each other.

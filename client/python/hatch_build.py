@@ -13,32 +13,24 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PROGRAMS = ("tunerd", "tunerctl", "tunerd-worker", "tunerd-replay-worker")
 LIBRARIES = ("tunerd_preload", "tunerd_client")
-# libstdc++ is not bundled. For each of its versions 3.4.N, the first manylinux
-# that promises it.
-GLIBC_WITH_GLIBCXX = {30: 35, 31: 39, 32: 39, 33: 39}
+OLDEST_GLIBC = 28
+# For each version 3.4.N of the system's libstdc++, the first manylinux that promises it.
+GLIBC_WITH_GLIBCXX = {25: 31, 26: 31, 27: 31, 28: 31, 29: 34, 30: 35, 31: 39, 32: 39, 33: 39}
 
 
 def glibc_floor(files: list[Path]) -> int:
     """N of the oldest glibc 2.N on whose systems all of `files` load."""
     headers = subprocess.check_output(["objdump", "--private-headers", *files], text=True)
-    needs = [int(minor) for minor in re.findall(r"\bGLIBC_2\.(\d+)", headers)]
+    needs = [OLDEST_GLIBC, *map(int, re.findall(r"\bGLIBC_2\.(\d+)", headers))]
     if "GLIBC_ABI_DT_RELR" in headers:
         needs.append(36)
-    glibcxx = max(map(int, re.findall(r"\bGLIBCXX_3\.4\.(\d+)", headers)))
-    if glibcxx >= min(GLIBC_WITH_GLIBCXX):
-        needs.append(GLIBC_WITH_GLIBCXX.get(glibcxx) or int(platform.libc_ver()[1].split(".")[1]))
+    # A bundled libstdc++ has another name.
+    if "required from libstdc++.so" in headers:
+        glibcxx = max(map(int, re.findall(r"\bGLIBCXX_3\.4\.(\d+)", headers)))
+        if glibcxx >= min(GLIBC_WITH_GLIBCXX):
+            this_system = int(platform.libc_ver()[1].split(".")[1])
+            needs.append(GLIBC_WITH_GLIBCXX.get(glibcxx, this_system))
     return max(needs)
-
-
-def licence_notices(libraries: list[str]) -> set[Path]:
-    """Those of the Debian packages that the libraries came from."""
-    if shutil.which("dpkg-query") is None:
-        return set()
-    patterns = [f"*/{name}" for name in libraries if not name.startswith("libtunerd")]
-    found = subprocess.run(["dpkg-query", "--search", *patterns], capture_output=True, text=True)
-    packages = (line.partition(":")[0] for line in found.stdout.splitlines())
-    notices = (Path("/usr/share/doc", package, "copyright") for package in packages)
-    return {notice for notice in notices if notice.exists()}
 
 
 class BundleHook(BuildHookInterface):
@@ -50,15 +42,15 @@ class BundleHook(BuildHookInterface):
         self._build(root, build)
         self._bundle = tempfile.TemporaryDirectory()
         names = [*PROGRAMS, *(f"lib{library}.so" for library in LIBRARIES)]
-        subprocess.run([root / "scripts/bundle", self._bundle.name, *names], check=True)
+        bundle = Path(self._bundle.name)
+        subprocess.run([root / "scripts/bundle", bundle, *names], check=True)
         # A wheel holds no links, and nothing loads a library by one.
-        files = [file for file in Path(self._bundle.name).glob("*/*") if not file.is_symlink()]
+        files = [file for file in bundle.rglob("*") if file.is_file() and not file.is_symlink()]
         for file in files:
-            build_data["force_include"][str(file)] = f"tunerd/{file.parent.name}/{file.name}"
-        for notice in licence_notices([file.name for file in files if ".so" in file.name]):
-            build_data["force_include"][str(notice)] = f"tunerd/licenses/{notice.parent.name}"
+            build_data["force_include"][str(file)] = f"tunerd/{file.relative_to(bundle)}"
+        binaries = [file for file in files if file.parent.name != "licenses"]
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-manylinux_2_{glibc_floor(files)}_{platform.machine()}"
+        build_data["tag"] = f"py3-none-manylinux_2_{glibc_floor(binaries)}_{platform.machine()}"
 
     @staticmethod
     def _build(root: Path, build: Path) -> None:

@@ -178,7 +178,7 @@ void LocalStorage::FlushHits() {
   size_t left = hits.size();
   for (const auto& [bytes, count] : hits) {
     batch.push_back({.hits = count});
-    batch.back().key.ParseFromString(bytes);
+    if (!batch.back().key.ParseFromString(bytes)) batch.pop_back();
     if (--left > 0 && batch.size() < kCountsPerCommit) continue;
     if (!cache_->AddUsage(batch).ok()) return;
     batch.clear();

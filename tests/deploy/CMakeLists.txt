@@ -1,4 +1,4 @@
-# check_packages and check_service are slow, and run by ./dev package instead.
+# The check_* scripts are slow, and run by ./dev package instead.
 if(NOT PYTHON3)
   message(STATUS "Skipping the tests of deploy/: they need python3")
   return()

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <thread>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/unique_fd.h"
@@ -94,6 +95,15 @@ TEST(Subprocess, GetsTheMappedDescriptorsAndNoOthers) {
   std::string reply(6, '\0');
   ASSERT_EQ(read(ours.get(), reply.data(), reply.size()), 6);
   EXPECT_EQ(reply, "hello\n");
+}
+
+TEST(Subprocess, InheritsNoneOfHundredsOfDescriptors) {
+  std::vector<UniqueFd> strays(600);
+  for (UniqueFd& stray : strays) {
+    stray = UniqueFd(dup(STDERR_FILENO));
+    ASSERT_TRUE(stray.valid());
+  }
+  EXPECT_EQ(RunToEnd(Shell("ls /proc/$$/fd; true")).out, "0\n1\n2\n");
 }
 
 TEST(Subprocess, CanSwapTwoDescriptors) {

@@ -1,16 +1,18 @@
 // tunerctl stop: ends daemons. It signals them and makes no call, so that it
 // also ends one that is stuck.
 
-#include <poll.h>
+#include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <optional>
+#include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 #include "client/ctl/access/daemons.h"
@@ -51,26 +53,47 @@ absl::StatusOr<pid_t> ListenerOf(const std::string& socket) {
       "it runs outside this container; stop it from there");
 }
 
-bool EndsInTime(const UniqueFd& process) {
-  pollfd ended = {.fd = process.get(), .events = POLLIN};
-  return poll(&ended, 1, kStopGraceSeconds * 1000) > 0;
+// `stat` is the process's /proc/PID/stat. A zombie has ended, once its other
+// threads have.
+bool HasEnded(const UniqueFd& stat) {
+  constexpr size_t kState = 1, kThreads = 18;  // Counted from the name's end.
+  char bytes[1024];
+  const ssize_t size = pread(stat.get(), bytes, sizeof bytes, 0);
+  if (size <= 0) return true;
+  const absl::string_view line(bytes, size);
+  const std::vector<absl::string_view> fields =
+      absl::StrSplit(line.substr(line.rfind(')')), ' ');
+  return fields.size() > kThreads && fields[kState] == "Z" &&
+         fields[kThreads] == "1";
+}
+
+bool EndsInTime(const UniqueFd& stat) {
+  constexpr int kLooksPerSecond = 100;
+  for (int i = 0; i < kStopGraceSeconds * kLooksPerSecond; ++i) {
+    if (HasEnded(stat)) return true;
+    absl::SleepFor(absl::Seconds(1) / kLooksPerSecond);
+  }
+  return HasEnded(stat);
 }
 
 // Returns once the daemon is gone, so that a new one can start.
 absl::StatusOr<StoppedDaemon> StopDaemon(const std::string& socket) {
   ASSIGN_OR_RETURN(const pid_t pid, ListenerOf(socket));
-  // Unlike the pid, this cannot pass to another process while we wait.
-  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  const auto deliver = [&process](int signal) {
-    return syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
-  };
-  if (!process.valid() || deliver(SIGTERM) != 0) {
+  // Unlike the pid, this cannot pass to another process while we wait. A pidfd
+  // would need Linux 5.3.
+  const UniqueFd process(
+      open(absl::StrCat("/proc/", pid, "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  if (kill(pid, SIGTERM) != 0) {
     if (errno == ESRCH) return StoppedDaemon{pid};
     return absl::ErrnoToStatus(errno, absl::StrCat("cannot signal pid ", pid));
   }
-  deliver(SIGCONT);
+  kill(pid, SIGCONT);
+  if (!process.valid()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "pid ", pid, " was told to stop, but /proc does not show it"));
+  }
   if (EndsInTime(process)) return StoppedDaemon{pid};
-  deliver(SIGKILL);
+  kill(pid, SIGKILL);
   if (EndsInTime(process)) return StoppedDaemon{pid, true};
   return absl::DeadlineExceededError(
       absl::StrCat("pid ", pid, " is still there after SIGKILL"));
