@@ -12,6 +12,7 @@
 #include "client/cudnn/plan_checker.h"
 #include "client/cudnn/rewrite_checker.h"
 #include "client/resolver/resolver.h"
+#include "conv/choice.h"
 #include "conv/names.h"
 
 namespace tunerd::client {

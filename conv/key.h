@@ -4,7 +4,6 @@
 
 #include <string>
 
-#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd {

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 #include "tunerd/v1/tuner.pb.h"
 

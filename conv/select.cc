@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "conv/choice.h"
+
 namespace tunerd {
 namespace {
 

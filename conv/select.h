@@ -5,7 +5,6 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "conv/choice.h"
 #include "tunerd/v1/entry.pb.h"
 
 namespace tunerd {

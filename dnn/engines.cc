@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/knobs.h"
 
 namespace tunerd {

@@ -1,5 +1,6 @@
 #include "cache/tables/rules.h"
 
+#include "conv/choice.h"
 #include "conv/names.h"
 #include "conv/recipe.h"
 

@@ -1,5 +1,6 @@
 #include "client/resolver/decisions.h"
 
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/select.h"
 

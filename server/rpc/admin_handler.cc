@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/problem.h"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/merit.h"
 #include "server/storage/denials.h"

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "conv/choice.h"
 #include "conv/names.h"
 #include "dnn/legacy.h"
 #include "tests/client/fake/torch_memory.h"

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/knobs.h"
 #include "dnn/engines.h"

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/unique_fd.h"
 #include "client/job/job_log.h"
+#include "conv/choice.h"
 #include "conv/export.h"
 #include "conv/key.h"
 #include "google/protobuf/stubs/logging.h"

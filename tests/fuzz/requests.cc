@@ -1,4 +1,5 @@
 // Requests, through the daemon's own handlers and a real cache.
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/problem.h"
 #include "server/daemon.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/select.h"
 #include "tests/support/support.h"

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "conv/choice.h"
 #include "conv/select.h"
 #include "tuner/measure/parameters.h"
 #include "tuner/measure/ranking.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "conv/choice.h"
 #include "conv/select.h"
 #include "tuner/measure/parameters.h"
 

@@ -1,6 +1,7 @@
 #include "tuner/replay/player.h"
 
 #include "base/status.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "google/protobuf/util/message_differencer.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "conv/choice.h"
 #include "conv/knobs.h"
 #include "conv/select.h"
 

@@ -12,6 +12,7 @@
 #include "client/ctl/output/explanation.h"
 #include "client/ctl/output/tables.h"
 #include "client/ctl/output/text_table.h"
+#include "conv/choice.h"
 #include "conv/names.h"
 
 namespace tunerd::ctl {

@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "client/ctl/flags/cudnn_choice.h"
+#include "conv/choice.h"
 #include "conv/names.h"
 
 namespace tunerd::ctl {

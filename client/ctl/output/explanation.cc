@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "base/units.h"
 #include "client/ctl/output/tables.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/select.h"

@@ -1,6 +1,7 @@
 #include "client/preload/agent/shortlist.h"
 
 #include "client/resolver/decisions.h"
+#include "conv/choice.h"
 #include "conv/select.h"
 
 namespace tunerd::preload {

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "client/job/job_log.h"
+#include "conv/choice.h"
 #include "conv/names.h"
 #include "host/files.h"
 #include "host/paths.h"

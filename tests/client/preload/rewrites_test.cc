@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "conv/choice.h"
 #include "tests/client/preload/fixture.h"
 
 namespace tunerd {

@@ -1,6 +1,7 @@
 #include "tuner/measure/forecast.h"
 
 #include "base/proto_time.h"
+#include "conv/choice.h"
 #include "conv/problem.h"
 #include "tests/tuner/sweep_fixture.h"
 

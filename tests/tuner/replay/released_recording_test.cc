@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "tests/support/support.h"
 #include "tuner/replay/player.h"

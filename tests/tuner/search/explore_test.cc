@@ -1,4 +1,5 @@
 #include "base/proto_time.h"
+#include "conv/choice.h"
 #include "conv/knobs.h"
 #include "tests/tuner/sweep_fixture.h"
 #include "tuner/search/launch_search.h"

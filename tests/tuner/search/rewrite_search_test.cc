@@ -1,6 +1,7 @@
 #include <set>
 
 #include "base/proto_time.h"
+#include "conv/choice.h"
 #include "conv/knobs.h"
 #include "conv/recipe.h"
 #include "rewrite/proposals.h"

@@ -1,5 +1,6 @@
 // The worker against a real GPU and cuDNN.
 
+#include "conv/choice.h"
 #include "conv/select.h"
 #include "dnn/driver.h"
 #include "dnn/engines.h"
