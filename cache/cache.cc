@@ -5,8 +5,10 @@
 #include "cache/tables/columns.h"
 #include "cache/tables/entries.h"
 #include "cache/tables/rules.h"
+#include "cache/tables/savings.h"
 #include "cache/tables/sizes.h"
 #include "cache/tables/transfer.h"
+#include "conv/savings.h"
 
 namespace tunerd {
 
@@ -283,6 +285,21 @@ absl::Status Cache::PutDenial(const v1::Denial& denial) {
 absl::Status Cache::RemoveDenial(const v1::Denial& denial) {
   return impl_->database().Write(
       [&](Connection& db) { return rules::RemoveDenial(db, denial); });
+}
+
+absl::Status Cache::AddSavings(uid_t user,
+                               const v1::AddSavingsRequest& request) {
+  RETURN_IF_ERROR(CheckSavings(request));
+  return impl_->database().Write([&](Connection& db) {
+    return savings::Add(db, user, request, impl_->Now());
+  });
+}
+
+absl::StatusOr<v1::ListSavingsResponse> Cache::ListSavings(
+    const v1::ListSavingsRequest& request) {
+  RETURN_IF_ERROR(CheckSavings(request));
+  return impl_->database().Read(
+      [&](Connection& db) { return savings::List(db, request); });
 }
 
 absl::StatusOr<std::optional<std::string>> Cache::Fact(

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -15,6 +17,7 @@
 #include "conv/key_state.h"
 #include "tunerd/v1/admin.pb.h"
 #include "tunerd/v1/entry.pb.h"
+#include "tunerd/v1/savings.pb.h"
 
 namespace tunerd {
 
@@ -76,8 +79,8 @@ class Cache {
   // if there are any. A daemon's Open does this once.
   absl::Status IndexSizes();
 
-  // The keys stored for this device and problem under any cuDNN and either API.
-  // A miss mentions them.
+  // The keys stored for this device and problem under any cuDNN and either API,
+  // and then the one that differs only in layout. A miss mentions them.
   absl::StatusOr<std::vector<v1::Key>> Relatives(const v1::Key& key);
 
   absl::StatusOr<std::vector<v1::Plan>> Plans(const v1::Key& key);
@@ -144,6 +147,12 @@ class Cache {
   absl::StatusOr<std::vector<v1::Denial>> Denials();
   absl::Status PutDenial(const v1::Denial& denial);
   absl::Status RemoveDenial(const v1::Denial& denial);  // NotFound if absent.
+
+  // These do what savings.proto says, within the limits of tables/savings.h. A
+  // bad request is InvalidArgument. Clear keeps the savings.
+  absl::Status AddSavings(uid_t user, const v1::AddSavingsRequest& request);
+  absl::StatusOr<v1::ListSavingsResponse> ListSavings(
+      const v1::ListSavingsRequest& request);
 
   // Named values that a daemon keeps across restarts. One is the GPU's model,
   // so that a restarted daemon needs no worker to learn it. Clear keeps them.

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/units.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/nearest.h"
@@ -265,12 +266,15 @@ v1::Decision ExplainMiss(const v1::Key& key,
   const v1::CudnnVersion& cudnn = key.cudnn();
   std::set<std::string> other_cudnns;
   const v1::Key* other_api = nullptr;
+  const v1::Key* other_layout = nullptr;
   for (const v1::Key& relative : relatives) {
     const v1::CudnnVersion& its = relative.cudnn();
     const bool same_release = its.version() == cudnn.version();
     const bool same_cudnn =
         same_release && its.cuda_major() == cudnn.cuda_major();
-    if (relative.problem().api() != key.problem().api()) {
+    if (relative.problem().layout() != key.problem().layout()) {
+      other_layout = &relative;
+    } else if (relative.problem().api() != key.problem().api()) {
       if (same_cudnn) other_api = &relative;
     } else if (!same_release) {
       other_cudnns.insert(FormatCudnn(its));
@@ -291,7 +295,14 @@ v1::Decision ExplainMiss(const v1::Key& key,
         absl::StrCat("known as ", Name(other_api->problem().api()), ", not ",
                      Name(key.problem().api())));
   }
-  return MissDecision(v1::MISS_REASON_UNKNOWN, "not swept yet");
+  v1::Decision miss = MissDecision(v1::MISS_REASON_UNKNOWN, "not swept yet");
+  if (other_layout != nullptr) {
+    miss.set_tuned_in_other_layout(true);
+    miss.set_message(absl::StrCat("known as ",
+                                  Name(other_layout->problem().layout()),
+                                  ", not ", Name(key.problem().layout())));
+  }
+  return miss;
 }
 
 bool SweepMayHelp(const v1::Decision& decision) {

@@ -48,7 +48,7 @@ void AttachPlans(
     const DecideOptions& options, v1::Decision& decision);
 
 // The miss for a key that has no entry. `relatives` are the stored keys that
-// differ from it only in cuDNN or API.
+// differ from it only in cuDNN or API, or only in layout.
 v1::Decision ExplainMiss(const v1::Key& key,
                          absl::Span<const v1::Key> relatives);
 

@@ -305,6 +305,23 @@ bool IsPacked(const v1::Tensor& tensor, v1::Layout layout) {
   return true;
 }
 
+std::optional<v1::Problem> InOtherLayout(const v1::Problem& problem) {
+  const v1::Layout layout = problem.layout();
+  if (layout != v1::LAYOUT_NCHW && layout != v1::LAYOUT_NHWC) {
+    return std::nullopt;
+  }
+  v1::Problem other = problem;
+  other.set_layout(layout == v1::LAYOUT_NCHW ? v1::LAYOUT_NHWC
+                                             : v1::LAYOUT_NCHW);
+  for (v1::Tensor* t :
+       {other.mutable_x(), other.mutable_w(), other.mutable_y()}) {
+    t->clear_strides();
+  }
+  absl::StatusOr<v1::Problem> canonical = Canonicalize(other);
+  if (!canonical.ok() || canonical->layout() == layout) return std::nullopt;
+  return *std::move(canonical);
+}
+
 int ElementBytes(v1::DataType dtype) {
   switch (dtype) {
     case v1::DATA_TYPE_F64:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,6 +31,10 @@ bool IsPacked(const v1::Tensor& tensor, v1::Layout layout);
 inline int SpatialDims(const v1::Problem& problem) {
   return problem.x().dims_size() - 2;
 }
+
+// The same convolution in NHWC if it is in NCHW, and the reverse. Empty if it
+// has strides of its own, or is the same in both.
+std::optional<v1::Problem> InOtherLayout(const v1::Problem& problem);
 
 int ElementBytes(v1::DataType dtype);
 

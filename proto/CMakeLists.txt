@@ -19,7 +19,7 @@ function(generate generator suffix)
 endfunction()
 
 generate(cpp .pb tunerd/v1/problem tunerd/v1/recipe tunerd/v1/entry tunerd/v1/tuner
-         tunerd/v1/admin tunerd/v1/export
+         tunerd/v1/admin tunerd/v1/export tunerd/v1/savings
          tunerd/worker/worker tunerd/worker/recording tunerd/job/job)
 tunerd_library(proto SOURCES ${generated} DEPS protobuf::libprotobuf)
 target_include_directories(tunerd_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

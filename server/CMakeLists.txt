@@ -6,7 +6,8 @@ tunerd_library(server
   SOURCES daemon.cc
           common/log.cc common/stats.cc
           gpu/device.cc gpu/gpu_inventory.cc gpu/worker_process.cc
-          rpc/admin_handler.cc rpc/requests.cc rpc/status_handler.cc rpc/tuner_handler.cc
+          rpc/admin_handler.cc rpc/requests.cc rpc/savings_handler.cc rpc/status_handler.cc
+          rpc/tuner_handler.cc
           storage/denials.cc storage/local_storage.cc storage/remote_sync.cc storage/storage.cc
           sweeps/backoff.cc sweeps/deepener.cc sweeps/drain_controller.cc sweeps/needs_sweep.cc
           sweeps/pending_call.cc sweeps/queue.cc sweeps/remeasure_throttle.cc sweeps/sweeper.cc

@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "server/common/periodic.h"
+#include "base/periodic.h"
 #include "server/rpc/admin_handler.h"
+#include "server/rpc/savings_handler.h"
 #include "server/rpc/status_handler.h"
 #include "server/rpc/tuner_handler.h"
 #include "server/sweeps/sweeper.h"
@@ -31,6 +32,7 @@ class Daemon {
 
   TunerHandler& tuner_handler() { return *tuner_handler_; }
   StatusHandler& status_handler() { return *status_handler_; }
+  SavingsHandler& savings_handler() { return savings_handler_; }
   AdminHandler& admin_handler() { return *admin_handler_; }
 
   const ServedDevice& device() const { return device_; }
@@ -55,6 +57,7 @@ class Daemon {
   SweepQueue queue_;
   FairShare waiting_calls_;
   DrainController drain_;
+  SavingsHandler savings_handler_{storage_.cache(), stats_};
   std::unique_ptr<GpuInventory> inventory_;
   std::unique_ptr<Sweeper> sweeper_;
   std::unique_ptr<TunerHandler> tuner_handler_;

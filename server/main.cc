@@ -73,7 +73,7 @@ absl::Status Serve(DaemonOptions options) {
   ASSIGN_OR_RETURN(
       const auto server,
       RpcServer::Start({daemon->tuner_handler(), daemon->status_handler(),
-                        daemon->admin_handler()},
+                        daemon->savings_handler(), daemon->admin_handler()},
                        lock, options.system));
   daemon->Start();
   LogStart(daemon->status_handler().GetStatus(), options.socket);

@@ -42,6 +42,9 @@ class DaemonCollector : public prometheus::Collectable {
     add("tunerd_worker_failures_total",
         "Workers that crashed or had to be killed.",
         counters.worker_failures());
+    add("tunerd_saved_gpu_seconds_total",
+        "GPU time saved over the heuristic, as jobs have estimated it.",
+        1e-6 * static_cast<double>(daemon_.stats().saved_micros.load()));
     add("tunerd_queue_depth", "Sweeps waiting or running.",
         daemon_.queue_depth(), MetricType::Gauge);
     if (const RemoteSync* remote = daemon_.storage().remote()) {

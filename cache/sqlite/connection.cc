@@ -179,6 +179,10 @@ int64_t Rows::Integer(int column) const {
   return sqlite3_column_int64(statement_, column);
 }
 
+double Rows::Real(int column) const {
+  return sqlite3_column_double(statement_, column);
+}
+
 absl::string_view Rows::Bytes(int column) const {
   const void* data = sqlite3_column_blob(statement_, column);
   return {static_cast<const char*>(data),

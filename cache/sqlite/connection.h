@@ -48,6 +48,7 @@ class Rows {
   const absl::Status& status() const { return status_; }
 
   int64_t Integer(int column) const;
+  double Real(int column) const;
   // Of a text or a blob. Valid until Next().
   absl::string_view Bytes(int column) const;
 

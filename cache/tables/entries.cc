@@ -5,9 +5,11 @@
 
 #include "base/proto_time.h"
 #include "cache/tables/sizes.h"
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "conv/nearest.h"
+#include "conv/problem.h"
 
 // The columns that ReadEntry expects.
 #define TUNERD_ENTRY_COLUMNS "id, " TUNERD_KEY_COLUMNS ", entry"
@@ -154,6 +156,15 @@ absl::StatusOr<std::vector<v1::Key>> Relatives(sql::Connection& db,
       relatives.push_back(relative);
     }
     RETURN_IF_ERROR(rows.status());
+  }
+  if (std::optional<v1::Problem> other = InOtherLayout(key.problem())) {
+    relative = key;
+    *relative.mutable_problem() = *std::move(other);
+    ASSIGN_OR_RETURN(
+        const int64_t stored,
+        db.Integer("SELECT count(*) FROM entries WHERE " TUNERD_KEY_MATCHES,
+                   KeyValues(relative)));
+    if (stored > 0) relatives.push_back(std::move(relative));
   }
   return relatives;
 }

@@ -21,13 +21,13 @@ tunerd_library(ctl
           command.cc
           commands/clear.cc commands/deny.cc commands/drain.cc commands/dump.cc
           commands/explain.cc commands/export.cc commands/import.cc commands/logs.cc
-          commands/pin.cc commands/query.cc commands/retune.cc commands/status.cc
-          commands/stop.cc commands/tune.cc
+          commands/pin.cc commands/query.cc commands/retune.cc commands/savings.cc
+          commands/status.cc commands/stop.cc commands/tune.cc
           doctor/checks.cc doctor/command.cc doctor/doctor.cc
           report/advice.cc report/command.cc report/render.cc report/render_html.cc
           report/render_records.cc report/render_text.cc report/report.cc
           run/command.cc run/environment.cc run/job_words.cc run/process.cc
-          run/shapes.cc run/summary.cc
+          run/savings_reporter.cc run/shapes.cc run/summary.cc
   DEPS tunerd_remote tunerd_cache tunerd_connection tunerd_conv tunerd_host tunerd_job CLI11::CLI11)
 target_link_libraries(tunerd_ctl PRIVATE PkgConfig::RAPIDJSON PkgConfig::UTF8PROC)
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

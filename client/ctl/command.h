@@ -41,6 +41,7 @@ std::unique_ptr<Command> MakeRetuneCommand();
 // For `run`, this removes the job (everything from "--" on) from the arguments,
 // because CLI11 would read words such as "[a,b]" as its own syntax.
 std::unique_ptr<Command> MakeRunCommand(int& argc, const char* const* argv);
+std::unique_ptr<Command> MakeSavingsCommand();
 std::unique_ptr<Command> MakeDumpCommand();
 std::unique_ptr<Command> MakeClearCommand();
 std::unique_ptr<Command> MakeExportCommand();

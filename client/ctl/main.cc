@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   commands.push_back(ctl::MakeDenyCommand());
   commands.push_back(ctl::MakeRetuneCommand());
   commands.push_back(ctl::MakeRunCommand(argc, argv));
+  commands.push_back(ctl::MakeSavingsCommand());
   commands.push_back(ctl::MakeDumpCommand());
   commands.push_back(ctl::MakeClearCommand());
   commands.push_back(ctl::MakeExportCommand());

@@ -7,6 +7,7 @@
 #include "conv/export.h"
 #include "conv/key.h"
 #include "conv/merit.h"
+#include "conv/problem.h"
 #include "rewrite/carry_over.h"
 
 namespace tunerd {
@@ -87,8 +88,14 @@ v1::Decision FrozenExport::Miss(const v1::Key& key) const {
     relative.mutable_problem()->set_api(other.problem().api());
     if (FullKey(relative) == name) relatives.push_back(other);
   }
+  if (std::optional<v1::Problem> other = InOtherLayout(key.problem())) {
+    relative = key;
+    *relative.mutable_problem() = *std::move(other);
+    if (entries_.contains(FullKey(relative))) relatives.push_back(relative);
+  }
   v1::Decision miss = ExplainMiss(key, relatives);
-  if (miss.miss_reason() == v1::MISS_REASON_UNKNOWN) {
+  if (miss.miss_reason() == v1::MISS_REASON_UNKNOWN &&
+      !miss.tuned_in_other_layout()) {
     miss.set_message(knows_gpu
                          ? "not in the file"
                          : "the file has no entry for " + key.device().name());

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/job/messages.h"
+#include "conv/choice.h"
 #include "conv/decision.h"
 #include "conv/key.h"
 #include "conv/names.h"
@@ -90,6 +91,7 @@ job::Record RecordOf(const CallerIdentity& caller, const v1::Problem& problem,
   record.set_miss_reason(decision.miss_reason());
   record.set_effort(decision.effort());
   record.set_provisional(decision.provisional());
+  record.set_tuned_in_other_layout(decision.tuned_in_other_layout());
   if (!decision.has_pick()) record.set_message(ValidUtf8(decision.message()));
   return record;
 }
@@ -312,6 +314,7 @@ void Resolver::WaitForMisses(const CallerDevice& device, DaemonLink& link,
       continue;
     }
     v1::Decision& later = *response->mutable_decisions(next++);
+    later.set_tuned_in_other_layout(decision.tuned_in_other_layout());
     if (later.has_pick() || !decision.has_pick()) decision = std::move(later);
     if (DaemonCannotServe(decision)) {
       WarnOnce("the daemon cannot sweep: " + decision.message());

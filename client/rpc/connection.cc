@@ -157,6 +157,13 @@ grpc::Status CallHealth(Link& link, grpc::ClientContext& context,
   return status;
 }
 
+// gRPC gives no message for a call that the server lacks.
+absl::Status ExplainUnknownCall(const absl::Status& status) {
+  if (!absl::IsUnimplemented(status)) return status;
+  return absl::UnimplementedError(
+      "the running daemon is of an earlier release, so restart it");
+}
+
 }  // namespace
 
 class Connection::Impl {
@@ -287,6 +294,23 @@ absl::StatusOr<v1::GetStatusResponse> Connection::GetStatus(
     absl::Duration timeout) {
   return impl_->Ask(&v1::Tuner::Stub::GetStatus, v1::GetStatusRequest(),
                     timeout);
+}
+
+absl::Status Connection::AddSavings(const v1::AddSavingsRequest& request,
+                                    absl::Duration timeout) {
+  return ExplainUnknownCall(impl_->ClientScope(timeout).RunOnce(
+      [&](Link& link, grpc::ClientContext& context) {
+        v1::AddSavingsResponse response;
+        return link.tuner->AddSavings(&context, request, &response);
+      }));
+}
+
+absl::StatusOr<v1::ListSavingsResponse> Connection::ListSavings(
+    const v1::ListSavingsRequest& request, absl::Duration timeout) {
+  absl::StatusOr<v1::ListSavingsResponse> response =
+      impl_->Ask(&v1::Tuner::Stub::ListSavings, request, timeout);
+  RETURN_IF_ERROR(ExplainUnknownCall(response.status()));
+  return response;
 }
 
 absl::StatusOr<v1::ClearResponse> Connection::Clear(

@@ -17,9 +17,9 @@ namespace tunerd {
 //
 // It connects at the first call, and again at once after a restart of the
 // daemon: a call that finds the old connection dead is sent once more, except
-// Tune and the admin calls, which always connect afresh. Statuses are the
-// daemon's; Unavailable, naming the socket and the cause, if nothing listens;
-// DeadlineExceeded after `timeout`.
+// Tune, AddSavings and the admin calls, which always connect afresh. Statuses
+// are the daemon's; Unavailable, naming the socket and the cause, if nothing
+// listens; DeadlineExceeded after `timeout`.
 class Connection {
  public:
   // `socket` is the client socket's path. With a finite `watch_period`, a
@@ -43,6 +43,10 @@ class Connection {
   // Pins come with their rewrites.
   absl::StatusOr<v1::ListRulesResponse> ListRules(absl::Duration timeout);
   absl::StatusOr<v1::GetStatusResponse> GetStatus(absl::Duration timeout);
+  absl::Status AddSavings(const v1::AddSavingsRequest& request,
+                          absl::Duration timeout);
+  absl::StatusOr<v1::ListSavingsResponse> ListSavings(
+      const v1::ListSavingsRequest& request, absl::Duration timeout);
 
   // These go to the admin socket.
   absl::StatusOr<v1::ClearResponse> Clear(const v1::ClearRequest& request,

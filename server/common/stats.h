@@ -26,6 +26,7 @@ struct Stats {
   Counter rejected_candidates;
   Counter worker_starts;
   Counter worker_failures;
+  Counter saved_micros;  // Of GPU time, as clients have estimated it.
 };
 
 }  // namespace tunerd

@@ -17,6 +17,7 @@
 #include "server/rpc/connection_table.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/reactors.h"
+#include "server/rpc/savings_handler.h"
 #include "server/rpc/status_handler.h"
 #include "tunerd/v1/admin.grpc.pb.h"
 #include "tunerd/v1/tuner.grpc.pb.h"
@@ -112,6 +113,19 @@ class TunerService final
                          v1::GetStatusResponse* response) override {
     *response = calls_.Begin(*context)->status.GetStatus();
     return grpc::Status::OK;
+  }
+
+  grpc::Status AddSavings(grpc::ServerContext* context,
+                          const v1::AddSavingsRequest* request,
+                          v1::AddSavingsResponse*) override {
+    const Calls::Scope call = calls_.Begin(*context);
+    return ToGrpc(call->savings.Add(call.peer->user, *request));
+  }
+
+  grpc::Status ListSavings(grpc::ServerContext* context,
+                           const v1::ListSavingsRequest* request,
+                           v1::ListSavingsResponse* response) override {
+    return Reply(calls_.Begin(*context)->savings.List(*request), response);
   }
 
  private:

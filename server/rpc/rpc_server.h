@@ -9,6 +9,7 @@
 namespace tunerd {
 
 class AdminHandler;
+class SavingsHandler;
 class SocketLock;
 class StatusHandler;
 class TunerHandler;
@@ -21,6 +22,7 @@ class RpcServer {
   struct Handlers {
     TunerHandler& tuner;
     StatusHandler& status;
+    SavingsHandler& savings;
     AdminHandler& admin;
   };
 

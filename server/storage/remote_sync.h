@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
+#include "base/periodic.h"
 #include "cache/remote/tier.h"
 #include "conv/key_state.h"
-#include "server/common/periodic.h"
 #include "server/storage/local_storage.h"
 
 namespace tunerd {

@@ -1,5 +1,6 @@
 #include "conv/problem.h"
 
+#include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "tests/support/support.h"
@@ -87,6 +88,20 @@ TEST(Canonicalize, NamesTheFieldThatIsBad) {
   }
   EXPECT_THAT(Canonicalize({}),
               Fails(absl::StatusCode::kInvalidArgument, "pass: is required"));
+}
+
+TEST(InOtherLayout, RepacksAllTensorsUnlessThatChangesNothing) {
+  const auto problem = [](const std::string& layout, int channels) {
+    return *Canonicalize(Parse<v1::Problem>(
+        absl::StrCat("pass: PASS_FWD dtype: DATA_TYPE_F16 layout: ", layout,
+                     " x { dims: [2, ", channels, ", 9, 9] } w { dims: [",
+                     channels, ", ", channels, ", 3, 3] }")));
+  };
+  const v1::Problem first = problem("LAYOUT_NCHW", 8);
+  const v1::Problem last = problem("LAYOUT_NHWC", 8);
+  EXPECT_THAT(InOtherLayout(first), testing::Optional(EqualsProto(last)));
+  EXPECT_THAT(InOtherLayout(last), testing::Optional(EqualsProto(first)));
+  EXPECT_FALSE(InOtherLayout(problem("LAYOUT_NCHW", 1)).has_value());
 }
 
 TEST(Sizes, PassTwoToTheThirtyTwo) {

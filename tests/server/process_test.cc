@@ -305,6 +305,10 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
   daemon_.Set(Cue::kKernelCrashes);
   for (const char* rest : {"", kWait, "", ""}) Ask(daemon_, 1, rest);
   Ask(daemon_, 2, "want_nearest: true");
+  ASSERT_OK(daemon_.connection().AddSavings(
+      Parse<v1::AddSavingsRequest>(
+          "layers { served_seconds: 1 heuristic_seconds: 4 }"),
+      kPatience));
   const int port = MetricsPort(daemon_);
 
   const std::string labels = R"({gpu="0",UUID="GPU-scripted")";
@@ -318,6 +322,7 @@ TEST_F(ProcessTest, MetricsCarryDcgmsLabelsAndTheReasonsOfMisses) {
                    "tunerd_sweeps_total" + labels + "} 1",
                    "tunerd_rejected_candidates_total" + labels + "} 1",
                    "tunerd_worker_failures_total" + labels + "} 1",
+                   "tunerd_saved_gpu_seconds_total" + labels + "} 3",
                    "tunerd_queue_depth" + labels + "} 0"}));
   EXPECT_THAT(
       DaemonProcess().Start({"--metrics", absl::StrCat("127.0.0.1:", port)}),

@@ -9,6 +9,7 @@
 #include "cache/cache.h"
 #include "client/ctl/access/daemons.h"
 #include "client/ctl/access/entries.h"
+#include "conv/savings.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
@@ -52,6 +53,11 @@ class FileAccess : public CacheAccess {
                             : cache_->PutDenial(request.denial());
   }
 
+  absl::StatusOr<v1::ListSavingsResponse> Savings(
+      const v1::ListSavingsRequest& request) override {
+    return cache_->ListSavings(request);
+  }
+
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) override {
     return cache_->Clear(request);
   }
@@ -78,6 +84,11 @@ class DaemonAccess : public CacheAccess {
 
   absl::Status SetDenial(const v1::SetDenialRequest& request) override {
     return daemon_.connection->SetDenial(request, kCallTimeout);
+  }
+
+  absl::StatusOr<v1::ListSavingsResponse> Savings(
+      const v1::ListSavingsRequest& request) override {
+    return daemon_.connection->ListSavings(request, kCallTimeout);
   }
 
   absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) override {
@@ -192,6 +203,14 @@ absl::StatusOr<std::unique_ptr<CacheAccess>> CacheAccess::Open(
                   {.access = use == Use::kRead ? Cache::Access::kRead
                                                : Cache::Access::kWrite}));
   return std::make_unique<FileAccess>(std::move(cache), out);
+}
+
+v1::ListSavingsRequest RecentSavings(absl::Duration period) {
+  v1::ListSavingsRequest request;
+  request.set_first_day(
+      DayOf(std::max(Clock::Wall().Now() - period, absl::UnixEpoch())));
+  if (geteuid() != 0) request.set_user(geteuid());
+  return request;
 }
 
 void DeclareDb(const Flags& flags, std::string& db) {

@@ -41,9 +41,18 @@ class CacheAccess {
 
   virtual absl::Status SetDenial(const v1::SetDenialRequest& request) = 0;
 
+  virtual absl::StatusOr<v1::ListSavingsResponse> Savings(
+      const v1::ListSavingsRequest& request) = 0;
+
   // Returns the number of entries.
   virtual absl::StatusOr<uint64_t> Clear(const v1::ClearRequest& request) = 0;
 };
+
+inline constexpr absl::Duration kUsualSavingsPeriod = absl::Hours(24 * 30);
+
+// Asks for the days that the last `period` touches. Root gets everyone's
+// savings, and any other user their own.
+v1::ListSavingsRequest RecentSavings(absl::Duration period);
 
 // Declares --db.
 void DeclareDb(const Flags& flags, std::string& db);

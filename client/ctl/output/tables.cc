@@ -29,6 +29,28 @@ std::string ShortSizes(const Layer::Sizes& sizes) {
   return alike ? absl::StrCat(sizes[0]) : absl::StrJoin(sizes, "x");
 }
 
+// Leaves out the columns that PyTorch never sets.
+std::string DescribeWithInput(const Case& c, absl::string_view input) {
+  const Layer& layer = c.layer;
+  std::string text =
+      absl::StrCat(c.name, c.name.empty() ? "" : ": ", Name(layer.dtype), " ",
+                   Name(layer.layout), " ", input, " -> ", layer.out_channels,
+                   ", kernel ", ShortSizes(layer.kernel));
+  const auto add = [&text](const char* column, const std::string& value,
+                           const char* usual) {
+    if (value != usual) absl::StrAppend(&text, ", ", column, " ", value);
+  };
+  add("stride", ShortSizes(layer.stride), "1");
+  add("padding", ShortSizes(layer.padding), "0");
+  add("dilation", ShortSizes(layer.dilation), "1");
+  add("groups", absl::StrCat(layer.groups), "1");
+  add("alignment", absl::StrCat(layer.alignment), "16");
+  if (layer.transposed) text += ", transposed";
+  add("output_padding", ShortSizes(layer.output_padding), "0");
+  add("mode", Name(layer.mode), "cross_correlation");
+  return text;
+}
+
 // Writes a layer's heading, unless the previous row has the same one.
 void WriteLayerHeading(const Case& c, std::string& last, Console& out) {
   std::string heading = DescribeLayer(c);
@@ -121,30 +143,22 @@ class ResultTable : public ResultWriter {
 }  // namespace
 
 std::string DescribeLayer(const Case& c) {
-  const Layer& layer = c.layer;
-  std::string text = absl::StrCat(
-      c.name, c.name.empty() ? "" : ": ", Name(layer.dtype), " ",
-      Name(layer.layout), " ", absl::StrJoin(layer.input, "x"), " -> ",
-      layer.out_channels, ", kernel ", ShortSizes(layer.kernel));
-  const auto add = [&text](const char* column, const std::string& value,
-                           const char* usual) {
-    if (value != usual) absl::StrAppend(&text, ", ", column, " ", value);
-  };
-  add("stride", ShortSizes(layer.stride), "1");
-  add("padding", ShortSizes(layer.padding), "0");
-  add("dilation", ShortSizes(layer.dilation), "1");
-  add("groups", absl::StrCat(layer.groups), "1");
-  add("alignment", absl::StrCat(layer.alignment), "16");
-  if (layer.transposed) text += ", transposed";
-  add("output_padding", ShortSizes(layer.output_padding), "0");
-  add("mode", Name(layer.mode), "cross_correlation");
+  std::string text = DescribeWithInput(c, absl::StrJoin(c.layer.input, "x"));
   static const Column* const kRare[] = {
       FindColumn("compute"), FindColumn("padding_after"),
       FindColumn("tensor_strides"), FindColumn("tensor_alignments")};
   for (const Column* column : kRare) {
-    add(column->name, CellText(column->get(c)), "");
+    const std::string value = CellText(column->get(c));
+    if (!value.empty()) absl::StrAppend(&text, ", ", column->name, " ", value);
   }
   return text;
+}
+
+std::string DescribeLayerAtAnySize(const Case& c) {
+  constexpr const char* kSpatialAxes[] = {"W", "HxW", "DxHxW"};
+  const Layer::Sizes& input = c.layer.input;
+  return DescribeWithInput(
+      c, absl::StrCat("Nx", input[1], "x", kSpatialAxes[input.size() - 3]));
 }
 
 std::string DescribeSetup(const v1::DeviceModel& device,

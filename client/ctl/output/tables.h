@@ -16,6 +16,9 @@ namespace tunerd::ctl {
 // what is at its default.
 std::string DescribeLayer(const Case& c);
 
+// The same for all of the layer's sizes: "f16 nhwc Nx3xHxW -> 64, kernel 7".
+std::string DescribeLayerAtAnySize(const Case& c);
+
 // "NVIDIA H200, cuDNN 9.19.0".
 std::string DescribeSetup(const v1::DeviceModel& device,
                           const v1::CudnnVersion& cudnn);

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "client/ctl/access/batches.h"
+#include "client/ctl/access/cache_access.h"
 #include "client/ctl/flags/case_flags.h"
 #include "client/ctl/flags/request_flags.h"
 #include "client/ctl/report/render.h"
@@ -46,6 +47,16 @@ absl::Status RunScenario(const TunerClient& tuner, const v1::TuneRequest& tune,
                    DecideAll(tuner, request, query.cases));
   query.decisions = DecisionsOf(answers);
   return absl::OkStatus();
+}
+
+// The rest of the report stands without it.
+std::vector<v1::Saving> SavedByDay(const TunerClient& tuner, Console& out) {
+  const auto savings = tuner.daemon.connection->ListSavings(
+      RecentSavings(kUsualSavingsPeriod), kCallTimeout);
+  if (savings.ok()) return {savings->days().begin(), savings->days().end()};
+  out.Note(absl::StrCat("warning: the page has no chart of savings: ",
+                        savings.status().message()));
+  return {};
 }
 
 class ReportCommand : public Command {
@@ -89,14 +100,15 @@ class ReportCommand : public Command {
 
     const Report report = ComputeReport(cases, DecisionsOf(answers), queries);
     const std::string list = std::filesystem::path(cases_.file()).filename();
-    const ReportSubject subject = {
-        list == "-" ? "" : list, answers.front().device, answers.front().cudnn};
+    ReportSubject subject = {list == "-" ? "" : list, answers.front().device,
+                             answers.front().cudnn};
     if (globals.format == Format::kTable) {
       out.Write(ReportText(report, subject));
     } else {
       WriteReportRecords(report, subject, globals.format, out);
     }
     if (!html_.empty()) {
+      subject.saved_by_day = SavedByDay(tuner, out);
       RETURN_IF_ERROR(WritePage(html_, ReportHtml(report, subject)));
       out.Note("Wrote " + html_);
     }

@@ -14,6 +14,8 @@ struct ReportSubject {
   std::string list;  // The file's name; empty for a shape.
   v1::DeviceModel device;
   v1::CudnnVersion cudnn;
+  // What the user's jobs have saved of late, whatever their layers.
+  std::vector<v1::Saving> saved_by_day;
 };
 
 std::string ReportText(const Report& report, const ReportSubject& subject);

@@ -13,6 +13,7 @@
 #include "client/ctl/report/advice.h"
 #include "client/ctl/report/render.h"
 #include "conv/names.h"
+#include "conv/savings.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -277,6 +278,30 @@ std::string LayerChart(const Report& report) {
          Chart(headings, rows);
 }
 
+std::string SavingsChart(const std::vector<v1::Saving>& days) {
+  double longest = 0;
+  for (const v1::Saving& day : days) {
+    longest = std::max(longest, day.heuristic_seconds());
+  }
+  if (longest == 0) return "";
+  std::string rows;
+  for (const v1::Saving& day : days) {
+    const std::string served = TimeText(1e6 * day.served_seconds());
+    const std::string saved = TimeText(1e6 * SavedSeconds(day));
+    const double end = day.served_seconds() / longest;
+    rows += ChartRow(Escaped(day.label()),
+                     Bar("even", 0, end, served) +
+                         Bar("save", end, SavedSeconds(day) / longest, saved),
+                     {saved, TimeText(1e6 * day.heuristic_seconds()), served});
+  }
+  return "<h2>What jobs have saved</h2>\n<p>An estimate of the convolutions' "
+         "GPU time in the last 30 days, in jobs of any model.</p>\n" +
+         Chart({"Day (UTC)",
+                LegendKey("even", "served") + LegendKey("save", "saved"),
+                "Saved", "Heuristic", "Served"},
+               rows);
+}
+
 std::string NoteList(absl::string_view heading,
                      const std::vector<std::string>& items) {
   if (items.empty()) return "";
@@ -301,6 +326,7 @@ std::string ReportHtml(const Report& report, const ReportSubject& subject) {
       Counted(report.layers.size(), "layer", "layers"),
       " · measured by tunerd</p>\n", Tiles(report), AdviceList(report),
       ComparisonChart(report), GainChart(report), LayerChart(report),
+      SavingsChart(subject.saved_by_day),
       NoteList("Left out of both sides", LeftOutTexts(report)),
       NoteList("Notes", report.notes), "</html>\n");
 }

@@ -9,10 +9,12 @@
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/periodic.h"
 #include "base/text.h"
 #include "client/ctl/run/environment.h"
 #include "client/ctl/run/job_words.h"
 #include "client/ctl/run/process.h"
+#include "client/ctl/run/savings_reporter.h"
 #include "client/ctl/run/shapes.h"
 #include "client/ctl/run/summary.h"
 #include "client/job/job_log.h"
@@ -24,6 +26,9 @@
 
 namespace tunerd::ctl {
 namespace {
+
+// A long job's savings then fall on the right days, and a kill loses little.
+constexpr absl::Duration kSavingsInterval = absl::Minutes(10);
 
 // Checks a flag's value with the parser that the job will use on it.
 template <auto kParse>
@@ -175,13 +180,29 @@ class RunCommand : public Command {
     JobFolder folder;
     RETURN_IF_ERROR(Prepare(globals, folder, out));
     const absl::Time start = Clock::Steady().Now();
+    std::optional<Periodic> reports(std::in_place, kSavingsInterval, [&] {
+      if (folder.path().empty()) return;
+      const auto so_far = ReadJobLog(folder.path());
+      if (so_far.ok()) ReportSavings(*so_far).IgnoreError();
+    });
     ASSIGN_OR_RETURN(ProcessExit exit, process.Run(words_.job));
     const absl::Duration duration = Clock::Steady().Now() - start;
+    reports.reset();
 
     const auto records = RecordsOf(folder, settings_);
+    if (records.ok()) {
+      WarnUnlessOk(ReportSavings(*records),
+                   "`tunerctl savings` may lack this run", out);
+    }
     const bool done = Conclude(records, folder, exit, duration, globals, out);
     if (!done && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
     return exit;
+  }
+
+  absl::Status ReportSavings(const std::vector<job::Record>& records) {
+    // An outer `tunerctl run` gets these records too, and reports them.
+    if (!settings_.job_dir.empty()) return absl::OkStatus();
+    return savings_.Report(records);
   }
 
   // Says what became of the job. Returns false if a flag's promise is not kept.
@@ -277,6 +298,7 @@ class RunCommand : public Command {
     // A frozen job's misses have been named one by one.
     if (settings_.frozen.empty()) NoteAll(summary.MissCauseLines(), out);
     NoteAll(summary.ProvisionalLines(), out);
+    NoteAll({summary.OtherLayoutLine(), summary.UnseenLine()}, out);
     for (const TuningAdvice& each : advice) {
       if (!each.is_new) continue;
       out.Note(absl::StrCat("tunerd: to tune ",
@@ -303,6 +325,7 @@ class RunCommand : public Command {
   const JobWords words_;
   VariableValues variables_;  // The flags that the job gets as variables.
   ClientSettings settings_;   // What the job will make of its variables.
+  SavingsReporter savings_;
   std::string shapes_;
   bool strict_ = false;
   bool no_rewrites_ = false;

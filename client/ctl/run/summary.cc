@@ -53,6 +53,8 @@ JobSummary JobSummary::Of(absl::Span<const job::Record> records,
     if (record.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
       ++sum.provisional[record.provisional()];
     }
+    sum.other_layout +=
+        record.tuned_in_other_layout() && record.outcome() != v1::OUTCOME_HIT;
     uuids.insert(record.gpu_uuid());
     sum.spent += absl::Seconds(record.seconds());
     sum.executions += record.executions();
@@ -124,6 +126,20 @@ std::vector<std::string> JobSummary::ProvisionalLines() const {
   return lines;
 }
 
+std::string JobSummary::OtherLayoutLine() const {
+  if (other_layout == 0) return "";
+  return absl::StrCat(
+      Counted(other_layout, "case was", "cases were"),
+      " tuned in the other layout only, which gives no hit; torch.compile, "
+      "for one, changes the layout of an eager run");
+}
+
+std::string JobSummary::UnseenLine() const {
+  if (hits + sweeps + misses + nearest > 0) return "";
+  return "likely reasons: it ran on the CPU, cuDNN is off or not version 9, or "
+         "its convolutions are fused, or depthwise and channels first";
+}
+
 Record JobSummary::ToRecord() const {
   uint64_t provisional_count = 0;
   for (const auto& [cause, count] : provisional) provisional_count += count;
@@ -138,6 +154,7 @@ Record JobSummary::ToRecord() const {
       {"misses", uint64_t{misses}},
       {"nearest", uint64_t{nearest}},
       {"provisional", provisional_count},
+      {"other_layout", uint64_t{other_layout}},
       {"miss_causes", TextCell(absl::StrJoin(MissCauseLines(), "\n"))},
       {"provisional_causes", TextCell(absl::StrJoin(ProvisionalLines(), "\n"))},
       {"spent_s", absl::ToDoubleSeconds(spent)},

@@ -27,11 +27,16 @@ struct JobSummary {
   // Such as "2 misses: not swept yet", the most common causes first.
   std::vector<std::string> MissCauseLines() const;
   std::vector<std::string> ProvisionalLines() const;
+  // Why a cache that was tuned for this model gave no hits. Often empty.
+  std::string OtherLayoutLine() const;
+  // The likely reasons if tunerd saw no convolution. Otherwise empty.
+  std::string UnseenLine() const;
 
   // All of it, for scripts.
   Record ToRecord() const;
 
   size_t hits = 0, sweeps = 0, misses = 0, nearest = 0;
+  size_t other_layout = 0;  // Of the sweeps and misses.
   std::map<std::string, size_t> miss_causes;
   std::map<v1::Provisional, size_t> provisional;
   absl::Duration spent;  // On getting the answers.

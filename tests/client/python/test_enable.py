@@ -5,7 +5,11 @@ import sys
 import pytest
 
 pytestmark = pytest.mark.usefixtures("driver")
-SUMMARY = "tunerd: the job asked about no convolution\n"
+SUMMARY = (
+    "tunerd: the job asked about no convolution\n"
+    "tunerd: likely reasons: it ran on the CPU, cuDNN is off or not version 9, or "
+    "its convolutions are fused, or depthwise and channels first\n"
+)
 
 
 def python(code, *prefix):

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "absl/synchronization/notification.h"
+#include "conv/problem.h"
 #include "host/paths.h"
 #include "tests/host/machine.h"
 #include "tests/server/daemon.h"
@@ -75,6 +76,24 @@ TEST_F(Resolving, RemembersAnAnswerButNeverAMiss) {
   EXPECT_EQ(Ask(1).outcome(), v1::OUTCOME_HIT);
   EXPECT_EQ(Ask(waiting, 1).outcome(), v1::OUTCOME_HIT);
   EXPECT_EQ(device_.synchronizations, 1);
+}
+
+TEST_F(Resolving, LogsThatOnlyTheOtherLayoutWasTunedWhetherItWaitsOrNot) {
+  StartSystemDaemon();
+  settings_.job_dir = machine_.MakeFolder("job");
+  Ask(1);
+  const Query other = {{*InOtherLayout(SampleProblem(1))}};
+  ClientSettings skipping = settings_;
+  skipping.on_miss = v1::ON_MISS_SKIP;
+  EXPECT_THAT(Resolver(skipping).AskOne(device_, other).decision->message(),
+              testing::MatchesRegex("known as n..., not n..."));
+  EXPECT_EQ(resolver().AskOne(device_, other).decision->outcome(),
+            v1::OUTCOME_SWEPT);
+  ASSERT_OK_AND_ASSIGN(const auto log, ReadJobLog(settings_.job_dir));
+  const auto flag = [](bool value) {
+    return testing::Property(&job::Record::tuned_in_other_layout, value);
+  };
+  EXPECT_THAT(log, ElementsAre(flag(false), flag(true), flag(true)));
 }
 
 TEST_F(Resolving, AnswersMostNewSizesWithoutTheDaemonYetFindsEachTunedOne) {

@@ -290,6 +290,19 @@ TEST(ReportRendering, ShapesStandBesideNamesAndNothingIsEmpty) {
             Not(HasSubstr("What tuning gains"))));
 }
 
+TEST(ReportRendering, ChartsWhatJobsHaveSavedIfAnything) {
+  const Report report = ReportOn(kTwoLayers, {Timed(5, 5), Timed(5, 5)});
+  EXPECT_THAT(ReportHtml(report, {}), Not(HasSubstr("What jobs have saved")));
+  const ReportSubject subject = {
+      .saved_by_day = {Parse<v1::Saving>(
+          "label: '2026-01-31' served_seconds: 10 heuristic_seconds: 40")}};
+  EXPECT_THAT(
+      ReportHtml(report, subject),
+      AllOf(HasSubstr("<th>2026-01-31</th>"),
+            HasSubstr(R"(class="save" x="25.00%" y="3" width="75.00%")"),
+            HasSubstr("<td>30.0 s</td>")));
+}
+
 TEST(ReportRendering, CasesThatALimitExcludesShareOneSentence) {
   const Report report = ReportOn(
       kTwoLayers, {Timed(5, 5, 9), Timed(5, 5, 8)}, [](ScenarioQuery& query) {

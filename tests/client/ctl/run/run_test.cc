@@ -1,10 +1,6 @@
 // Signals and terminals are tested in tests/client/python/test_run.py.
-#include <dlfcn.h>
-#include <link.h>
-
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
 #include "client/job/job_log.h"
 #include "client/job/messages.h"
 #include "conv/list/problem_list.h"
@@ -13,7 +9,7 @@
 #include "google/protobuf/util/json_util.h"
 #include "host/files.h"
 #include "host/paths.h"
-#include "tests/client/ctl/fixture.h"
+#include "tests/client/ctl/run/fixture.h"
 
 namespace tunerd {
 namespace {
@@ -23,42 +19,6 @@ using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
-
-class RunJob : public Tunerctl {
- protected:
-  // Any library will do for the preload library, and a shell can load this one
-  // also in a build with sanitizers.
-  RunJob() {
-    link_map* libm = nullptr;
-    dlinfo(dlopen("libm.so.6", RTLD_LAZY), RTLD_DI_LINKMAP, &libm);
-    machine_.MakeFolder("lib");
-    std::filesystem::create_symlink(libm->l_name, preload_);
-    machine_.Set("ASAN_OPTIONS", "verify_asan_link_order=0");
-    machine_.MakeFolder("log");
-  }
-
-  // Adds to what `job_` will leave in its folder.
-  void Decide(int batch, const std::string& how,
-              v1::Pass pass = SampleProblem().pass()) const {
-    auto record = Parse<job::Record>(how + " seconds: 0.25");
-    *record.mutable_problem() = SampleProblem(batch);
-    record.mutable_problem()->set_pass(pass);
-    record.set_gpu_uuid(kScriptedUuid);
-    record.mutable_cudnn()->mutable_version()->set_version(91900);
-    record.mutable_cudnn()->set_dir(Canonical(machine_ / "cudnn-91900"));
-    JobLog(machine_ / "log").Append(record);
-  }
-
-  std::string Variable(const std::string& name, Words flags = {}) const {
-    flags.insert(flags.end(), {"run", "--", "printenv", name});
-    return std::string(absl::StripTrailingAsciiWhitespace(Run(flags).out));
-  }
-
-  const std::string preload_ =
-      Canonical(machine_.path()) + "/lib/libtunerd_preload.so";
-  const std::string job_ = machine_.WriteScript(
-      "job", "cp '" + machine_ / "log/decisions" + "' \"$TUNERD_JOB_DIR\"");
-};
 
 TEST_F(RunJob, PutsThePreloadLibraryLastButBeforeCudnnAndOnce) {
   machine_.Set("LD_PRELOAD", "libm.so.6 " + preload_ + ":libc.so.6");
@@ -197,6 +157,15 @@ TEST_F(RunJob, GivesTheCausesOfMissesAndOfProvisionalEntries) {
                "tunerd: 2 misses: other causes, which TUNERD_LOG=1 shows\n"
                "tunerd: 1 provisional: another process used the GPU during the "
                "sweep\n"));
+}
+
+TEST_F(RunJob, NamesTheLayoutAsACauseOfSweepsAndMisses) {
+  Decide(1, "outcome: OUTCOME_SWEPT tuned_in_other_layout: true");
+  Decide(2, "outcome: OUTCOME_MISS tuned_in_other_layout: true");
+  Decide(3, "outcome: OUTCOME_MISS");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              AllOf(HasSubstr("2 cases were tuned in the other layout only"),
+                    HasSubstr("torch.compile")));
 }
 
 TEST_F(RunJob, GivesScriptsTheSummaryAsOneLineOfJson) {

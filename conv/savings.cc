@@ -1,0 +1,54 @@
+#include "conv/savings.h"
+
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/civil_time.h"
+
+namespace tunerd {
+
+void AddTimes(const v1::Saving& part, v1::Saving& sum) {
+  sum.set_served_seconds(sum.served_seconds() + part.served_seconds());
+  sum.set_heuristic_seconds(sum.heuristic_seconds() + part.heuristic_seconds());
+}
+
+std::string DayOf(absl::Time time) {
+  return absl::FormatCivilTime(absl::ToCivilDay(time, absl::UTCTimeZone()));
+}
+
+absl::Status CheckSavings(const v1::AddSavingsRequest& request) {
+  if (request.layers_size() > kMaxSavingsInRequest) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("layers: one request may hold ", kMaxSavingsInRequest));
+  }
+  for (const v1::Saving& layer : request.layers()) {
+    if (layer.label().size() > kMaxSavingLabelBytes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("label: may have ", kMaxSavingLabelBytes, " bytes"));
+    }
+    const double served = layer.served_seconds();
+    const double heuristic = layer.heuristic_seconds();
+    if (!std::isfinite(served) || served < 0) {
+      return absl::InvalidArgumentError("served_seconds: must be 0 or more");
+    }
+    if (!std::isfinite(heuristic) || heuristic < served ||
+        heuristic > kMaxClaimedGain * served) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("heuristic_seconds: must be from 1 to ", kMaxClaimedGain,
+                       " times served_seconds"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSavings(const v1::ListSavingsRequest& request) {
+  const std::string& text = request.first_day();
+  absl::CivilDay day;
+  if (text.empty() || (absl::ParseCivilTime(text, &day) &&
+                       absl::FormatCivilTime(day) == text)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("first_day: must be like 2026-01-31");
+}
+
+}  // namespace tunerd
