@@ -171,6 +171,17 @@ absl::StatusOr<UserDbChoice> UserDb() {
                           "TUNERD_REMOTE to share results between machines")};
 }
 
+std::string DbFromEnvironment() { return EnvironmentValue("TUNERD_DB"); }
+
+absl::StatusOr<UserDbChoice> OwnDb() {
+  const std::string named = DbFromEnvironment();
+  return named.empty() ? UserDb() : UserDbChoice{.path = named};
+}
+
+std::string RemoteFromEnvironment() {
+  return EnvironmentValue("TUNERD_REMOTE");
+}
+
 std::string AdminSocket(const std::string& socket) { return socket + ".admin"; }
 
 std::string DrainMarker(const std::string& socket) {

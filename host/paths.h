@@ -1,5 +1,5 @@
-// Where tunerd's sockets, caches and programs are. The environment's overrides
-// (TUNERD_SOCKET, TUNERD_DB) are the caller's business.
+// Where tunerd's sockets, caches and programs are. TUNERD_SOCKET is one of a
+// client's settings, and is not read here.
 #pragma once
 
 #include <string>
@@ -29,6 +29,14 @@ struct UserDbChoice {
 };
 // Under XDG_CACHE_HOME or ~/.cache, or on a local disk if that is not one.
 absl::StatusOr<UserDbChoice> UserDb();
+
+// The cache that TUNERD_DB names. Empty if it names none.
+std::string DbFromEnvironment();
+// The cache of the user's own daemons: that one, or else UserDb().
+absl::StatusOr<UserDbChoice> OwnDb();
+
+// The shared tier that TUNERD_REMOTE names. Empty if it names none.
+std::string RemoteFromEnvironment();
 
 std::string AdminSocket(const std::string& socket);
 

@@ -16,7 +16,6 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
-#include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
 #include "host/subprocess.h"
@@ -54,12 +53,8 @@ std::string LastWords(int log, off_t from) {
 }
 
 absl::StatusOr<std::string> PrepareUserDb() {
-  std::string db = EnvironmentValue("TUNERD_DB");
-  if (db.empty()) {
-    ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
-    db = choice.path;
-  }
-  db = Absolute(db);
+  ASSIGN_OR_RETURN(const UserDbChoice own, OwnDb());
+  std::string db = Absolute(own.path);
   std::error_code ignored;  // The daemon reports it.
   std::filesystem::create_directories(ParentFolder(db), ignored);
   return db;
@@ -176,7 +171,7 @@ absl::StatusOr<std::string> EnsureUserDaemon(const std::string& device,
 std::string IgnoredRemoteWarning(const v1::GetStatusResponse& daemon) {
   // The message does not quote TUNERD_REMOTE, because it may hold a password.
   // The daemon's URL never does.
-  const std::string wanted = EnvironmentValue("TUNERD_REMOTE");
+  const std::string wanted = RemoteFromEnvironment();
   if (wanted.empty() || wanted == daemon.remote()) return "";
   return absl::StrCat(
       "TUNERD_REMOTE is ignored, since the daemon was started with ",

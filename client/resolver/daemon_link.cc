@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "client/job/messages.h"
 #include "conv/names.h"
-#include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
 #include "host/user_daemon.h"
@@ -210,7 +209,7 @@ absl::StatusOr<std::string> DaemonLink::StartOwn() {
 }
 
 absl::Status DaemonLink::CheckRemote(Connection& connection) {
-  if (warned_of_remote_ || EnvironmentValue("TUNERD_REMOTE").empty()) {
+  if (warned_of_remote_ || RemoteFromEnvironment().empty()) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status,

@@ -10,7 +10,6 @@
 #include "client/ctl/access/daemons.h"
 #include "client/ctl/access/entries.h"
 #include "conv/savings.h"
-#include "host/environment.h"
 #include "host/files.h"
 #include "host/paths.h"
 #include "host/user_daemon.h"
@@ -113,10 +112,9 @@ struct CacheLocation {
 absl::StatusOr<CacheLocation> FindCacheLocation(Globals globals, bool system) {
   globals.system = system;
   globals.user = !system;
-  CacheLocation location = {system ? SystemDb()
-                                   : EnvironmentValue("TUNERD_DB")};
-  if (location.path.empty()) {
-    ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
+  CacheLocation location = {SystemDb()};
+  if (!system) {
+    ASSIGN_OR_RETURN(const UserDbChoice choice, OwnDb());
     location.path = choice.path;
   }
   ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
@@ -139,8 +137,7 @@ absl::StatusOr<CacheLocation> FindCacheLocation(Globals globals, bool system) {
 absl::StatusOr<CacheLocation> ChooseCacheLocation(const Globals& globals,
                                                   CacheAccess::Use use,
                                                   Console& out) {
-  if (globals.system || globals.user ||
-      !EnvironmentValue("TUNERD_DB").empty()) {
+  if (globals.system || globals.user || !DbFromEnvironment().empty()) {
     return FindCacheLocation(globals, globals.system);
   }
   ASSIGN_OR_RETURN(CacheLocation system, FindCacheLocation(globals, true));

@@ -10,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "conv/names.h"
-#include "host/environment.h"
 #include "host/files.h"
 #include "host/gpus.h"
 #include "host/paths.h"
@@ -56,9 +55,9 @@ absl::StatusOr<TunerClient> TunerAt(const std::string& socket,
 // Warns if the daemon's cache is not the one that the environment names. A
 // running daemon keeps the cache that it was started with.
 absl::Status NoteCache(const v1::GetStatusResponse& status, Console& out) {
-  std::string db = EnvironmentValue("TUNERD_DB");
-  if (db.empty() && status.user_daemon()) {
-    ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
+  std::string db = DbFromEnvironment();
+  if (status.user_daemon()) {
+    ASSIGN_OR_RETURN(const UserDbChoice choice, OwnDb());
     out.Note(choice.notice);
     db = choice.path;
   }

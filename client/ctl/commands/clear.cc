@@ -8,6 +8,7 @@
 #include "client/ctl/flags/filter_flags.h"
 #include "client/ctl/output/records.h"
 #include "host/environment.h"
+#include "host/paths.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 // Uses the shared tier that a daemon started in this environment would use.
 absl::StatusOr<v1::ClearResponse> ClearWithoutDaemon(
     const v1::ClearRequest& request, CacheAccess* cache_access) {
-  const std::string url = EnvironmentValue("TUNERD_REMOTE");
+  const std::string url = RemoteFromEnvironment();
   const auto tier = remote::Tier::Open(
       {url, EnvironmentValue("TUNERD_REMOTE_PASSWORD_FILE")});
   v1::ClearResponse response;

@@ -28,8 +28,7 @@ absl::StatusOr<Spool> SpoolExport(const std::string& file) {
 // The path for a new cache, for when CacheAccess::Open found none.
 absl::StatusOr<std::string> FirstCachePath(const Globals& globals) {
   if (globals.system) return SystemDb();
-  if (std::string db = EnvironmentValue("TUNERD_DB"); !db.empty()) return db;
-  ASSIGN_OR_RETURN(const UserDbChoice choice, UserDb());
+  ASSIGN_OR_RETURN(const UserDbChoice choice, OwnDb());
   return choice.path;
 }
 

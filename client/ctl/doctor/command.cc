@@ -4,7 +4,7 @@
 
 #include "client/ctl/access/cache_access.h"
 #include "client/ctl/doctor/doctor.h"
-#include "host/environment.h"
+#include "host/paths.h"
 
 namespace tunerd::ctl {
 namespace {
@@ -20,7 +20,7 @@ class DoctorCommand : public Command {
   }
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
-    if (db_.empty() && !globals.system) db_ = EnvironmentValue("TUNERD_DB");
+    if (db_.empty() && !globals.system) db_ = DbFromEnvironment();
     return RunDoctor(globals, cudnn_, db_, out);
   }
 
