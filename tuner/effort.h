@@ -1,6 +1,6 @@
 // What an effort level means. Every difference between a quick sweep and a deep
-// one is in this table. The numbers that both share are in
-// measure/parameters.h.
+// one is in this table. The timing numbers that both share are in
+// measure/parameters.h, and those that steer a search stand beside its code.
 #pragma once
 
 #include <cstddef>

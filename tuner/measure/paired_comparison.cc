@@ -20,10 +20,12 @@ namespace {
 bool Decided(const Samples& leader, const Samples& challenger, double margin) {
   const double error = RatioError(leader, challenger);
   const double behind = challenger.typical() / leader.typical() - 1;
-  if (behind + margin > 3 * error || leader.size() >= kPaired.max_rounds)
+  if (behind + margin > kPaired.errors_to_lose * error ||
+      leader.size() >= kPaired.max_rounds)
     return true;
   return leader.size() >= kPaired.min_rounds_to_win &&
-         (-behind > 4 * error || error <= kPaired.wanted_error);
+         (-behind > kPaired.errors_to_win * error ||
+          error <= kPaired.wanted_error);
 }
 
 // A comparison gives the ratio of two times. To keep all times comparable, the

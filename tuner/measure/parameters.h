@@ -14,6 +14,29 @@ namespace tunerd {
 inline constexpr double kMinNoise = 0.01;
 inline constexpr double kMaxNoise = 0.015;
 
+// In a tie, a smaller workspace wins if it saves more than 1/8. A few bytes are
+// not worth any time.
+inline constexpr size_t kNotableWorkspaceDivisor = 8;
+
+// What a kernel's samples say about its time (trial.h).
+inline constexpr struct SampleParameters {
+  // Against outliers, samples are capped at this ratio to their median, and one
+  // in `trim_one_in` is left out at each end.
+  double cap_ratio = 1.5;
+  size_t trim_one_in = 16;
+  // Fewer samples say nothing about their spread, and get `assumed_error`.
+  size_t min_for_spread = 3;
+  double assumed_error = 0.03;
+  // More samples could lower a time by this many standard errors.
+  double plausible_errors = 3;
+  // What cold caches may add to a first run: a share, and the time to write the
+  // L2 cache out and fill it again.
+  double cold_share = 0.08;
+  double cold_us = 30;
+  // A first run is not relied on if the true time could be below this ratio.
+  double rough_ratio = 0.85;
+} kSampling;
+
 // A race (race.h).
 inline constexpr struct RaceParameters {
   // Rounds between two looks at who is still in the race.
@@ -67,6 +90,9 @@ inline constexpr struct PairedParameters {
   double near_us = 3;
   // Rounds between two looks at the result.
   int rounds_per_step = 8;
+  // How many standard errors it takes to call the challenger slower or faster.
+  double errors_to_lose = 3;
+  double errors_to_win = 4;
   // Fewer rounds could miss all of a challenger's occasional slow runs.
   size_t min_rounds_to_win = 24;
   // The comparison stops once the ratio is known this well, or at `max_rounds`.

@@ -42,9 +42,9 @@ bool Preferred(const Trial& a, const Trial& b) {
                       notes.runtime_compiled());
   };
   if (traits(a) != traits(b)) return traits(a) < traits(b);
-  // A few bytes less are not worth any time.
   const uint64_t bytes = b.candidate.workspace_bytes();
-  return a.candidate.workspace_bytes() < bytes - bytes / 8;
+  return a.candidate.workspace_bytes() <
+         bytes - bytes / kNotableWorkspaceDivisor;
 }
 
 bool WithinNoise(const Samples& a, const Samples& b) {

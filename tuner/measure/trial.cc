@@ -5,19 +5,12 @@
 #include <functional>
 #include <numeric>
 
+#include "base/integers.h"
 #include "conv/select.h"
+#include "tuner/measure/parameters.h"
 
 namespace tunerd {
 namespace {
-
-// What cold caches may add to a first run: a share, and the time to write the
-// L2 cache out and fill it again.
-constexpr double kColdShare = 0.08;
-constexpr double kColdUs = 30;
-
-// Fewer samples say nothing about their spread; assume this much.
-constexpr size_t kSamplesForSpread = 3;
-constexpr double kAssumedError = 0.03;
 
 double Mean(absl::Span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) /
@@ -25,7 +18,7 @@ double Mean(absl::Span<const double> values) {
 }
 
 std::vector<double> Capped(std::vector<double> values) {
-  const double cap = 1.5 * Median(values);
+  const double cap = kSampling.cap_ratio * Median(values);
   for (double& value : values) value = std::min(value, cap);
   return values;
 }
@@ -33,7 +26,7 @@ std::vector<double> Capped(std::vector<double> values) {
 }  // namespace
 
 double Samples::RelativeError() const {
-  if (size() < kSamplesForSpread) return kAssumedError;
+  if (size() < kSampling.min_for_spread) return kSampling.assumed_error;
   return spread_ / std::sqrt(size()) / typical_;
 }
 
@@ -81,11 +74,20 @@ double Trial::Time() const {
 }
 
 double Trial::AtBest() const {
-  if (!timed()) return (first_us - slack_us) * (1 - kColdShare) - kColdUs;
+  if (!timed())
+    return (first_us - slack_us) * (1 - kSampling.cold_share) -
+           kSampling.cold_us;
   // One or two calls can be slow for reasons of the host's own.
-  const double known_host_us = samples.size() < kSamplesForSpread ? 0 : host_us;
-  return Cost(candidate.choice(), GpuTime() * (1 - 3 * samples.RelativeError()),
-              known_host_us);
+  const double known_host_us =
+      samples.size() < kSampling.min_for_spread ? 0 : host_us;
+  return Cost(
+      candidate.choice(),
+      GpuTime() * (1 - kSampling.plausible_errors * samples.RelativeError()),
+      known_host_us);
+}
+
+bool Trial::Rough() const {
+  return !timed() && AtBest() < kSampling.rough_ratio * first_us;
 }
 
 v1::Candidate Trial::Result() const {
@@ -156,7 +158,8 @@ double Median(std::vector<double> values) {
 double Typical(std::vector<double> values) {
   values = Capped(std::move(values));
   std::ranges::sort(values);
-  const size_t ignored = values.size() < 3 ? 0 : (values.size() + 15) / 16;
+  const size_t ignored =
+      values.size() < 3 ? 0 : CeilDiv(values.size(), kSampling.trim_one_in);
   return Mean(
       absl::MakeSpan(values).subspan(ignored, values.size() - 2 * ignored));
 }

@@ -71,7 +71,7 @@ struct Trial {
   // The lowest Time() that more samples could plausibly show.
   double AtBest() const;
   // Whether Time() could be far too high, so that it must not be relied on.
-  bool Rough() const { return !timed() && AtBest() < 0.85 * first_us; }
+  bool Rough() const;
 
   v1::Candidate Result() const;
 };

@@ -20,8 +20,13 @@ constexpr double kHopeless = 2.0;
 // One engine's kernels can be several times apart. So when no other move is
 // left, the hope of kernels that have not run is multiplied by this.
 constexpr double kLongShot = 0.4;
-// Kernels that only stricter constraints would pick matter less.
+// Kernels that only stricter constraints would pick matter less: by a factor,
+// and by a power of how far they are behind the fastest of all.
 constexpr double kStricterClassPenalty = 1.2;
+constexpr double kStricterClassExponent = 0.25;
+// Some engines have hundreds of kernels that hardly differ, so each one that
+// was tried adds this to the hope of the next.
+constexpr double kSiblingPenalty = 0.01;
 // What compiling a kernel is expected to take.
 constexpr absl::Duration kCompileTime = absl::Milliseconds(700);
 
@@ -138,8 +143,9 @@ class Explorer {
     for (const auto& [other, trial] : by_kind_) {
       if ((other & ~kind) == 0) rival_us = std::min(rival_us, trial->Time());
     }
-    return std::min(behind, kStricterClassPenalty * time_us / rival_us *
-                                std::pow(std::max(behind, 1.0), 0.25));
+    return std::min(
+        behind, kStricterClassPenalty * time_us / rival_us *
+                    std::pow(std::max(behind, 1.0), kStricterClassExponent));
   }
 
   // How to launch a kernel that has not run: as the best of its engine, with
@@ -172,9 +178,8 @@ class Explorer {
       if (!move || !Affordable(time_us)) continue;
       double hope = move->hope;
       if (kernel.best() == nullptr) {
-        // Some engines have hundreds of kernels that hardly differ, so each one
-        // that was tried makes the next less promising.
-        const double penalty = 0.01 * started_[IdOf(kernel.offer().choice())];
+        const double penalty =
+            kSiblingPenalty * started_[IdOf(kernel.offer().choice())];
         hope = hope * optimism + penalty;
       }
       const double score = Score(kernel.offer(), hope * time_us);

@@ -141,7 +141,8 @@ void AddEffort(const SweepOptions& options, absl::Span<Trial* const> stored,
   absl::Duration budget = ExplorationBudget(options);
   // The stored entry's effort and budget carry over only while its result
   // holds. If its winner is no longer usable, the next best kernels of that
-  // search were not stored. An entry from before rewrites had half a search.
+  // search were not stored. An entry from before rewrites was searched for
+  // plain kernels only.
   if (HasSoundIncumbent(options) && stored[0]->usable() &&
       options.incumbent->rewrites_searched()) {
     entry.set_effort(std::max(entry.effort(), options.incumbent->effort()));
