@@ -69,6 +69,8 @@ absl::Status ParseHost(absl::string_view text, RedisAddress& address) {
 
 }  // namespace
 
+// Only the host's part is a URI. A path or a user's name is taken literally,
+// and may hold spaces, "#" and "%".
 absl::StatusOr<std::unique_ptr<Backend>> BackendFor(
     absl::string_view url, const std::string& password_file,
     absl::Duration timeout) {

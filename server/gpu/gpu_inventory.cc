@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<GpuInventory>> GpuInventory::Learn(
     ASSIGN_OR_RETURN(const worker::Header header,
                      ReadRecordingHeader(device.replay_file));
     inventory->model_ = ReplayDevice(header);
-    inventory->Note("", header.cudnn());
+    inventory->AddCudnn("", header.cudnn());
   }
   return inventory;
 }
@@ -105,7 +105,7 @@ absl::Status GpuInventory::LearnFromWorkers(const DaemonOptions& options,
       version = hello->cudnn();
       RememberFact(cache, stamp, *version);
     }
-    Note(*dir, *version);
+    AddCudnn(*dir, *version);
     return absl::OkStatus();
   };
 
@@ -129,8 +129,8 @@ absl::Status GpuInventory::LearnFromWorkers(const DaemonOptions& options,
   return absl::OkStatus();
 }
 
-void GpuInventory::Note(const std::string& dir,
-                        const v1::CudnnVersion& version) {
+void GpuInventory::AddCudnn(const std::string& dir,
+                            const v1::CudnnVersion& version) {
   std::string stamp = LibraryStamp(dir);
   absl::MutexLock lock(&mutex_);
   auto known = std::ranges::find(
@@ -209,7 +209,7 @@ absl::Status GpuInventory::Confirm(const v1::CudnnLibrary& wanted,
         absl::StrCat("the worker's GPU is {", hello.device().ShortDebugString(),
                      "}, not {", model_.ShortDebugString(), "}"));
   }
-  Note(wanted.dir(), hello.cudnn());
+  AddCudnn(wanted.dir(), hello.cudnn());
   if (SameCudnn(hello.cudnn(), wanted.version())) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "the worker found cuDNN ", CudnnWithCuda(hello.cudnn()), " in ",

@@ -54,7 +54,7 @@ class GpuInventory {
   absl::Status LearnFromWorkers(const DaemonOptions& options,
                                 const ServedDevice& device, Cache& cache,
                                 WorkerProcess& worker);
-  void Note(const std::string& dir, const v1::CudnnVersion& version);
+  void AddCudnn(const std::string& dir, const v1::CudnnVersion& version);
 
   v1::DeviceModel model_;
   bool loads_any_ = false;

@@ -16,6 +16,11 @@
 // TunerHandler applies the rule when a call arrives. Sweeper applies it again
 // when the key's turn comes, because another daemon may have stored an entry
 // meanwhile. A sweep that is needed can still be refused: see Sweeper.
+//
+// A job asks as a waiting job only after an answer for which SweepMayHelp
+// (conv/decision.h). It asks as a background job about a nearest size that
+// keeps coming back (Resolver::SweepLater). With --deepen, the idle daemon also
+// queues deep sweeps of its own (deepener.h).
 #pragma once
 
 #include <optional>

@@ -47,7 +47,7 @@ bool SweepQueue::AnyoneWaits() const {
 SweepQueue::TicketId SweepQueue::Insert(Slots::iterator slot, Ticket ticket) {
   std::optional<TicketId>& background = slot->second.background;
   if (ticket.priority == kBackground && background) {
-    // The one ticket stands for both callers, so it takes the stricter wish.
+    // The merged ticket serves both callers, so it keeps the stricter request.
     if (!ticket.request.unless_nearest_fits) {
       tickets_.at(*background).ticket.request.unless_nearest_fits.reset();
     }

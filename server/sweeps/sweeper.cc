@@ -47,7 +47,7 @@ bool HasDeniedWinner(const KeyState& state) {
   return state.entry && DeniesAWinner(*state.entry, state.denials);
 }
 
-// A read error ends the job too, with that error.
+// False after a read error too. The job then ends with that error.
 bool StillNeedsSweep(const absl::StatusOr<KeyState>& state,
                      const SweepQueue::Job& job) {
   return state.ok() && NeedsSweep(*state, job.request) &&

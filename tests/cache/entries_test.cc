@@ -144,7 +144,7 @@ TEST_F(EntriesTest, HitsStopAtTheLargestInteger) {
               ElementsAre("9223372036854775807"));
 }
 
-TEST_F(EntriesTest, AnUnparsableRowFailsItsKeyAloneUntilAPutMendsIt) {
+TEST_F(EntriesTest, AnUnparsableRowFailsItsKeyAloneUntilAPutFixesIt) {
   ASSERT_OK(cache_->PutAll(BatchEntries(1, 3)));
   for (const std::string bytes :
        {"x'ffff'", "x''", "(SELECT entry FROM entries WHERE id = 1)"}) {

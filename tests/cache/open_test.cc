@@ -129,7 +129,7 @@ TEST_F(OpenTest, ARunningDaemonStopsUsingAFileThatANewerOneMigrated) {
   EXPECT_THAT(cache->Warnings(), ElementsAre(HasSubstr("newer")));
 }
 
-TEST_F(OpenTest, ANetworkFileSystemIsRefusedWithTheCure) {
+TEST_F(OpenTest, ANetworkFileSystemIsRefusedWithTheFix) {
   std::filesystem::create_directory(dir_ / "nfs");
   path_ = dir_ / "nfs/not/there/yet.db";
   EXPECT_TRUE(IsNetworkFileSystem(path_));

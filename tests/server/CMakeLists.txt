@@ -10,7 +10,7 @@ tunerd_test(server
           rpc/admin_test.cc rpc/decide_test.cc rpc/drain_test.cc rpc/listener_test.cc
           rpc/memory_test.cc rpc/nearest_test.cc rpc/rewrites_test.cc rpc/services_test.cc
           storage/remote_rewrites_test.cc storage/remote_sizes_test.cc
-          storage/remote_test.cc storage/sharing_test.cc storage/storage_test.cc
-          sweeps/needs_sweep_test.cc sweeps/neighbour_test.cc sweeps/pacing_test.cc
-          sweeps/queue_test.cc sweeps/waiting_job_test.cc
+          storage/remote_test.cc storage/storage_test.cc
+          sweeps/concurrency_test.cc sweeps/needs_sweep_test.cc sweeps/neighbour_test.cc
+          sweeps/pacing_test.cc sweeps/queue_test.cc sweeps/waiting_job_test.cc
   DEPS tunerd_resolver tunerd_server tunerd_test_daemon tunerd_test_redis SQLite::SQLite3)

@@ -55,8 +55,8 @@ class ServedPlan {
 
   // Enqueues the rewrite on the handle's stream, without allocating GPU memory
   // or waiting. Returns false if the framework's own plan must run instead.
-  // Either way it counts the execution, and has a nearest size that keeps
-  // coming back swept.
+  // Either way it counts the execution, and queues a sweep if this is a nearest
+  // size that keeps coming back.
   bool Execute(cudnnHandle_t handle, const ShadowPack* pack);
 
  private:

@@ -30,8 +30,8 @@ Shortlist MakeShortlist(absl::Span<const v1::Candidate* const> ranking,
 // needs no compiling.
 bool CanStandIn(const v1::Candidate& kernel, const v1::Candidate& universal);
 
-// The ranking's best kernel that can, is not far slower, and `works`. Null if
-// there is none.
+// The ranking's best kernel that can stand in for `universal`, is not far
+// slower, and passes `works`. Null if there is none.
 const v1::Candidate* FindStandIn(
     absl::Span<const v1::Candidate* const> ranking,
     const v1::Candidate& universal,

@@ -50,8 +50,8 @@ class ClusterTest : public testing::TestWithParam<std::string> {
     });
   }
 
-  // Errands go in the order of their keys, so batch 9's is the last.
-  void AwaitErrandsOfFirst() {
+  // Tasks go in the order of their keys, so batch 9's is the last.
+  void AwaitSyncTasksOfFirst() {
     TuneOne(second_, 9);
     Ask(first_, 9);
     ASSERT_TRUE(ComeToAgree(9));
@@ -183,7 +183,7 @@ TEST_P(ClusterTest, AKernelThatFailedHereDoesNotComeBackFromTheTier) {
   const auto wrong = Misses(v1::MISS_REASON_NO_FIT, "wrong_result");
   EXPECT_THAT(TuneOne(first_, 1, "again: true"), wrong);
   EXPECT_THAT(TuneOne(first_, 1), wrong);
-  AwaitErrandsOfFirst();
+  AwaitSyncTasksOfFirst();
   EXPECT_THAT(Ask(first_, 1), wrong);
   EXPECT_THAT(
       TuneOne(first_, 1, "effort: EFFORT_DEEP budget {nanos: 20000000}"),
@@ -208,7 +208,7 @@ TEST_P(ClusterTest, WhatIsSweptUnderADenialStaysOnItsMachine) {
   DenyEngine(first_, 2, /*lift=*/true);
   ASSERT_OK(first_.Restart());
   for (const int batch : {1, 2}) TuneOne(first_, batch);
-  AwaitErrandsOfFirst();
+  AwaitSyncTasksOfFirst();
   for (const int batch : {1, 2}) {
     EXPECT_THAT(TuneOne(second_, batch, kDeep), IsSwept());
   }
@@ -219,7 +219,7 @@ TEST_P(ClusterTest, ASharedEntryWhoseWinnerIsDeniedHereIsSweptOnce) {
   DenyEngine(first_, 2);
   EXPECT_THAT(Ask(first_, 1, kWait), Picks(v1::OUTCOME_SWEPT, 1));
   TuneOne(first_, 1);
-  AwaitErrandsOfFirst();
+  AwaitSyncTasksOfFirst();
   EXPECT_THAT(Ask(first_, 1, kWait), Picks(v1::OUTCOME_HIT, 1));
   EXPECT_THAT(first_.Opened(), ElementsAre(1));
 }

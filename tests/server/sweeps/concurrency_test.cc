@@ -19,7 +19,7 @@ std::string WaitAs(int caller) {
   return absl::StrCat(kWait, " caller {id: '", caller, "'}");
 }
 
-TEST(SharingTest, SixtyFourClientsShareOneSweep) {
+TEST(ConcurrencyTest, SixtyFourClientsShareOneSweep) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start());
   daemon.Set(Cue::kHold);
@@ -48,7 +48,7 @@ std::future<v1::Decision> AskLaterOn(Connection& connection, int batch) {
   });
 }
 
-TEST(SharingTest, AUserGetsNoSecondShareOfTheQueueWithAnotherId) {
+TEST(ConcurrencyTest, AUserGetsNoSecondShareOfTheQueueWithAnotherId) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-queue", "8"}));
   daemon.Set(Cue::kHold);
@@ -59,7 +59,7 @@ TEST(SharingTest, AUserGetsNoSecondShareOfTheQueueWithAnotherId) {
   EXPECT_EQ(daemon.status().queue_depth(), 2);
 }
 
-TEST(SharingTest, OneUsersFloodDelaysAnotherByOneSweep) {
+TEST(ConcurrencyTest, OneUsersFloodDelaysAnotherByOneSweep) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-queue", "8"}));
   const auto stranger = ConnectAsAnotherUser(daemon);
@@ -82,7 +82,7 @@ TEST(SharingTest, OneUsersFloodDelaysAnotherByOneSweep) {
   EXPECT_THAT(daemon.Opened(), ElementsAre(1, 100, 2, 3, 4));
 }
 
-TEST(SharingTest, WaitingCallsAreBoundedForEachUserAndInAll) {
+TEST(ConcurrencyTest, WaitingCallsAreBoundedForEachUserAndInAll) {
   DaemonProcess daemon;
   ASSERT_OK(daemon.Start({"--max-waiting-calls", "2"}));
   const auto stranger = ConnectAsAnotherUser(daemon);
@@ -149,7 +149,7 @@ void SweepUntilKilled(const DaemonProcess& daemon, std::atomic<int>& next_batch,
   }
 }
 
-TEST(SharingTest, FourDaemonsKilledAtRandomLoseNothingAcknowledged) {
+TEST(ConcurrencyTest, FourDaemonsKilledAtRandomLoseNothingAcknowledged) {
   const int kills_each = EnvironmentValue("TUNERD_LONG_TESTS") == "1" ? 50 : 3;
   const TempDir dir;
   const std::string db = dir / "cache.db";
