@@ -115,15 +115,28 @@ void SetRewrites(const v1::Entry& entry, const KeyState& state,
   }
 }
 
+// Whether the sweep's conditions kept it from timing the heuristic's pick. A
+// lack of memory does not explain why that pick was too slow to time.
+bool HeuristicHadNoChance(const v1::Entry& entry) {
+  if (entry.provisional() == v1::PROVISIONAL_UNSPECIFIED ||
+      entry.baseline().has_timing()) {
+    return false;
+  }
+  const std::string baseline = ChoiceKey(entry.baseline().choice());
+  return entry.provisional() != v1::PROVISIONAL_MEMORY ||
+         std::ranges::none_of(entry.failures(), [&](const v1::Failure& each) {
+           return each.cause() == v1::Failure::CAUSE_TIME_OUT &&
+                  ChoiceKey(each.choice()) == baseline;
+         });
+}
+
 // `decision` has its outcome.
 void DescribeEntry(const v1::Entry& entry, v1::Decision& decision) {
   if (entry.has_baseline()) *decision.mutable_baseline() = entry.baseline();
   decision.set_effort(entry.effort());
   decision.set_provisional(entry.provisional());
   decision.set_prefer_heuristic(decision.outcome() != v1::OUTCOME_PINNED &&
-                                entry.provisional() !=
-                                    v1::PROVISIONAL_UNSPECIFIED &&
-                                !entry.baseline().has_timing());
+                                HeuristicHadNoChance(entry));
 }
 
 std::optional<v1::Decision> DecideFromNearest(const v1::Key& key,
@@ -150,6 +163,15 @@ std::optional<v1::Decision> DecideFromNearest(const v1::Key& key,
   SetPick(key, fitting, options, decision);
   if (!state.pin) SetRewrites(entry, state, options, decision);
   DescribeEntry(entry, decision);
+  // If the best kernels did not carry over, what is left may be a last resort.
+  constexpr double kBeyondNoise = 1.03;
+  const v1::Candidate& baseline = entry.baseline();
+  const v1::Candidate& served =
+      decision.has_rewrite() ? decision.rewrite() : decision.pick();
+  if (baseline.has_timing() && IsUsable(key, baseline, constraints, state) &&
+      Cost(served) > kBeyondNoise * Cost(baseline)) {
+    decision.set_prefer_heuristic(true);
+  }
   return decision;
 }
 

@@ -127,8 +127,12 @@ FailedKernels FailuresOf(const v1::Entry& entry) {
   FailedKernels failed;
   for (const auto* failures : {&entry.failures(), &entry.rewrite_failures()}) {
     for (const v1::Failure& failure : *failures) {
-      // Such a kernel never ran.
-      if (failure.cause() == v1::Failure::CAUSE_NO_MEMORY) continue;
+      // Neither is evidence of a fault. A time-out is mostly a kernel that was
+      // forecast to be slow, and so was never launched.
+      if (failure.cause() == v1::Failure::CAUSE_NO_MEMORY ||
+          failure.cause() == v1::Failure::CAUSE_TIME_OUT) {
+        continue;
+      }
       failed.merge(BlamedFor(entry.key().problem(), failure.choice()));
     }
   }

@@ -12,6 +12,9 @@ absl::StatusOr<rewrite::Executor> BuildCheckedRewrite(
   if (!requirement.AcceptsRewrite(rewrite)) {
     return absl::UnimplementedError("it does not meet the constraints");
   }
+  if (!HoldsAtThisSize(decision, rewrite, requirement.problem())) {
+    return absl::UnimplementedError("it does not carry over to this size");
+  }
   ASSIGN_OR_RETURN(
       rewrite::Executor executor,
       rewrite::Executor::Build(cudnn, {.handle = handle}, requirement.problem(),

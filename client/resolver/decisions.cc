@@ -3,6 +3,7 @@
 #include "conv/choice.h"
 #include "conv/key.h"
 #include "conv/select.h"
+#include "rewrite/carry_over.h"
 
 namespace tunerd {
 
@@ -33,6 +34,13 @@ bool Replaces(const v1::Decision& decision, const v1::Candidate& rewrite,
   return &rewrite == &decision.rewrite() || Beats(rewrite, plain);
 }
 
+bool HoldsAtThisSize(const v1::Decision& decision, const v1::Candidate& rewrite,
+                     const v1::Problem& problem) {
+  return !IsNearest(decision) ||
+         rewrite::CarriesOver(rewrite.choice().rewrite().recipe(),
+                              decision.tuned_problem(), problem);
+}
+
 const v1::Plan* StoredPlan(const v1::Decision& decision,
                            const v1::Choice& choice) {
   for (const v1::Plan& plan : decision.plans()) {
@@ -53,10 +61,13 @@ AnswerSource ExplainSource(const v1::Decision& decision,
                            const v1::Candidate* served) {
   if (!decision.has_pick()) return {v1::OUTCOME_MISS, decision.message()};
   if (served == nullptr) {
+    if (!decision.prefer_heuristic()) {
+      return {v1::OUTCOME_MISS, "no stored kernel suits this call"};
+    }
     return {v1::OUTCOME_MISS,
-            decision.prefer_heuristic()
-                ? "the sweep could not time the heuristic's pick"
-                : "no stored kernel suits this call"};
+            decision.baseline().has_timing()
+                ? "the nearest size's faster kernels do not carry over"
+                : "the sweep could not time the heuristic's pick"};
   }
   if (served == &decision.pick() || served == &decision.rewrite()) {
     return {decision.outcome(), decision.message()};

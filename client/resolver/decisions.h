@@ -13,7 +13,7 @@ namespace tunerd {
 using SharedDecision = std::shared_ptr<const v1::Decision>;
 
 // Whether the stored kernels go before cuDNN's heuristic. They do not if there
-// are none, or if the sweep could not time the heuristic's pick.
+// are none, or if the heuristic's pick may be faster.
 bool PrefersStoredKernels(const v1::Decision& decision);
 
 // Whether the decision's times and workspace sizes are those of another size.
@@ -31,6 +31,12 @@ std::vector<const v1::Candidate*> RankedRewrites(const v1::Decision& decision);
 // decision's own rewrite always goes first, because it may be pinned.
 bool Replaces(const v1::Decision& decision, const v1::Candidate& rewrite,
               const v1::Candidate& plain);
+
+// Whether `rewrite`, of `decision`, may run for `problem`. The daemon checks
+// that for the size that it is asked about, but LayerCache gives its answer to
+// other sizes too.
+bool HoldsAtThisSize(const v1::Decision& decision, const v1::Candidate& rewrite,
+                     const v1::Problem& problem);
 
 // The stored plan of `choice`, or null.
 const v1::Plan* StoredPlan(const v1::Decision& decision,

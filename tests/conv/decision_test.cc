@@ -119,6 +119,18 @@ TEST_F(DecisionTest,
   EXPECT_FALSE(Decide().prefer_heuristic());
 }
 
+TEST_F(DecisionTest, AHopelessHeuristicIsNotPreferredForALackOfMemory) {
+  v1::Entry& entry = *state_.entry;
+  entry.mutable_baseline()->clear_timing();
+  v1::Failure& failure = *entry.add_failures();
+  *failure.mutable_choice() = entry.baseline().choice();
+  failure.set_cause(v1::Failure::CAUSE_TIME_OUT);
+  entry.set_provisional(v1::PROVISIONAL_MEMORY);
+  EXPECT_FALSE(Decide().prefer_heuristic());
+  entry.set_provisional(v1::PROVISIONAL_CONTENTION);
+  EXPECT_TRUE(Decide().prefer_heuristic());
+}
+
 TEST_F(DecisionTest, F32ArithmeticInPlaceOfF16NeedsLeaveAndIsFlagged) {
   EXPECT_FALSE(Decide().f32_compute_substituted());
   key_.mutable_problem()->set_compute_type(v1::DATA_TYPE_F16);

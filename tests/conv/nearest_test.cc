@@ -166,10 +166,13 @@ TEST_F(CarryingTest, AnEngineThatFailedAtAnySizeStaysBehindWithAllItsKnobs) {
       ElementsAre(7, 8));
 }
 
-TEST_F(CarryingTest, ALackOfMemoryIsNoFailureOfTheEngine) {
-  EXPECT_THAT(CarriedAfter("failures {choice {engine {index: 7}} "
-                           "cause: CAUSE_NO_MEMORY}"),
-              ElementsAre(7, 8, 9));
+TEST_F(CarryingTest, ALackOfMemoryOrOfTimeIsNoFailureOfTheEngine) {
+  for (const char* cause : {"CAUSE_NO_MEMORY", "CAUSE_TIME_OUT"}) {
+    EXPECT_THAT(
+        CarriedAfter(absl::StrCat(
+            "failures {choice {engine {index: 7}} cause: ", cause, "}")),
+        ElementsAre(7, 8, 9));
+  }
 }
 
 TEST_F(CarryingTest, AFailedRewriteBarsItsRecipeAndItsEngineInRewritesOnly) {
@@ -230,6 +233,19 @@ TEST_F(NearestDecisionTest, AWorkspaceMustFitAfterGrowingWithTheInput) {
   EXPECT_THAT(DecideAt(4).value(), Picks(v1::OUTCOME_NEAREST, 8));
   options_.constraints.set_max_workspace_bytes(UINT64_MAX);
   EXPECT_THAT(DecideAt(16).value(), Picks(v1::OUTCOME_NEAREST, 7));
+}
+
+TEST_F(NearestDecisionTest, TheHeuristicGoesBeforeASlowKernelThatAloneCarries) {
+  v1::Entry& entry = *state_.nearest;
+  entry.mutable_ranking(0)->mutable_timing()->set_time_us(100);
+  entry.mutable_ranking(1)->mutable_timing()->set_time_us(9000);
+  *entry.mutable_baseline() = entry.ranking(0);
+  EXPECT_FALSE(DecideAt(9)->prefer_heuristic());
+  entry.mutable_ranking()->DeleteSubrange(0, 1);
+  EXPECT_TRUE(DecideAt(9)->prefer_heuristic());
+  state_.denials = {
+      Parse<v1::Denial>("api: API_GRAPH pass: PASS_FWD kernel: 7")};
+  EXPECT_FALSE(DecideAt(9)->prefer_heuristic());
 }
 
 TEST_F(NearestDecisionTest, APinOfTheWantedSizeGoesFirst) {

@@ -36,7 +36,11 @@ bool EngineList::Works(const v1::Candidate& plain) {
 
 bool EngineList::CarrierWorks(const Listed& carrier) {
   const ServedProblem& problem = *problem_;
-  if (!problem.requirement.AcceptsRewrite(*carrier.rewrite)) return false;
+  if (!problem.requirement.AcceptsRewrite(*carrier.rewrite) ||
+      !HoldsAtThisSize(*problem.decision, *carrier.rewrite,
+                       problem.requirement.problem())) {
+    return false;
+  }
   if (std::ranges::count(plain_.candidates, carrier.plain) > 0) return true;
   // This carrier is slower than the kernel that the job would otherwise get, so
   // it is listed only if its rewrite is known to build.

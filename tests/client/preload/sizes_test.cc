@@ -45,6 +45,21 @@ TEST_F(PreloadSizes, GetTheNearestRankingAndRewriteWithoutAHeuristicOrASweep) {
   EXPECT_EQ(Records().at(0).outcome(), v1::OUTCOME_NEAREST);
 }
 
+TEST_F(PreloadSizes, ThatShareAnAnswerShareItsRewriteOnlyWhereItCarries) {
+  // With twice the channels, the inner input reaches 2^31 bytes at batch 5350.
+  v1::Candidate padded = RealRewrite(kTf32Notes, 50);
+  padded.mutable_choice()->mutable_rewrite()->mutable_recipe()->set_x_multiple(
+      128);
+  v1::Problem large = graph_;
+  large.mutable_x()->set_dims(0, 5000);
+  large.mutable_y()->set_dims(0, 5000);
+  SeedRewrites(large, {tf32_, plain_}, {padded});
+  auto reports = Job({"pass=wgrad batch=5300", "pass=wgrad batch=5400"});
+  EXPECT_THAT(reports[0]["work"], HasSubstr("copy"));
+  EXPECT_EQ(reports[1]["work"], "plan(xyw),");
+  EXPECT_EQ(reports[1]["heuristics"], "0");
+}
+
 TEST_F(PreloadSizes, AreSweptIfFarOrIfExactOnesAreAskedFor) {
   Step("pass=wgrad batch=64");
   machine_.Set("TUNERD_EXACT_SIZES", "1");
