@@ -57,11 +57,11 @@ def train() -> dict[str, Any]:
             x = jax.nn.silu(y + convolve(x, shortcut, stride))
         return -(jax.nn.log_softmax(x.mean(axis=(1, 2))) * labels).sum(axis=1).mean()
 
-    @jax.jit
-    def step(filters: Any, images: Any, labels: Any) -> Any:
+    def update(filters: Any, images: Any, labels: Any) -> Any:
         gradients = jax.grad(loss_of)(filters, images, labels)
         return jax.tree.map(lambda w, g: w - 0.1 * g, filters, gradients), gradients
 
+    step = jax.jit(update)
     filters = [new_filter(7, 3, 64)]
     filters += [
         (new_filter(3, i, o), new_filter(3, o, o), new_filter(1, i, o)) for i, o, _ in BLOCKS

@@ -1,7 +1,10 @@
 """Writes a Help as completion for bash and zsh."""
 
 import re
+from collections.abc import Iterator
 from shlex import quote
+
+from help_text import Help
 
 BASH = """\
 # Completion for @PROGRAM@, made from its --help.
@@ -39,7 +42,7 @@ esac
 """
 
 
-def bash_cases(help):
+def bash_cases(help: Help) -> Iterator[str]:
     command = " ".join(help.words[1:])
     for flag in help.flags:
         if flag.choices or flag.value:
@@ -50,7 +53,7 @@ def bash_cases(help):
     yield f"    {command}:*) {guard}words={quote(' '.join(words))} ;;"
 
 
-def bash(help):
+def bash(help: Help) -> str:
     cases = [case for each in [help, *help.commands] for case in bash_cases(each)]
     return (
         BASH.replace("@PROGRAM@", help.words[0])
@@ -59,7 +62,7 @@ def bash(help):
     )
 
 
-def zsh_flags(help):
+def zsh_flags(help: Help) -> str:
     specs = []
     for flag in help.flags:
         text = re.sub(r"[][\\]", r"\\\g<0>", flag.text)
@@ -73,7 +76,7 @@ def zsh_flags(help):
     return " \\\n      ".join(specs)
 
 
-def zsh(help):
+def zsh(help: Help) -> str:
     header = f"#compdef {help.words[0]}\n# Made from its --help.\n"
     if not help.commands:
         return f"{header}_arguments {zsh_flags(help)}\n"

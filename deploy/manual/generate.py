@@ -5,6 +5,7 @@ They are made from --help, so that they follow every new command and flag.
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import completion
@@ -16,7 +17,7 @@ PROGRAMS = ["tunerd", "tunerctl"]
 DAEMON_HELPERS = ["tunerd-worker", "tunerd-replay-worker", "tunerd-gpus"]
 
 
-def manual_page(programs, help, version):
+def manual_page(programs: Path, help: help_text.Help, version: str) -> str:
     program, *command = help.words
     argv = [
         "help2man",
@@ -33,7 +34,7 @@ def manual_page(programs, help, version):
     return subprocess.check_output(argv, cwd=programs, encoding="utf-8")
 
 
-def generate(programs):
+def generate(programs: Path) -> Iterator[tuple[str, str]]:
     """Yields each file's path below share/, and its text."""
     version = subprocess.check_output([programs / "tunerd", "--version"], text=True).split()[-1]
     for program in PROGRAMS:
@@ -46,7 +47,7 @@ def generate(programs):
         yield f"man/man1/{helper}.1", ".so man1/tunerd.1\n"
 
 
-def main():
+def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     programs, share = (Path(argument).absolute() for argument in sys.argv[1:])

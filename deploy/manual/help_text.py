@@ -6,6 +6,7 @@ It reads --help, whose layout base/help_formatter.h sets.
 import re
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass
@@ -15,11 +16,11 @@ class Flag:
     text: str
 
     @property
-    def takes_path(self):
+    def takes_path(self) -> bool:
         return bool(re.search(r"\b(FILE|PATH|DIR)\b", self.value))
 
     @property
-    def choices(self):
+    def choices(self) -> list[str]:
         """The values, if the text begins by listing them: "a (the default), b or c"."""
         words = self.text.replace(" (the default)", "")
         listed = re.match(r"((?:[a-z0-9]+, )*[a-z0-9]+ or [a-z0-9]+)(?:[.;]|$)", words)
@@ -35,7 +36,7 @@ class Help:
     commands: list["Help"]
 
 
-def read(folder, words):
+def read(folder: Path, words: list[str]) -> Help:
     """Returns the help of the program in `folder`, with that of its commands."""
     text = subprocess.check_output([folder / words[0], *words[1:], "--help"], encoding="utf-8")
     flags = re.findall(r"(?m)^  (?:-\w, )?(--\S+)(?: (\S+))?\s+(.*)", text)
