@@ -41,7 +41,10 @@ configure() {
 # build_for_other_machines [CMAKE-OPTION...] builds what goes into the tarball and
 # the wheel, and sets $shipped to its build folder.
 build_for_other_machines() {
-  if command -v micromamba >/dev/null; then
+  if [[ ${TUNERD_PORTABLE-} == 0 ]]; then
+    shipped=$build
+    "$root/scripts/build" "$@"
+  elif command -v micromamba >/dev/null; then
     shipped=$build/portable
     "$root/scripts/portable" "$@"
   else

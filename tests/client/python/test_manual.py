@@ -78,6 +78,7 @@ def test_the_readme_leads_from_the_source_to_a_frozen_run(build, checkout, home,
     venv = home / "venv"
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.setenv("TUNERD_PORTABLE", "0")  # ./dev package --check tries the second build.
     monkeypatch.setenv("PATH", str(venv / "bin"), prepend=":")
     (checkout / "train.py").write_text("print('preload' in open('/proc/self/maps').read())")
 
