@@ -133,15 +133,16 @@ TEST_F(Resolving, AsksAboutFewMissesOfAJobThatWillNotWait) {
 TEST_F(Resolving, KeepsItsMemoryAndTheCacheBoundedOver100000Sizes) {
   StartSystemDaemon();
   settings_.job_dir = machine_.MakeFolder("job");
-  ASSERT_EQ(AskNearest(100'000), v1::OUTCOME_SWEPT);
+  // No tensor passes 2^31 bytes or elements among these sizes.
+  ASSERT_EQ(AskNearest(250'000), v1::OUTCOME_SWEPT);
   const size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
-  for (int batch = 60'000; batch <= 160'000; ++batch) {
-    if (batch == 100'000) continue;
+  for (int batch = 200'000; batch <= 300'000; ++batch) {
+    if (batch == 250'000) continue;
     ASSERT_EQ(AskNearest(batch), v1::OUTCOME_NEAREST) << batch;
   }
   // The log's index is what grows, until the log is full.
   EXPECT_LT(mallinfo2().uordblks + mallinfo2().hblkhd, before + (4 << 20));
-  EXPECT_THAT(daemon_.Opened(), ElementsAre(100'000));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(250'000));
 }
 
 TEST_F(Resolving, SweepsEachSizeIfNearestOnesAreTurnedOff) {

@@ -25,7 +25,7 @@ TEST_F(Savings, AddUpOverRunsSizesAndPassesAndOutlastTheDaemon) {
   Decide(2, Ran(1, 2, ""), v1::PASS_WGRAD);
   Expect(0, {"run", "--", job_});
   Expect(0, {"run", "--", job_});
-  EXPECT_EQ(Saved(), (Words{"6", "6"}));
+  EXPECT_EQ(Saved(), (Words{"6.000", "6.000"}));
   system_.Stop();
   const ProcessOutput table = Expect(0, {"savings", "--since", "7d"});
   EXPECT_THAT(table.out,
@@ -39,13 +39,13 @@ TEST_F(Savings, OfANestedRunCountOnce) {
   ASSERT_OK(StartSystemDaemon());
   Decide(1, Ran(1, 3, system_.socket()));
   Expect(0, {"run", "--", "tunerctl", "run", "--", job_});
-  EXPECT_EQ(Saved(), (Words{"2", "2"}));
+  EXPECT_EQ(Saved(), (Words{"2.000", "2.000"}));
 }
 
 TEST_F(Savings, ReachAnOwnDaemonThatHasExitedSince) {
   Decide(1, Ran(1, 3, *UserSocket(kScriptedUuid)));
   Expect(0, {"run", "--", job_});
-  EXPECT_EQ(Saved(), (Words{"2", "2"}));
+  EXPECT_EQ(Saved(), (Words{"2.000", "2.000"}));
 }
 
 TEST_F(Savings, ThatFindNoDaemonAreAWarningAndNoFailure) {
@@ -69,7 +69,7 @@ TEST_F(Savings, OfARunningJobAreSentOnceAndWaitForAnAbsentDaemon) {
   EXPECT_THAT(report(2, 4), Fails(absl::StatusCode::kUnavailable, "listens"));
   ASSERT_OK(system_.Restart());
   ASSERT_OK(report(3, 6));
-  EXPECT_EQ(Saved(), (Words{"3", "3"}));
+  EXPECT_EQ(Saved(), (Words{"3.000", "3.000"}));
 }
 
 }  // namespace
