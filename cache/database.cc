@@ -160,7 +160,7 @@ absl::Status Database::RenewWalIndex(absl::Duration timeout) {
   writer_.reset();
   const bool closed = readers_.WhileAllClosed(timeout, [&] {
     // Other processes then see that it was replaced, and do the same.
-    if (verdict == WalIndexWatch::Verdict::kTruncated) {
+    if (verdict != WalIndexWatch::Verdict::kReplaced) {
       unlink(WalIndexPath(file_).c_str());
     }
     wal_index_.Forget();
@@ -168,7 +168,9 @@ absl::Status Database::RenewWalIndex(absl::Duration timeout) {
   if (!closed) {
     return absl::UnavailableError("the -shm file is damaged, and still in use");
   }
-  Warn("the -shm file was truncated or deleted, and is rebuilt from the log");
+  if (verdict != WalIndexWatch::Verdict::kIncomplete) {
+    Warn("the -shm file was truncated or deleted, and is rebuilt from the log");
+  }
   return absl::OkStatus();
 }
 

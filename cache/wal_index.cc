@@ -10,7 +10,7 @@ namespace tunerd {
 namespace {
 
 // From SQLite's file format. A new index has up to three bytes, and then grows
-// by whole blocks.
+// to whole blocks, a page at a time.
 constexpr off_t kNewIndexBytes = 3;
 constexpr off_t kIndexBlockBytes = 32768;
 
@@ -40,7 +40,7 @@ WalIndexWatch::Verdict WalIndexWatch::Check() {
   if (seen_.index == FileId()) {
     // SQLite would reuse it as it is, if another process has it open.
     return now.size > kNewIndexBytes && now.size % kIndexBlockBytes != 0
-               ? Verdict::kTruncated
+               ? Verdict::kIncomplete
                : Verdict::kIntact;
   }
   if (now.index == seen_.index && now.size >= seen_.size) {

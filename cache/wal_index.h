@@ -23,7 +23,14 @@ bool IsShutOutOfWalIndex(const std::string& database);
 // Thread-safe.
 class WalIndexWatch {
  public:
-  enum class Verdict { kIntact, kTruncated, kReplaced };
+  enum class Verdict {
+    kIntact,
+    // At first sight its last block is incomplete. It was truncated, or its
+    // writer was killed while extending it.
+    kIncomplete,
+    kTruncated,
+    kReplaced,
+  };
 
   explicit WalIndexWatch(const std::string& database)
       : database_(database), path_(WalIndexPath(database)) {}
