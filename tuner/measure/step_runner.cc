@@ -17,6 +17,10 @@ bool EndedWorker(const absl::Status& status) {
   return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
 }
 
+bool MayBeKilledFromOutside(const absl::Status& status) {
+  return absl::IsAborted(status) && !IsKernelFault(status);
+}
+
 }  // namespace
 
 bool CostsStepAlone(const absl::Status& status) {
@@ -51,8 +55,11 @@ void StepRunner::Open() {
   *step.mutable_open()->mutable_problem() = problem_;
   step.mutable_open()->set_reserve_bytes(options_.reserve_bytes);
   step.mutable_open()->set_fraction(options_.memory_fraction);
-  const absl::StatusOr<worker::Result> result =
-      runner_.Do(step, std::min(kHousekeepingTimeout, allowed_));
+  const absl::Duration timeout = std::min(kHousekeepingTimeout, allowed_);
+  absl::StatusOr<worker::Result> result = runner_.Do(step, timeout);
+  // A time-out is not tried again, because it has used up the sweep's time.
+  if (MayBeKilledFromOutside(result.status()))
+    result = runner_.Do(step, timeout);
   status_ = result.status();
   if (!status_.ok()) return;
   open_ = true;
@@ -75,7 +82,7 @@ absl::StatusOr<worker::Result> StepRunner::Do(const worker::Step& step,
                                               bool may_be_slow) {
   absl::StatusOr<worker::Result> result = DoOnce(step, timeout);
   const absl::Status& error = result.status();
-  if ((absl::IsAborted(error) && !IsKernelFault(error)) ||
+  if (MayBeKilledFromOutside(error) ||
       (absl::IsDeadlineExceeded(error) && !may_be_slow)) {
     return DoOnce(step, timeout);
   }

@@ -36,10 +36,11 @@ TEST_F(TroubledSweep, AWorkerThatIsKilledOrStoppedOnceCostsNoKernel) {
   FakeGpu undisturbed = gpu_;
   ASSERT_OK(Sweep(undisturbed, key_, options_));
   const FakeGpu fresh = gpu_;
-  // At every step but the first and the last, which open and close the problem.
-  for (size_t at = 2; at < undisturbed.steps.size(); ++at) {
+  for (size_t at = 1; at <= undisturbed.steps.size(); ++at) {
     for (const absl::Status& loss : {absl::AbortedError("SIGKILL"),
                                      absl::DeadlineExceededError("SIGSTOP")}) {
+      // The first step's time-out is the whole sweep's.
+      if (at == 1 && absl::IsDeadlineExceeded(loss)) continue;
       gpu_ = fresh;
       gpu_.before_step = [&](const worker::Step&) {
         return gpu_.steps.size() == at ? loss : absl::OkStatus();
