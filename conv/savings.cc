@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/civil_time.h"
+#include "base/status.h"
 
 namespace tunerd {
 
@@ -16,11 +17,14 @@ std::string DayOf(absl::Time time) {
   return absl::FormatCivilTime(absl::ToCivilDay(time, absl::UTCTimeZone()));
 }
 
+absl::Status CheckSavingsCount(int layers) {
+  if (layers <= kMaxSavingsInRequest) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("layers: one request may hold ", kMaxSavingsInRequest));
+}
+
 absl::Status CheckSavings(const v1::AddSavingsRequest& request) {
-  if (request.layers_size() > kMaxSavingsInRequest) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("layers: one request may hold ", kMaxSavingsInRequest));
-  }
+  RETURN_IF_ERROR(CheckSavingsCount(request.layers_size()));
   for (const v1::Saving& layer : request.layers()) {
     if (layer.label().size() > kMaxSavingLabelBytes) {
       return absl::InvalidArgumentError(

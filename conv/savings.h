@@ -26,6 +26,7 @@ void AddTimes(const v1::Saving& part, v1::Saving& sum);
 std::string DayOf(absl::Time time);
 
 // InvalidArgument's message begins with the field's name.
+absl::Status CheckSavingsCount(int layers);
 absl::Status CheckSavings(const v1::AddSavingsRequest& request);
 absl::Status CheckSavings(const v1::ListSavingsRequest& request);
 

@@ -1,6 +1,7 @@
 #include "server/rpc/reactors.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -32,15 +33,25 @@ constexpr int64_t kBytesPerCall = 16 << 10;
 constexpr int64_t kBytesPerStreamedMessage = 256;
 constexpr int64_t kBytesPerAwaitedSweep = 2 << 10;
 
+// For the calls that may wait for the disk.
+constexpr int kReadingThreads = 4;
+constexpr int kMaxQueuedCalls = 512;
+
+absl::StatusOr<grpc::Slice> Flatten(const grpc::ByteBuffer& buffer) {
+  grpc::Slice bytes;
+  if (buffer.DumpToSingleSlice(&bytes).ok()) return bytes;
+  return absl::InvalidArgumentError("the request is missing");
+}
+
+absl::string_view BytesOf(const grpc::Slice& slice) {
+  return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
+}
+
 template <typename Request>
 absl::StatusOr<Request> FromBuffer(const grpc::ByteBuffer& buffer) {
-  grpc::Slice bytes;
-  if (!buffer.DumpToSingleSlice(&bytes).ok()) {
-    return absl::InvalidArgumentError("the request is missing");
-  }
+  ASSIGN_OR_RETURN(const grpc::Slice bytes, Flatten(buffer));
   Request request;
-  RETURN_IF_ERROR(ParseRequest(
-      {reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, request));
+  RETURN_IF_ERROR(ParseRequest(BytesOf(bytes), request));
   return request;
 }
 
@@ -74,7 +85,7 @@ class CallAccount {
 
   uid_t user() const { return peer_->user; }
 
-  // Call this once. `known` has the decisions that need no sweep. Sending each
+  // `known` has the decisions that need no sweep. Sending each
   // adds `envelope_bytes`.
   absl::Status Charge(const grpc::ByteBuffer& request,
                       const v1::DecideResponse& known,
@@ -87,6 +98,10 @@ class CallAccount {
         bytes += kBytesPerAwaitedSweep;
       }
     }
+    return Charge(bytes);
+  }
+
+  absl::Status Charge(int64_t bytes) {
     if (!call_bytes_.Take(user(), bytes,
                           bytes > kSmallCallBytes ? kMaxCallBytes / 4 : 0)) {
       return absl::ResourceExhaustedError(absl::StrCat(
@@ -94,7 +109,7 @@ class CallAccount {
           " hold that user's share of the daemon's memory; read their replies "
           "or cancel them, and ask again"));
     }
-    bytes_ = bytes;
+    bytes_ += bytes;
     return absl::OkStatus();
   }
 
@@ -245,10 +260,57 @@ class TuneReactor : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
+class QueuedReactor : public grpc::ServerUnaryReactor {
+ public:
+  QueuedReactor(ConnectionTable::Call peer, FairShare& call_bytes,
+                const grpc::ByteBuffer& request, grpc::ByteBuffer& reply)
+      : account_(std::move(peer), call_bytes),
+        request_(request),
+        reply_(reply) {}
+
+  // The caller must finish the call if this fails.
+  absl::Status Start(WorkQueue& queue, FairShare& places,
+                     Reactors::Handler handler) {
+    RETURN_IF_ERROR(account_.Charge(request_, {}));
+    if (!places.Take(account_.user())) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "too many calls of user ", account_.user(), " wait for the disk"));
+    }
+    queue.Add([this, &places, handler = std::move(handler)] {
+      const absl::Status status = Answer(handler);
+      places.GiveBack(account_.user());
+      Finish(ToGrpc(status));
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Answer(const Reactors::Handler& handler) {
+    if (cancelled_) return absl::CancelledError();
+    ASSIGN_OR_RETURN(const grpc::Slice request, Flatten(request_));
+    ASSIGN_OR_RETURN(const std::string reply, handler(BytesOf(request)));
+    // A write's reply is empty, so what was written is never refused here.
+    if (!reply.empty()) RETURN_IF_ERROR(account_.Charge(std::ssize(reply)));
+    reply_ = ToBuffer(reply);
+    return absl::OkStatus();
+  }
+
+  void OnCancel() override { cancelled_ = true; }
+  void OnDone() override { delete this; }
+
+  CallAccount account_;
+  const grpc::ByteBuffer& request_;
+  grpc::ByteBuffer& reply_;
+  std::atomic<bool> cancelled_ = false;
+};
+
 }  // namespace
 
 Reactors::Reactors(TunerHandler& handler)
-    : handler_(handler), call_bytes_(kMaxCallBytes) {}
+    : handler_(handler),
+      call_bytes_(kMaxCallBytes),
+      queued_calls_(kMaxQueuedCalls),
+      reads_(kReadingThreads) {}
 
 grpc::ServerUnaryReactor* Reactors::Decide(
     ConnectionTable::Call peer, const grpc::CallbackServerContext& context,
@@ -263,6 +325,19 @@ grpc::ServerWriteReactor<grpc::ByteBuffer>* Reactors::Tune(
     ConnectionTable::Call peer, const grpc::ByteBuffer& request) {
   auto* reactor = new TuneReactor(std::move(peer), call_bytes_);
   const absl::Status started = reactor->Start(handler_, request);
+  if (!started.ok()) reactor->Finish(ToGrpc(started));
+  return reactor;
+}
+
+grpc::ServerUnaryReactor* Reactors::Queue(ConnectionTable::Call peer,
+                                          const grpc::ByteBuffer& request,
+                                          grpc::ByteBuffer& response,
+                                          DiskUse use, Handler handler) {
+  auto* reactor =
+      new QueuedReactor(std::move(peer), call_bytes_, request, response);
+  const absl::Status started =
+      reactor->Start(use == DiskUse::kRead ? reads_ : writes_, queued_calls_,
+                     std::move(handler));
   if (!started.ok()) reactor->Finish(ToGrpc(started));
   return reactor;
 }

@@ -5,6 +5,7 @@
 
 #include "base/proto_time.h"
 #include "base/status.h"
+#include "conv/savings.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
 #include "server/common/options.h"
@@ -24,28 +25,36 @@ absl::Status CheckProblemCount(int problems) {
   return absl::OkStatus();
 }
 
-template <typename Request>
-absl::Status ParseBatch(absl::string_view bytes, Request& request) {
+// How often the field occurs in a serialized message.
+int CountField(absl::string_view bytes, int number) {
   using ::google::protobuf::internal::WireFormatLite;
-  const int size = static_cast<int>(bytes.size());
   google::protobuf::io::CodedInputStream fields(
-      reinterpret_cast<const uint8_t*>(bytes.data()), size);
-  int problems = 0;
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(bytes.size()));
+  int count = 0;
   for (uint32_t tag = fields.ReadTag();
        tag != 0 && WireFormatLite::SkipField(&fields, tag);
        tag = fields.ReadTag()) {
-    if (WireFormatLite::GetTagFieldNumber(tag) ==
-        Request::kProblemsFieldNumber) {
-      ++problems;
-    }
+    if (WireFormatLite::GetTagFieldNumber(tag) == number) ++count;
   }
-  RETURN_IF_ERROR(CheckProblemCount(problems));
-  if (!request.ParseFromArray(bytes.data(), size)) {
+  return count;
+}
+
+absl::Status ParseKnownFields(absl::string_view bytes,
+                              google::protobuf::Message& request) {
+  if (!request.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return absl::InvalidArgumentError(
         absl::StrCat("the request is not a ", request.GetTypeName()));
   }
   request.DiscardUnknownFields();
   return absl::OkStatus();
+}
+
+template <typename Request>
+absl::Status ParseBatch(absl::string_view bytes, Request& request) {
+  RETURN_IF_ERROR(
+      CheckProblemCount(CountField(bytes, Request::kProblemsFieldNumber)));
+  return ParseKnownFields(bytes, request);
 }
 
 absl::Status CheckBatch(const v1::Caller& caller, int problems) {
@@ -75,6 +84,22 @@ absl::Status ParseRequest(absl::string_view bytes, v1::DecideRequest& request) {
 
 absl::Status ParseRequest(absl::string_view bytes, v1::TuneRequest& request) {
   return ParseBatch(bytes, request);
+}
+
+absl::Status ParseRequest(absl::string_view bytes,
+                          v1::AddSavingsRequest& request) {
+  RETURN_IF_ERROR(CheckSavingsCount(
+      CountField(bytes, v1::AddSavingsRequest::kLayersFieldNumber)));
+  return ParseKnownFields(bytes, request);
+}
+
+absl::Status ParseRequest(absl::string_view bytes,
+                          google::protobuf::Message& request) {
+  if (bytes.size() > size_t{64} << 10) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a ", request.GetTypeName(), " may have 64 KiB"));
+  }
+  return ParseKnownFields(bytes, request);
 }
 
 absl::Status CheckRequest(const v1::DecideRequest& request) {

@@ -13,6 +13,12 @@ namespace tunerd {
 // dropped.
 absl::Status ParseRequest(absl::string_view bytes, v1::DecideRequest& request);
 absl::Status ParseRequest(absl::string_view bytes, v1::TuneRequest& request);
+// The same for too many layers.
+absl::Status ParseRequest(absl::string_view bytes,
+                          v1::AddSavingsRequest& request);
+// For the other requests, which hold no list and may have 64 KiB.
+absl::Status ParseRequest(absl::string_view bytes,
+                          google::protobuf::Message& request);
 
 absl::Status CheckRequest(const v1::DecideRequest& request);
 absl::Status CheckRequest(const v1::TuneRequest& request);

@@ -17,6 +17,7 @@
 #include "server/rpc/connection_table.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/reactors.h"
+#include "server/rpc/requests.h"
 #include "server/rpc/savings_handler.h"
 #include "server/rpc/status_handler.h"
 #include "tunerd/v1/admin.grpc.pb.h"
@@ -26,8 +27,10 @@ namespace tunerd {
 namespace {
 
 constexpr absl::Duration kShutdownGrace = absl::Milliseconds(200);
-// For the calls that may wait for the disk. Decide and Tune need none.
-constexpr int kMaxBlockingCalls = 64;
+// Each of the admin's calls takes one of gRPC's threads. On the clients' socket
+// only reflection does.
+constexpr int kMaxAdminThreads = 64;
+constexpr int kMaxReflectionThreads = 8;
 // For a line of an export.
 constexpr int kMaxAdminMessageBytes = 4 << 20;
 // gRPC receives all of a message before it looks at its size. Above this total,
@@ -39,6 +42,20 @@ grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
   if (!result.ok()) return ToGrpc(result.status());
   *response = *std::move(result);
   return grpc::Status::OK;
+}
+
+// A handler returns its reply, a status, or either.
+absl::StatusOr<std::string> ReplyBytes(const google::protobuf::Message& reply) {
+  return reply.SerializeAsString();
+}
+absl::StatusOr<std::string> ReplyBytes(const absl::Status& status) {
+  RETURN_IF_ERROR(status);
+  return "";
+}
+template <typename Response>
+absl::StatusOr<std::string> ReplyBytes(const absl::StatusOr<Response>& result) {
+  RETURN_IF_ERROR(result.status());
+  return ReplyBytes(*result);
 }
 
 // Counts the calls, and tells whose each one is.
@@ -73,11 +90,25 @@ class Calls {
   std::atomic<uint64_t> count_ = 0;
 };
 
-// Decide and Tune run on gRPC's event threads, which must never block. The
-// other calls, here and in AdminService, each get a thread from a pool.
+template <template <typename> class... Methods>
+struct WithMethods {
+  using Service = v1::Tuner::Service;
+};
+template <template <typename> class First, template <typename> class... Rest>
+struct WithMethods<First, Rest...> {
+  using Service = First<typename WithMethods<Rest...>::Service>;
+};
+
+// Its methods run on gRPC's event threads, which must never block.
 class TunerService final
-    : public v1::Tuner::WithRawCallbackMethod_Decide<
-          v1::Tuner::WithRawCallbackMethod_Tune<v1::Tuner::Service>> {
+    : public WithMethods<
+          v1::Tuner::WithRawCallbackMethod_Decide,
+          v1::Tuner::WithRawCallbackMethod_Tune,
+          v1::Tuner::WithRawCallbackMethod_ListEntries,
+          v1::Tuner::WithRawCallbackMethod_ListRules,
+          v1::Tuner::WithRawCallbackMethod_GetStatus,
+          v1::Tuner::WithRawCallbackMethod_AddSavings,
+          v1::Tuner::WithRawCallbackMethod_ListSavings>::Service {
  public:
   TunerService(Calls& calls, TunerHandler& handler)
       : calls_(calls), reactors_(handler) {}
@@ -95,40 +126,72 @@ class TunerService final
     return reactors_.Tune(calls_.Begin(*context).peer, *request);
   }
 
-  grpc::Status ListEntries(grpc::ServerContext* context,
-                           const v1::ListEntriesRequest* request,
-                           v1::ListEntriesResponse* response) override {
-    return Reply(calls_.Begin(*context)->status.ListEntries(*request),
-                 response);
+  grpc::ServerUnaryReactor* ListEntries(grpc::CallbackServerContext* context,
+                                        const grpc::ByteBuffer* request,
+                                        grpc::ByteBuffer* response) override {
+    return Queue<v1::ListEntriesRequest>(
+        *context, *request, *response, Reactors::DiskUse::kRead,
+        [](const Calls::Scope& call, const auto& parsed) {
+          return call->status.ListEntries(parsed);
+        });
   }
 
-  grpc::Status ListRules(grpc::ServerContext* context,
-                         const v1::ListRulesRequest* request,
-                         v1::ListRulesResponse* response) override {
-    return Reply(calls_.Begin(*context)->status.ListRules(*request), response);
+  grpc::ServerUnaryReactor* ListRules(grpc::CallbackServerContext* context,
+                                      const grpc::ByteBuffer* request,
+                                      grpc::ByteBuffer* response) override {
+    return Queue<v1::ListRulesRequest>(
+        *context, *request, *response, Reactors::DiskUse::kRead,
+        [](const Calls::Scope& call, const auto& parsed) {
+          return call->status.ListRules(parsed);
+        });
   }
 
-  grpc::Status GetStatus(grpc::ServerContext* context,
-                         const v1::GetStatusRequest*,
-                         v1::GetStatusResponse* response) override {
-    *response = calls_.Begin(*context)->status.GetStatus();
-    return grpc::Status::OK;
+  grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
+                                      const grpc::ByteBuffer* request,
+                                      grpc::ByteBuffer* response) override {
+    return Queue<v1::GetStatusRequest>(
+        *context, *request, *response, Reactors::DiskUse::kRead,
+        [](const Calls::Scope& call, const auto&) {
+          return call->status.GetStatus();
+        });
   }
 
-  grpc::Status AddSavings(grpc::ServerContext* context,
-                          const v1::AddSavingsRequest* request,
-                          v1::AddSavingsResponse*) override {
-    const Calls::Scope call = calls_.Begin(*context);
-    return ToGrpc(call->savings.Add(call.peer->user, *request));
+  grpc::ServerUnaryReactor* AddSavings(grpc::CallbackServerContext* context,
+                                       const grpc::ByteBuffer* request,
+                                       grpc::ByteBuffer* response) override {
+    return Queue<v1::AddSavingsRequest>(
+        *context, *request, *response, Reactors::DiskUse::kWrite,
+        [](const Calls::Scope& call, const auto& parsed) {
+          return call->savings.Add(call.peer->user, parsed);
+        });
   }
 
-  grpc::Status ListSavings(grpc::ServerContext* context,
-                           const v1::ListSavingsRequest* request,
-                           v1::ListSavingsResponse* response) override {
-    return Reply(calls_.Begin(*context)->savings.List(*request), response);
+  grpc::ServerUnaryReactor* ListSavings(grpc::CallbackServerContext* context,
+                                        const grpc::ByteBuffer* request,
+                                        grpc::ByteBuffer* response) override {
+    return Queue<v1::ListSavingsRequest>(
+        *context, *request, *response, Reactors::DiskUse::kRead,
+        [](const Calls::Scope& call, const auto& parsed) {
+          return call->savings.List(parsed);
+        });
   }
 
  private:
+  template <typename Request, typename Handle>
+  grpc::ServerUnaryReactor* Queue(const grpc::CallbackServerContext& context,
+                                  const grpc::ByteBuffer& request,
+                                  grpc::ByteBuffer& response,
+                                  Reactors::DiskUse use, Handle handle) {
+    const Calls::Scope call = calls_.Begin(context);
+    return reactors_.Queue(
+        call.peer, request, response, use,
+        [call, handle](absl::string_view bytes) -> absl::StatusOr<std::string> {
+          Request parsed;
+          RETURN_IF_ERROR(ParseRequest(bytes, parsed));
+          return ReplyBytes(handle(call, parsed));
+        });
+  }
+
   Calls& calls_;
   Reactors reactors_;
 };
@@ -187,9 +250,10 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> BuildServer(
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   }
-  builder.SetResourceQuota(grpc::ResourceQuota()
-                               .SetMaxThreads(kMaxBlockingCalls)
-                               .Resize(kMaxTransportBytes));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota()
+          .SetMaxThreads(trusted ? kMaxAdminThreads : kMaxReflectionThreads)
+          .Resize(kMaxTransportBytes));
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server != nullptr) return server;

@@ -9,7 +9,6 @@ namespace tunerd {
 
 absl::Status SavingsHandler::Add(uid_t user,
                                  const v1::AddSavingsRequest& request) {
-  const absl::MutexLock lock(&one_writer_);
   RETURN_IF_ERROR(cache_.AddSavings(user, request));
   for (const v1::Saving& layer : request.layers()) {
     stats_.saved_micros += std::llround(1e6 * SavedSeconds(layer));

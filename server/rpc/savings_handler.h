@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "cache/cache.h"
 #include "server/common/stats.h"
 
@@ -25,9 +24,6 @@ class SavingsHandler {
  private:
   Cache& cache_;
   Stats& stats_;
-  // Lets one Add at a time go to the cache, so that a sweep's commit never
-  // waits behind a crowd of them.
-  absl::Mutex one_writer_;
 };
 
 }  // namespace tunerd

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "grpcpp/create_channel.h"
@@ -39,6 +40,61 @@ TEST_F(MemoryTest, ARequestOfCountlessProblemsIsRefusedBeforeItIsParsed) {
   EXPECT_LT(MemoryOf(daemon_, "VmHWM") - before, 48 << 20);
   EXPECT_THAT(daemon_.connection().Decide(EmptyProblems(2'000'000), kPatience),
               Fails(kExhausted, "larger than max"));
+}
+
+TEST_F(MemoryTest, TheOtherCallsAreBoundedBeforeTheyAreParsedToo) {
+  v1::AddSavingsRequest layers;
+  v1::ListEntriesRequest unknown_fields;
+  for (int i = 0; i < 500'000; ++i) {
+    layers.add_layers();
+    v1::ListEntriesRequest::GetReflection()
+        ->MutableUnknownFields(&unknown_fields)
+        ->AddLengthDelimited(15, "");
+  }
+  const int64_t before = MemoryOf(daemon_, "VmHWM");
+  std::vector<std::thread> clients;
+  for (int i = 0; i < 8; ++i) {
+    clients.emplace_back([&, copy = layers] {
+      EXPECT_THAT(daemon_.connection().AddSavings(copy, kPatience),
+                  Fails(absl::StatusCode::kInvalidArgument, "layers"));
+    });
+    clients.emplace_back([&, copy = unknown_fields] {
+      EXPECT_THAT(daemon_.connection().ListEntries(copy, kPatience),
+                  Fails(absl::StatusCode::kInvalidArgument, "64 KiB"));
+    });
+  }
+  for (std::thread& client : clients) client.join();
+  // Parsed, each would take 20 to 35 MiB.
+  EXPECT_LT(MemoryOf(daemon_, "VmHWM") - before, 96 << 20);
+}
+
+TEST_F(MemoryTest, RepliesThatNobodyReadsHoldNoThread) {
+  ASSERT_OK(daemon_.connection().Tune(TuneOn({1, 2, 3, 4, 5, 6, 7, 8}),
+                                      kPatience, [](const auto&) {}));
+  // With so small a window, a reply is not sent until it is read.
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16);
+  v1::Tuner::Stub stub(
+      grpc::CreateCustomChannel("unix:" + daemon_.socket(),
+                                grpc::InsecureChannelCredentials(), arguments));
+  grpc::CompletionQueue queue;
+  std::deque<grpc::ClientContext> contexts(100);
+  std::vector<
+      std::unique_ptr<grpc::ClientAsyncResponseReader<v1::ListEntriesResponse>>>
+      calls;
+  v1::GetStatusResponse status;
+  for (grpc::ClientContext& context : contexts) {
+    calls.push_back(stub.AsyncListEntries(&context, {}, &queue));
+    calls.back()->ReadInitialMetadata(&context);  // This sends the request.
+    grpc::ClientContext after;
+    EXPECT_TRUE(stub.GetStatus(&after, {}, &status).ok());
+  }
+  for (grpc::ClientContext& context : contexts) context.TryCancel();
+  queue.Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue.Next(&tag, &ok);) {
+  }
 }
 
 TEST_F(MemoryTest, ACompressedRequestIsRefusedWithoutBeingInflated) {
