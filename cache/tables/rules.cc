@@ -67,10 +67,13 @@ absl::StatusOr<std::vector<v1::Denial>> FindDenials(
     sql::Connection& db, const v1::Problem& problem) {
   v1::Recipe swapped;
   swapped.set_swap(true);
-  return QueryMessages<v1::Denial>(
-      db, "SELECT denial FROM denials WHERE api = ?1 AND pass IN (?2, ?3)",
-      {Name(problem.api()), Name(problem.pass()),
-       Name(InnerPass(problem.pass(), swapped))});
+  // Every hit runs this. The "+" keeps SQLite from turning it into an IN, for
+  // which it would build a temporary table each time.
+  return QueryMessages<v1::Denial>(db,
+                                   "SELECT denial FROM denials WHERE api = ?1 "
+                                   "AND (+pass = ?2 OR +pass = ?3)",
+                                   {Name(problem.api()), Name(problem.pass()),
+                                    Name(InnerPass(problem.pass(), swapped))});
 }
 
 absl::StatusOr<std::vector<v1::Denial>> Denials(sql::Connection& db) {
