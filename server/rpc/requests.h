@@ -9,8 +9,8 @@
 namespace tunerd {
 
 // These refuse a request with too many problems before they parse it, since a
-// problem of two bytes takes a hundred times that in memory. Unknown fields are
-// dropped.
+// problem of two bytes takes a hundred times that in memory. For the same
+// reason the unknown fields of a large request are dropped.
 absl::Status ParseRequest(absl::string_view bytes, v1::DecideRequest& request);
 absl::Status ParseRequest(absl::string_view bytes, v1::TuneRequest& request);
 // The same for too many layers.
