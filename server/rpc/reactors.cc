@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -75,12 +74,12 @@ absl::Duration AllowedWait(const grpc::CallbackServerContext& context,
 // connection, and a part of its user's share of memory.
 class CallAccount {
  public:
-  CallAccount(ConnectionTable::Call peer, FairShare& call_bytes)
-      : peer_(std::move(peer)), call_bytes_(call_bytes) {}
+  CallAccount(ConnectionTable::Call peer, std::shared_ptr<FairShare> call_bytes)
+      : peer_(std::move(peer)), call_bytes_(std::move(call_bytes)) {}
   CallAccount(const CallAccount&) = delete;
   CallAccount& operator=(const CallAccount&) = delete;
   ~CallAccount() {
-    if (bytes_ > 0) call_bytes_.GiveBack(user(), bytes_);
+    if (bytes_ > 0) call_bytes_->GiveBack(user(), bytes_);
   }
 
   uid_t user() const { return peer_->user; }
@@ -102,8 +101,8 @@ class CallAccount {
   }
 
   absl::Status Charge(int64_t bytes) {
-    if (!call_bytes_.Take(user(), bytes,
-                          bytes > kSmallCallBytes ? kMaxCallBytes / 4 : 0)) {
+    if (!call_bytes_->Take(user(), bytes,
+                           bytes > kSmallCallBytes ? kMaxCallBytes / 4 : 0)) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the open calls of user ", user(),
           " hold that user's share of the daemon's memory; read their replies "
@@ -115,36 +114,37 @@ class CallAccount {
 
  private:
   const ConnectionTable::Call peer_;
-  FairShare& call_bytes_;
+  const std::shared_ptr<FairShare> call_bytes_;
   int64_t bytes_ = 0;
 };
 
+// A reply that keeps its call's account until gRPC has let go of its bytes.
+grpc::ByteBuffer ToBuffer(std::string bytes,
+                          std::unique_ptr<CallAccount> account) {
+  using Held = std::pair<std::string, std::unique_ptr<CallAccount>>;
+  auto* held = new Held(std::move(bytes), std::move(account));
+  const grpc::Slice slice(
+      held->first.data(), held->first.size(),
+      [](void* each) { delete static_cast<Held*>(each); }, held);
+  return {&slice, 1};
+}
+
+// A Decide call that waits for sweeps.
 class DecideReactor : public grpc::ServerUnaryReactor, PendingCall::Listener {
  public:
-  DecideReactor(ConnectionTable::Call peer, FairShare& call_bytes,
+  DecideReactor(std::unique_ptr<CallAccount> account,
+                std::shared_ptr<PendingCall> call, v1::DecideResponse known,
                 grpc::ByteBuffer& reply)
-      : account_(std::move(peer), call_bytes), reply_(reply) {}
+      : account_(std::move(account)),
+        reply_(reply),
+        response_(std::move(known)),
+        call_(std::move(call)) {}
 
-  // The caller must finish the call if this fails.
-  absl::Status Start(TunerHandler& handler,
-                     const grpc::CallbackServerContext& context,
-                     const grpc::ByteBuffer& bytes) {
-    ASSIGN_OR_RETURN(const auto request, FromBuffer<v1::DecideRequest>(bytes));
-    ASSIGN_OR_RETURN(auto call,
-                     handler.Decide(account_.user(), request, response_));
-    RETURN_IF_ERROR(account_.Charge(bytes, response_));
-    call_ = std::move(call);
-    if (call_ == nullptr) {
-      Finished();
-      return absl::OkStatus();
-    }
+  void Start(absl::Duration allowed_wait) {
     call_->Start(*this);
-    alarm_.emplace().Set(FromNow(AllowedWait(context, request)),
-                         [weak = std::weak_ptr(call_)](bool rang) {
-                           if (const auto alive = weak.lock(); alive && rang)
-                             alive->GiveUp();
-                         });
-    return absl::OkStatus();
+    alarm_.Set(FromNow(allowed_wait), [weak = std::weak_ptr(call_)](bool rang) {
+      if (const auto alive = weak.lock(); alive && rang) alive->GiveUp();
+    });
   }
 
  private:
@@ -157,22 +157,21 @@ class DecideReactor : public grpc::ServerUnaryReactor, PendingCall::Listener {
     Finish(grpc::Status::OK);
   }
 
-  void OnCancel() override {
-    if (call_ != nullptr) call_->GiveUp();
-  }
+  void OnCancel() override { call_->GiveUp(); }
   void OnDone() override { delete this; }
 
-  CallAccount account_;
+  const std::unique_ptr<CallAccount> account_;
   grpc::ByteBuffer& reply_;
   v1::DecideResponse response_;
-  std::shared_ptr<PendingCall> call_;
-  std::optional<grpc::Alarm> alarm_;
+  const std::shared_ptr<PendingCall> call_;
+  grpc::Alarm alarm_;
 };
 
 class TuneReactor : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
                     PendingCall::Listener {
  public:
-  TuneReactor(ConnectionTable::Call peer, FairShare& call_bytes)
+  TuneReactor(ConnectionTable::Call peer,
+              const std::shared_ptr<FairShare>& call_bytes)
       : account_(std::move(peer), call_bytes) {}
 
   // The caller must finish the call if this fails.
@@ -262,7 +261,8 @@ class TuneReactor : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
 
 class QueuedReactor : public grpc::ServerUnaryReactor {
  public:
-  QueuedReactor(ConnectionTable::Call peer, FairShare& call_bytes,
+  QueuedReactor(ConnectionTable::Call peer,
+                const std::shared_ptr<FairShare>& call_bytes,
                 const grpc::ByteBuffer& request, grpc::ByteBuffer& reply)
       : account_(std::move(peer), call_bytes),
         request_(request),
@@ -308,17 +308,36 @@ class QueuedReactor : public grpc::ServerUnaryReactor {
 
 Reactors::Reactors(TunerHandler& handler)
     : handler_(handler),
-      call_bytes_(kMaxCallBytes),
+      call_bytes_(std::make_shared<FairShare>(kMaxCallBytes)),
       queued_calls_(kMaxQueuedCalls),
       reads_(kReadingThreads) {}
 
-grpc::ServerUnaryReactor* Reactors::Decide(
-    ConnectionTable::Call peer, const grpc::CallbackServerContext& context,
-    const grpc::ByteBuffer& request, grpc::ByteBuffer& response) {
-  auto* reactor = new DecideReactor(std::move(peer), call_bytes_, response);
-  const absl::Status started = reactor->Start(handler_, context, request);
-  if (!started.ok()) reactor->Finish(ToGrpc(started));
-  return reactor;
+grpc::ServerUnaryReactor* Reactors::Decide(ConnectionTable::Call peer,
+                                           grpc::CallbackServerContext& context,
+                                           const grpc::ByteBuffer& bytes,
+                                           grpc::ByteBuffer& reply) {
+  DecideReactor* waiting = nullptr;
+  const absl::Status status = [&]() -> absl::Status {
+    auto account = std::make_unique<CallAccount>(std::move(peer), call_bytes_);
+    ASSIGN_OR_RETURN(const auto request, FromBuffer<v1::DecideRequest>(bytes));
+    v1::DecideResponse known;
+    ASSIGN_OR_RETURN(auto call,
+                     handler_.Decide(account->user(), request, known));
+    RETURN_IF_ERROR(account->Charge(bytes, known));
+    if (call == nullptr) {
+      reply = ToBuffer(known.SerializeAsString(), std::move(account));
+    } else {
+      waiting = new DecideReactor(std::move(account), std::move(call),
+                                  std::move(known), reply);
+      waiting->Start(AllowedWait(context, request));
+    }
+    return absl::OkStatus();
+  }();
+  if (waiting != nullptr) return waiting;
+  // Any reactor of our own would cost each hit a hop to another thread.
+  grpc::ServerUnaryReactor* done = context.DefaultReactor();
+  done->Finish(ToGrpc(status));
+  return done;
 }
 
 grpc::ServerWriteReactor<grpc::ByteBuffer>* Reactors::Tune(

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -29,9 +30,9 @@ class Reactors {
 
   // The reactors delete themselves.
   grpc::ServerUnaryReactor* Decide(ConnectionTable::Call peer,
-                                   const grpc::CallbackServerContext& context,
-                                   const grpc::ByteBuffer& request,
-                                   grpc::ByteBuffer& response);
+                                   grpc::CallbackServerContext& context,
+                                   const grpc::ByteBuffer& bytes,
+                                   grpc::ByteBuffer& reply);
   grpc::ServerWriteReactor<grpc::ByteBuffer>* Tune(
       ConnectionTable::Call peer, const grpc::ByteBuffer& request);
 
@@ -49,7 +50,8 @@ class Reactors {
 
  private:
   TunerHandler& handler_;
-  FairShare call_bytes_;
+  // Shared, since gRPC may free a reply after the server has gone.
+  const std::shared_ptr<FairShare> call_bytes_;
   FairShare queued_calls_;
   WorkQueue reads_;
   WorkQueue writes_{1};

@@ -68,33 +68,65 @@ TEST_F(MemoryTest, TheOtherCallsAreBoundedBeforeTheyAreParsedToo) {
   EXPECT_LT(MemoryOf(daemon_, "VmHWM") - before, 96 << 20);
 }
 
-TEST_F(MemoryTest, RepliesThatNobodyReadsHoldNoThread) {
-  ASSERT_OK(daemon_.connection().Tune(TuneOn({1, 2, 3, 4, 5, 6, 7, 8}),
-                                      kPatience, [](const auto&) {}));
-  // With so small a window, a reply is not sent until it is read.
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16);
-  v1::Tuner::Stub stub(
-      grpc::CreateCustomChannel("unix:" + daemon_.socket(),
-                                grpc::InsecureChannelCredentials(), arguments));
-  grpc::CompletionQueue queue;
-  std::deque<grpc::ClientContext> contexts(100);
-  std::vector<
-      std::unique_ptr<grpc::ClientAsyncResponseReader<v1::ListEntriesResponse>>>
-      calls;
-  v1::GetStatusResponse status;
-  for (grpc::ClientContext& context : contexts) {
-    calls.push_back(stub.AsyncListEntries(&context, {}, &queue));
-    calls.back()->ReadInitialMetadata(&context);  // This sends the request.
-    grpc::ClientContext after;
-    EXPECT_TRUE(stub.GetStatus(&after, {}, &status).ok());
+// Makes calls, and never reads their replies.
+class NonReader {
+ public:
+  // With so small a window, the daemon can send next to nothing.
+  explicit NonReader(const std::string& socket) {
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16);
+    stub_ = v1::Tuner::NewStub(grpc::CreateCustomChannel(
+        "unix:" + socket, grpc::InsecureChannelCredentials(), arguments));
   }
-  for (grpc::ClientContext& context : contexts) context.TryCancel();
-  queue.Shutdown();
-  void* tag = nullptr;
-  for (bool ok = false; queue.Next(&tag, &ok);) {
+
+  ~NonReader() {
+    for (grpc::ClientContext& context : contexts_) context.TryCancel();
+    queue_.Shutdown();
   }
+
+  // Returns when the daemon has begun to reply.
+  template <typename Method, typename Request>
+  void Call(Method method, const Request& request) {
+    auto call = (*stub_.*method)(&contexts_.emplace_back(), request, &queue_);
+    call->ReadInitialMetadata(this);
+    void* tag = nullptr;
+    bool ok = false;
+    queue_.Next(&tag, &ok);
+    calls_.push_back(std::move(call));
+  }
+
+ private:
+  std::unique_ptr<v1::Tuner::Stub> stub_;
+  grpc::CompletionQueue queue_;
+  std::deque<grpc::ClientContext> contexts_;
+  std::vector<std::shared_ptr<void>> calls_;
+};
+
+TEST_F(MemoryTest, ListingsThatNobodyReadsHoldNoThread) {
+  ASSERT_THAT(Ask(daemon_, 1, kWait), IsSwept());
+  NonReader client(daemon_.socket());
+  for (int i = 0; i < 100; ++i) {
+    client.Call(&v1::Tuner::Stub::AsyncListEntries, v1::ListEntriesRequest());
+  }
+  EXPECT_EQ(daemon_.status().entries(), 1);
+}
+
+TEST_F(MemoryTest, HitsThatNobodyReadsCountUntilTheirCallerHasGone) {
+  ASSERT_THAT(Ask(daemon_, 1, kWait), IsSwept());
+  v1::DecideRequest request = DecideOn(std::vector<int>(64, 1));
+  request.mutable_caller()->set_id(std::string(900'000, 'x'));
+  const auto decide = [&] {
+    return daemon_.connection().Decide(request, kPatience);
+  };
+  {
+    NonReader client(daemon_.socket());
+    for (int i = 0; i < 60; ++i) {
+      client.Call(&v1::Tuner::Stub::AsyncDecide, request);
+    }
+    EXPECT_THAT(decide(), Fails(kExhausted, "read their replies"));
+  }
+  EXPECT_TRUE(BecomesTrue([&] { return decide().ok(); }));
 }
 
 TEST_F(MemoryTest, ACompressedRequestIsRefusedWithoutBeingInflated) {
