@@ -105,10 +105,10 @@ bool CloseAbove(int last) {
   const int listing = open("/proc/self/fd", O_RDONLY | O_CLOEXEC);
   if (listing < 0) return false;
   alignas(dirent64) char entries[4096] = {};
-  long size = 0;
+  ssize_t size = 0;
   while ((size = syscall(SYS_getdents64, listing, entries, sizeof entries)) >
          0) {
-    for (long at = 0; at < size;) {
+    for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(entries + at);
       const char* name = entry->d_name;
       int fd = -1;

@@ -40,6 +40,7 @@ configure() {
 
 # build_for_other_machines [CMAKE-OPTION...] builds what goes into the tarball and
 # the wheel, and sets $shipped to its build folder.
+# shellcheck disable=SC2034  # Its callers read $shipped.
 build_for_other_machines() {
   if [[ ${TUNERD_PORTABLE-} == 0 ]]; then
     shipped=$build

@@ -68,6 +68,7 @@ class TiledCopy {
 
  private:
   static constexpr int kPasses = Params::kPasses;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a vector may be one unit.
   static constexpr int kUnits = sizeof(Vector) / sizeof(Unit);
 
   TUNERD_ANYWHERE TiledCopy(const Params& params, const Thread& thread)

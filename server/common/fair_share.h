@@ -49,7 +49,8 @@ class FairShare {
   void GiveBack(uid_t user, int64_t count = 1) {
     const absl::MutexLock lock(&mutex_);
     taken_ -= count;
-    if ((by_user_[user] -= count) == 0) by_user_.erase(user);
+    by_user_[user] -= count;
+    if (by_user_[user] == 0) by_user_.erase(user);
   }
 
   int64_t capacity() const { return capacity_; }

@@ -159,15 +159,11 @@ bool RemoteSync::IsRetryable(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status);
 }
 
-void RemoteSync::Enqueue(SyncTask task, SyncTasks& tasks) {
+void RemoteSync::Enqueue(const SyncTask& task, SyncTasks& tasks) {
   if (tasks.size() >= kMaxSyncTasks) return;
-  const Tier::Tie tie = task.tie;
-  const bool or_nearest = task.or_nearest;
-  std::string name = FullKey(task.key);
-  SyncTask& queued =
-      tasks.try_emplace(std::move(name), std::move(task)).first->second;
-  if (tie == Tier::Tie::kNewcomer) queued.tie = tie;
-  if (or_nearest) queued.or_nearest = true;
+  SyncTask& queued = tasks.try_emplace(FullKey(task.key), task).first->second;
+  if (task.tie == Tier::Tie::kNewcomer) queued.tie = task.tie;
+  if (task.or_nearest) queued.or_nearest = true;
 }
 
 void RemoteSync::SyncLater(const v1::Key& key, Tier::Tie tie, bool or_nearest) {
@@ -199,7 +195,7 @@ void RemoteSync::RunTasks() {
     pause = done ? absl::ZeroDuration() : kSyncRetry;
     if (done) continue;
     const absl::MutexLock lock(&mutex_);
-    Enqueue(std::move(task), retries_);
+    Enqueue(task, retries_);
   }
 }
 

@@ -87,7 +87,7 @@ class RemoteSync {
 
   using SyncTasks = std::map<std::string, SyncTask>;  // By FullKey.
 
-  static void Enqueue(SyncTask task, SyncTasks& tasks);
+  static void Enqueue(const SyncTask& task, SyncTasks& tasks);
   bool Adopt(const remote::Tier::Shared& theirs,
              const std::optional<v1::Entry>& replaced);
   // Whether the key has a local entry afterwards.

@@ -58,8 +58,8 @@ void PendingCall::GiveUp() {
   const std::shared_ptr<PendingCall> self = shared_from_this();
   absl::MutexLock lock(&mutex_);
   // In reverse order, or the sweeper would start on each next ticket just
-  // before it is withdrawn. NOLINTNEXTLINE(modernize-loop-convert): Clang
-  // cannot read GCC 12's views.
+  // before it is withdrawn.
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 16 lacks GCC's views.
   for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
     Pending& pending = next->second;
     pending.begun = pending.begun || parts_.queue.IsSweeping(pending.ticket);

@@ -152,6 +152,7 @@ TunedList TuneAll(const TunerClient& tuner, v1::TuneRequest request,
         });
     // Cases that found the queue full are sent again while the queue makes
     // progress.
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 16 lacks GCC's views.
     for (auto i = batch.rbegin(); i != batch.rend(); ++i) {
       if (!WasTurnedAway(answers[*i])) continue;
       if (done > done_before) {
