@@ -76,6 +76,17 @@ def rename_symbols(patchelf: Path, libraries: list[Path], files: list[Path]) -> 
         subprocess.run([patchelf, "--rename-dynamic-symbols", names.name, *files], check=True)
 
 
+def rename_libstdcxx_versions(files: list[Path]) -> None:
+    """Gives the versions of the bundled libstdc++ private names, in each of `files`.
+
+    auditwheel takes GLIBCXX_3.4.30 for a demand on the system, whichever library it is of.
+    The new names are as long as the old, so nothing in a file moves.
+    """
+    for file in files:
+        content = file.read_bytes().replace(b"\0GLIBCXX_3.4", b"\0TUNERDX_3.4")
+        file.write_bytes(content.replace(b"\0CXXABI_1.3", b"\0TUNERD_1.3"))
+
+
 class Bundle:
     def __init__(self, folder: Path, private_names: dict[str, str], patchelf: str | Path) -> None:
         self._folder = folder
@@ -132,6 +143,7 @@ def main() -> None:
         bundle.patch(copy, "--set-soname", names[name])
     if conda:
         rename_symbols(conda / "bin/patchelf", list(needed.values()), bundle.files)
+        rename_libstdcxx_versions(bundle.files)
 
     headers = [(conda or Path("/usr")) / header for header in HEADERS]
     write_notices([*needed.values(), *headers], folder / "licenses")
