@@ -8,9 +8,20 @@
 
 namespace tunerd {
 
-void AddTimes(const v1::Saving& part, v1::Saving& sum) {
-  sum.set_served_seconds(sum.served_seconds() + part.served_seconds());
-  sum.set_heuristic_seconds(sum.heuristic_seconds() + part.heuristic_seconds());
+void FirstLayers::Add(const v1::Saving& layer) {
+  if (!layer.label().empty() && kept_.size() < most_) {
+    *kept_.Add() = layer;
+    return;
+  }
+  others_.set_served_seconds(others_.served_seconds() + layer.served_seconds());
+  others_.set_heuristic_seconds(others_.heuristic_seconds() +
+                                layer.heuristic_seconds());
+}
+
+google::protobuf::RepeatedPtrField<v1::Saving> FirstLayers::Rows() const {
+  google::protobuf::RepeatedPtrField<v1::Saving> rows = kept_;
+  if (others_.heuristic_seconds() > 0) *rows.Add() = others_;
+  return rows;
 }
 
 std::string DayOf(absl::Time time) {

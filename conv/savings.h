@@ -19,8 +19,22 @@ inline double SavedSeconds(const v1::Saving& saving) {
   return saving.heuristic_seconds() - saving.served_seconds();
 }
 
-// Adds the times of `part` to `sum`, whose label stays.
-void AddTimes(const v1::Saving& part, v1::Saving& sum);
+// Keeps the first `most` layers apart. It adds up the others, and any that has
+// no label, in one row without a label.
+class FirstLayers {
+ public:
+  explicit FirstLayers(int most) : most_(most) {}
+
+  void Add(const v1::Saving& layer);
+
+  // The sum of the others comes last, unless it is zero.
+  google::protobuf::RepeatedPtrField<v1::Saving> Rows() const;
+
+ private:
+  const int most_;
+  google::protobuf::RepeatedPtrField<v1::Saving> kept_;
+  v1::Saving others_;
+};
 
 // "2026-01-31", in UTC. Such texts sort in the order of time.
 std::string DayOf(absl::Time time);

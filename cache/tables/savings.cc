@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "cache/tables/schema.h"
 #include "conv/savings.h"
 
 namespace tunerd::savings {
@@ -101,24 +102,16 @@ absl::Status Add(sql::Connection& db, uid_t user,
 absl::StatusOr<v1::ListSavingsResponse> List(
     sql::Connection& db, const v1::ListSavingsRequest& request) {
   v1::ListSavingsResponse response;
-  ASSIGN_OR_RETURN(
-      const int64_t tables,
-      db.Integer("SELECT count(*) FROM sqlite_schema WHERE name = 'savings'"));
-  if (tables == 0) return response;
+  ASSIGN_OR_RETURN(const bool present, HasTable(db, "savings"));
+  if (!present) return response;
   RETURN_IF_ERROR(ForEachSum(db, "day", "day", request, [&](v1::Saving day) {
     *response.add_days() = std::move(day);
   }));
-  v1::Saving rest;
-  const auto add_layer = [&](v1::Saving layer) {
-    if (layer.label().empty() || response.layers_size() == kLayersKeptApart) {
-      AddTimes(layer, rest);
-    } else {
-      *response.add_layers() = std::move(layer);
-    }
-  };
+  FirstLayers layers(kLayersKeptApart);
   RETURN_IF_ERROR(
-      ForEachSum(db, "layer", "served - heuristic, layer", request, add_layer));
-  if (rest.heuristic_seconds() > 0) *response.add_layers() = std::move(rest);
+      ForEachSum(db, "layer", "served - heuristic, layer", request,
+                 [&](const v1::Saving& layer) { layers.Add(layer); }));
+  *response.mutable_layers() = layers.Rows();
   return response;
 }
 

@@ -137,6 +137,13 @@ absl::StatusOr<int64_t> SchemaVersion(sql::Connection& db) {
   return db.Integer("PRAGMA user_version");
 }
 
+absl::StatusOr<bool> HasTable(sql::Connection& db, const std::string& name) {
+  ASSIGN_OR_RETURN(
+      const int64_t found,
+      db.Integer("SELECT count(*) FROM sqlite_schema WHERE name = ?", {name}));
+  return found > 0;
+}
+
 absl::Status CheckSchemaVersion(int64_t version, Migrations steps) {
   const int64_t known = std::ssize(steps);
   if (version == known) return absl::OkStatus();

@@ -22,6 +22,9 @@ Migrations CacheMigrations();
 
 absl::StatusOr<int64_t> SchemaVersion(sql::Connection& db);
 
+// For the tables that are added without a new schema.
+absl::StatusOr<bool> HasTable(sql::Connection& db, const std::string& name);
+
 // FailedPrecondition, saying what to do, unless `version` is the last of
 // `steps`.
 absl::Status CheckSchemaVersion(int64_t version, Migrations steps);

@@ -3,6 +3,7 @@
 #include "absl/numeric/int128.h"
 #include "base/hash.h"
 #include "base/status.h"
+#include "cache/tables/schema.h"
 
 // The columns of sizes_by_layer, so that a scan reads the index alone.
 #define TUNERD_SELECT_SIZES                                            \
@@ -62,11 +63,7 @@ int64_t LayerNumber(const std::string& layer) {
 }
 
 absl::StatusOr<bool> HasSizeTables(sql::Connection& db) {
-  ASSIGN_OR_RETURN(
-      const int64_t found,
-      db.Integer(
-          "SELECT count(*) FROM sqlite_schema WHERE name = 'unindexed'"));
-  return found > 0;
+  return HasTable(db, "unindexed");
 }
 
 }  // namespace

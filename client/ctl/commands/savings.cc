@@ -24,7 +24,7 @@ std::vector<std::string> SavingCells(const v1::Saving& saving) {
       SecondsText(saving.heuristic_seconds()), SecondsText(served),
       RatioText(served > 0 ? std::optional(saving.heuristic_seconds() / served)
                            : std::nullopt),
-      saving.label()};
+      saving.label().empty() ? "other layers" : saving.label()};
 }
 
 TextTable SavingsTable(const char* of_what) {
@@ -36,17 +36,10 @@ void WriteSavingsTables(const v1::ListSavingsResponse& savings, Console& out) {
   for (const v1::Saving& day : savings.days()) days.AddRow(SavingCells(day));
 
   TextTable layers = SavingsTable("LAYER");
-  v1::Saving rest;
-  rest.set_label("other layers");
-  int shown = 0;
-  for (const v1::Saving& layer : savings.layers()) {
-    if (layer.label().empty() || ++shown > kLayersInTable) {
-      AddTimes(layer, rest);
-    } else {
-      layers.AddRow(SavingCells(layer));
-    }
-  }
-  if (rest.heuristic_seconds() > 0) layers.AddRow(SavingCells(rest));
+  FirstLayers shown(kLayersInTable);
+  for (const v1::Saving& layer : savings.layers()) shown.Add(layer);
+  for (const v1::Saving& layer : shown.Rows())
+    layers.AddRow(SavingCells(layer));
   out.Write(days.Text() + "\n" + layers.Text());
 }
 

@@ -69,16 +69,10 @@ absl::Status SavingsReporter::Send(const job::Record& route,
 
   // The daemon keeps only the first layers apart, so the best go first.
   std::ranges::stable_sort(news, std::greater(), SavedSeconds);
+  FirstLayers layers(kMaxSavingsInRequest - 1);
+  for (const v1::Saving& layer : news) layers.Add(layer);
   v1::AddSavingsRequest request;
-  v1::Saving* rest = nullptr;
-  for (const v1::Saving& layer : news) {
-    if (request.layers_size() < kMaxSavingsInRequest - 1) {
-      *request.add_layers() = layer;
-      continue;
-    }
-    if (rest == nullptr) rest = request.add_layers();
-    AddTimes(layer, *rest);
-  }
+  *request.mutable_layers() = layers.Rows();
   return Connection(route.socket()).AddSavings(request, kReportTimeout);
 }
 
