@@ -233,14 +233,39 @@ FilterSide SideOf(const TensorMap& map, int64_t merge, int64_t outer_stride,
   return side;
 }
 
+// Divides the inner filter among threads.
+void SharePacking(const Lowering& lowering, FilterParams& params) {
+  // A small filter is done soonest with one element for each thread.
+  constexpr int64_t kEnoughThreads = 32 << 10;
+  const TensorMap& in = lowering.w.swap ? lowering.y : lowering.x;
+  const TensorMap& out = lowering.w.swap ? lowering.x : lowering.y;
+  const int64_t channels =
+      out.channel_fastest ? out.channels : CeilDiv(out.width, out.Window());
+  const int64_t places =
+      out.channel_fastest ? CeilDiv(out.width, out.channels) : out.Window();
+  const int64_t run = EvenPart(
+      channels, std::clamp<int64_t>(lowering.InnerElements(kW) / kEnoughThreads,
+                                    1, FilterPack<uint16_t>::kMaxRunChannels));
+  const int64_t lanes = in.width % kWarp == 0 ? kWarp : in.width;
+  params.lanes = Divisor(lanes);
+  params.taps = Divisor(lowering.w.Taps());
+  params.lane_groups = Divisor(in.width / lanes);
+  params.runs = Divisor(CeilDiv(channels, run));
+  params.places = Divisor(places);
+  params.run_channels = Unsigned(run);
+  params.grid_channels = Unsigned(channels);
+  params.place_step = Unsigned(out.channel_fastest ? out.channels : 1);
+  params.channel_step = Unsigned(ChannelSteps(out).channel);
+  params.threads = Unsigned(in.InnerChannels() * lowering.w.Taps() *
+                            CeilDiv(channels, run) * places);
+}
+
 CopyLaunch FilterLaunch(const v1::Problem& problem, const Lowering& lowering) {
   const auto& [x, y, w, axes, is_view] = lowering;
   const int64_t inputs = (w.swap ? y : x).width;
   const int64_t input_stride = x.inner_channels_last ? 1 : w.Taps();
   const int64_t output_stride = inputs * w.Taps();
   int64_t tap_stride = (x.inner_channels_last ? inputs : 1) * (w.swap ? -1 : 1);
-  const int64_t run_taps =
-      EvenPart(w.Taps(), FilterPack<uint16_t>::kMaxRunTaps);
   FilterParams params = {.x = SideOf(x, w.merge, w.x_stride,
                                      w.swap ? output_stride : input_stride),
                          .y = SideOf(y, w.merge, w.y_stride,
@@ -248,11 +273,9 @@ CopyLaunch FilterLaunch(const v1::Problem& problem, const Lowering& lowering) {
                          .outer_first = Int(w.first),
                          .first = Int(w.swap ? (1 - w.Taps()) * tap_stride : 0),
                          .group_stride = Int(x.width * y.width * w.Taps()),
-                         .tap_runs = Divisor(CeilDiv(w.Taps(), run_taps)),
-                         .run_taps = Unsigned(run_taps),
-                         .taps = Unsigned(w.Taps()),
                          .swap = w.swap,
-                         .outer_channels_last = w.x_stride == 1};
+                         .outer_channels_last = w.x_stride == 1,
+                         .y_places = Unsigned(y.Window())};
   for (int i = kAxes - 1; i >= 0; --i) {
     const TapMap& axis = w.axes[i];
     params.axes[i] = {Divisor(axis.size),     Divisor(axis.taps),
@@ -262,9 +285,8 @@ CopyLaunch FilterLaunch(const v1::Problem& problem, const Lowering& lowering) {
     tap_stride *= axis.taps;
   }
   const bool unpack = problem.pass() == v1::PASS_WGRAD;
-  params.threads =
-      Unsigned(unpack ? Elements(problem.w())
-                      : y.InnerChannels() * x.width * params.tap_runs.value());
+  params.threads = Unsigned(Elements(problem.w()));
+  if (!unpack) SharePacking(lowering, params);
   return {unpack
               ? OfType(CopyKernel::kUnpackFilterF16, problem.dtype())
               : OfSize(CopyKernel::kPackFilter2, ElementBytes(problem.dtype())),

@@ -46,65 +46,79 @@ struct FilterParams {
   int32_t outer_first;
   int32_t first, group_stride;  // In the inner filter.
   uint32_t threads;             // Those that have work.
-  // For packing.
-  Divisor tap_runs;
-  uint32_t run_taps, taps;
+  // For packing. The inner filter's output channels form a grid of places by
+  // outer channels, which is rounded up to cover the padding.
+  Divisor lanes, taps, lane_groups, runs, places;
+  uint32_t run_channels, grid_channels;
+  uint32_t place_step, channel_step;
   bool swap;
   // For unpacking.
   bool outer_channels_last;
+  uint32_t y_places;
 };
 
-// A thread writes a run of taps for one pair of inner channels.
+// A thread writes one tap and input channel of the inner filter, for a run of
+// output channels that share their place. All but a stride of the index
+// arithmetic is then paid once for the run.
 template <typename Unit>
 struct FilterPack {
   using Params = FilterParams;
   static constexpr int kPhases = 1;
-  static constexpr uint32_t kMaxRunTaps = 4;
+  static constexpr uint32_t kMaxRunChannels = 8;
 
   template <int kPhase>
   TUNERD_ANYWHERE static void Run(const Params& p, const Thread& thread) {
     uint32_t group = thread.block * kMaxBlockThreads + thread.index;
     if (group >= p.threads) return;
-    // The inner filter's input channels lie next to each other.
-    const uint32_t input = (p.swap ? p.y : p.x).width.TakeDigit(group);
-    const uint32_t first_tap = p.tap_runs.TakeDigit(group) * p.run_taps;
-    const uint32_t output = (p.swap ? p.x : p.y).width.TakeDigit(group);
-    const uint32_t inner_x = p.swap ? output : input;
-    const uint32_t inner_y = p.swap ? input : output;
+    const FilterSide& in = p.swap ? p.y : p.x;
+    const FilterSide& out = p.swap ? p.x : p.y;
+    // A warp's input channels lie next to each other in the inner filter, and a
+    // block's taps do in an outer one that is channels first.
+    uint32_t input = p.lanes.TakeDigit(group);
+    const uint32_t tap = p.taps.TakeDigit(group);
+    input += p.lane_groups.TakeDigit(group) * p.lanes.value();
+    const uint32_t first = p.runs.TakeDigit(group) * p.run_channels;
+    const uint32_t output =
+        p.places.TakeDigit(group) * p.place_step + first * p.channel_step;
 
-    const FilterSide::Channel x = p.x.Decode(inner_x);
-    const FilterSide::Channel y = p.y.Decode(inner_y);
-    uint32_t x_group = x.outer;
-    const uint32_t x_channel = p.x.group_channels.TakeDigit(x_group);
-    const bool connected = inner_x < p.x.used && inner_y < p.y.used &&
-                           x_group == p.y.group_channels.Floor(y.outer);
-    const uint32_t from =
-        p.outer_first + x_channel * p.x.outer_stride +
+    const FilterSide::Channel x = p.x.Decode(p.swap ? output : input);
+    const FilterSide::Channel y = p.y.Decode(p.swap ? input : output);
+    // Of the outer groups that were merged, only the input's own is not zero.
+    const uint32_t merged = in.group_channels.Floor(p.swap ? y.outer : x.outer);
+    const uint32_t first_in_group = first - merged * out.group_channels.value();
+    uint32_t from =
+        p.outer_first +
+        (x.outer - merged * p.x.group_channels.value()) * p.x.outer_stride +
         (group * p.y.channels.value() + y.outer) * p.y.outer_stride;
-    const uint32_t to = p.first + group * p.group_stride +
-                        inner_x * p.x.stride + inner_y * p.y.stride;
-    const uint32_t count = Least(p.run_taps, p.taps - first_tap);
+    const bool exists = AddTap(p, x, y, tap, from) && input < in.used;
+    const uint32_t to = p.first + group * p.group_stride + input * in.stride +
+                        output * out.stride + tap * p.axes[2].stride;
+    const uint32_t count = Least(p.run_channels, p.grid_channels - first);
 
-    Unit held[kMaxRunTaps] = {};
+    const auto* outer = static_cast<const Unit*>(thread.outer);
+    Unit held[kMaxRunChannels] = {};
     TUNERD_UNROLL
-    for (uint32_t i = 0; i < kMaxRunTaps; ++i) {
-      if (connected && i < count) {
-        held[i] = Read(p, static_cast<const Unit*>(thread.outer), from, x, y,
-                       first_tap + i);
+    for (uint32_t i = 0; i < kMaxRunChannels; ++i) {
+      if (exists && i < count && output + i * p.channel_step < out.used &&
+          first_in_group + i < out.group_channels.value()) {
+        held[i] = outer[from + i * out.outer_stride];
       }
     }
     TUNERD_UNROLL
-    for (uint32_t i = 0; i < kMaxRunTaps; ++i) {
-      if (i >= count) continue;
-      static_cast<Unit*>(
-          thread.inner)[to + (first_tap + i) * p.axes[2].stride] = held[i];
+    for (uint32_t i = 0; i < kMaxRunChannels; ++i) {
+      if (i < count && output + i * p.channel_step < out.width.value()) {
+        static_cast<Unit*>(thread.inner)[to + i * out.channel_stride] = held[i];
+      }
     }
   }
 
  private:
-  TUNERD_ANYWHERE static Unit Read(const Params& p, const Unit* outer,
-                                   uint32_t from, const FilterSide::Channel& x,
-                                   const FilterSide::Channel& y, uint32_t tap) {
+  // Moves `from` to the outer tap that the inner one holds between these
+  // channels. False if there is none.
+  TUNERD_ANYWHERE static bool AddTap(const Params& p,
+                                     const FilterSide::Channel& x,
+                                     const FilterSide::Channel& y, uint32_t tap,
+                                     uint32_t& from) {
     bool exists = true;
     TUNERD_UNROLL
     for (int i = 2; i >= 0; --i) {
@@ -118,7 +132,7 @@ struct FilterPack {
       exists &= distance >= 0 && on_a_tap && outer_tap < axis.size.value();
       from += outer_tap * axis.outer_stride;
     }
-    return exists ? outer[from] : 0;
+    return exists;
   }
 };
 
@@ -156,24 +170,30 @@ struct FilterUnpack {
 
     const auto* inner = static_cast<const Element*>(thread.inner);
     float sum = 0;
-    for (uint32_t a = 0; a < p.y.windows[0].value(); ++a) {
-      uint32_t plane = from;
-      if (!AddAxis(p, 0, distances[0], a, plane)) continue;
-      for (uint32_t b = 0; b < p.y.windows[1].value(); ++b) {
-        uint32_t line = plane;
-        if (!AddAxis(p, 1, distances[1], b, line)) continue;
-        TUNERD_UNROLL_8
-        for (uint32_t c = 0; c < p.y.windows[2].value(); ++c) {
-          uint32_t at = line;
-          const bool exists = AddAxis(p, 2, distances[2], c, at);
-          sum += static_cast<float>(exists ? inner[at] : Element{});
+    for (uint32_t done = 0; done < p.y_places; done += kBatch) {
+      Element held[kBatch] = {};
+      TUNERD_UNROLL
+      for (uint32_t j = 0; j < kBatch; ++j) {
+        uint32_t place = done + j;
+        if (place >= p.y_places) break;
+        uint32_t at = from;
+        bool exists = true;
+        TUNERD_UNROLL
+        for (int i = 2; i >= 0; --i) {
+          exists &=
+              AddAxis(p, i, distances[i], p.y.windows[i].TakeDigit(place), at);
         }
+        if (exists) held[j] = inner[at];
       }
+      TUNERD_UNROLL
+      for (const Element& term : held) sum += static_cast<float>(term);
     }
     static_cast<Element*>(thread.outer)[to] = static_cast<Element>(sum);
   }
 
  private:
+  static constexpr uint32_t kBatch = 4;  // Places whose loads overlap.
+
   // Moves `at` to the inner tap and the place of x that go with `y_place`.
   // False if there are none.
   TUNERD_ANYWHERE static bool AddAxis(const Params& p, int i, int32_t distance,

@@ -13,10 +13,8 @@
 
 #ifdef __CUDA_ARCH__
 #define TUNERD_UNROLL _Pragma("unroll")
-#define TUNERD_UNROLL_8 _Pragma("unroll 8")
 #else
 #define TUNERD_UNROLL
-#define TUNERD_UNROLL_8
 #endif
 
 namespace tunerd::rewrite {

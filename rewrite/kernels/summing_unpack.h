@@ -61,34 +61,45 @@ struct SummingUnpack {
           axis.spacing.Ceil(static_cast<int32_t>(row) - axis.rows + 1);
       const uint32_t end = Least(axis.step.Ceil(axis.window - place),
                                  axis.spacing.Floor(row) + 1);
-      terms[i] = at < axis.start ? 0 : static_cast<int32_t>(end - begin);
+      terms[i] = at < axis.start || end < begin
+                     ? 0
+                     : static_cast<int32_t>(end - begin);
       to_next[i] = axis.step.value() * axis.place_stride -
                    axis.spacing.value() * axis.row_stride;
       inner += row * axis.row_stride + place * axis.place_stride +
                begin * to_next[i];
     }
 
-    const auto* from = static_cast<const Element*>(thread.inner);
-    float sum = 0;
-    for (int32_t a = 0; a < terms[0]; ++a) {
-      for (int32_t b = 0; b < terms[1]; ++b) {
-        sum += SumOfLine(from, inner + a * to_next[0] + b * to_next[1],
-                         to_next[2], terms[2]);
-      }
-    }
-    static_cast<Element*>(thread.outer)[outer] = static_cast<Element>(sum);
+    static_cast<Element*>(thread.outer)[outer] = static_cast<Element>(
+        Sum(static_cast<const Element*>(thread.inner) + inner, terms, to_next));
   }
 
  private:
-  TUNERD_ANYWHERE static float SumOfLine(const Element* from, int64_t at,
-                                         int64_t to_next, int32_t terms) {
-    constexpr int kBatch = 4;  // Terms whose loads overlap.
+  // The terms are taken in batches that run on from one line to the next, since
+  // a line alone has too few loads to keep the memory busy.
+  TUNERD_ANYWHERE static float Sum(const Element* from, const int32_t* terms,
+                                   const int64_t* to_next) {
+    constexpr int kBatch = 8;
+    const int64_t to_line = to_next[1] - terms[2] * to_next[2];
+    const int64_t to_plane = to_next[0] - terms[1] * to_next[1];
+    int64_t at = 0;
+    int32_t in_line = terms[2];
+    int32_t in_plane = terms[1];
     float sum = 0;
-    for (; terms > 0; terms -= kBatch) {
+    for (int32_t left = terms[0] * terms[1] * terms[2]; left > 0;
+         left -= kBatch) {
       Element held[kBatch] = {};
       TUNERD_UNROLL
-      for (int i = 0; i < kBatch; ++i, at += to_next) {
-        if (i < terms) held[i] = from[at];
+      for (int i = 0; i < kBatch; ++i) {
+        if (i >= left) break;
+        held[i] = from[at];
+        at += to_next[2];
+        if (--in_line > 0) continue;
+        in_line = terms[2];
+        at += to_line;
+        if (--in_plane > 0) continue;
+        in_plane = terms[1];
+        at += to_plane;
       }
       TUNERD_UNROLL
       for (const Element& term : held) sum += static_cast<float>(term);

@@ -87,6 +87,27 @@ TEST(Schedule, ProposedRecipesGiveTheReferencesResult) {
   }
 }
 
+TEST(Schedule, LargeFiltersArePackedInRunsOfChannels) {
+  int checked = 0;
+  for (const v1::Pass pass : {v1::PASS_FWD, v1::PASS_DGRAD}) {
+    for (const v1::Layout layout : {v1::LAYOUT_NCHW, v1::LAYOUT_NHWC}) {
+      // Six groups, of 21 input channels and 19 output channels.
+      const v1::Problem problem =
+          MakeProblem(pass, v1::DATA_TYPE_F32, layout, {1, 126, 1, 4},
+                      {114, 21, 3, 3}, 1, 1);
+      for (const Proposal& proposal : Propose(H100(), problem)) {
+        const Schedule schedule =
+            Schedule::Create(problem, proposal.recipe).value();
+        const auto& filter =
+            std::get<FilterParams>(schedule.packs.at(0).launch.params);
+        if (filter.run_channels == 1 || checked++ % 5 != 0) continue;
+        ASSERT_TRUE(MatchesReference({problem, proposal.recipe, schedule}));
+      }
+    }
+  }
+  EXPECT_GT(checked, 50);
+}
+
 // Address space of which only the pages that are touched take memory.
 std::shared_ptr<uint16_t> SparseElements(int64_t count) {
   const size_t bytes = count * sizeof(uint16_t);
@@ -120,6 +141,26 @@ TEST(Schedule, CopiesReachElementsBeyondTwoToThe32) {
           << SymbolOf(launch.kernel);
     }
   }
+}
+
+TEST(Schedule, TheTermsOfASumMayLieFurtherApartThanTwoToThe32) {
+  const v1::Problem problem =
+      MakeProblem(v1::PASS_DGRAD, v1::DATA_TYPE_F16, v1::LAYOUT_NCHW,
+                  {1, 1, 1, 1 << 28}, {1, 1, 1, 25}, 1, 0);
+  v1::Recipe recipe = PlainRecipe(2, v1::LAYOUT_NCHW);
+  recipe.set_x_multiple(1);
+  recipe.set_y_multiple(1);
+  recipe.mutable_axes(1)->set_kind(v1::Recipe::Axis::KIND_TAPS_TO_X);
+  const absl::StatusOr<Lowering> lowering = Lower(problem, recipe);
+  ASSERT_TRUE(lowering.ok()) << lowering.status();
+  const std::shared_ptr<uint16_t> outer = SparseElements(1 << 28);
+  const std::shared_ptr<uint16_t> inner =
+      SparseElements(lowering->InnerElements(kX));
+  ASSERT_TRUE(outer != nullptr && inner != nullptr);
+  // Element 24 is the first tap of row 24, and the last tap of row 0.
+  inner.get()[24] = inner.get()[24 * lowering->x.Rows()] = 0x3C00;  // 1
+  RunBlock(PlanCopy(problem, *lowering, kX), 0, outer.get(), inner.get());
+  EXPECT_EQ(outer.get()[24], 0x4000);  // 2
 }
 
 TEST(Divisor, DividesExactlyUpToTheLargestIndex) {
