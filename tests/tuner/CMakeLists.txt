@@ -8,5 +8,6 @@ tunerd_test(tuner
   DEPS tunerd_fake_gpu tunerd_replay tunerd_search tunerd_verifier)
 
 if(TUNERD_HAVE_CUDA)
+  tunerd_test(worker SOURCES worker/compile_ahead_test.cc DEPS tunerd_gpu)
   tunerd_test(worker_gpu GPU SOURCES worker/gpu_test.cc DEPS tunerd_gpu tunerd_host tunerd_search)
 endif()

@@ -8,6 +8,7 @@
 #include "dnn/engines.h"
 #include "dnn/plan.h"
 #include "rewrite/gpu/executor.h"
+#include "tuner/worker/compile_ahead.h"
 
 namespace tunerd {
 namespace {
@@ -50,16 +51,39 @@ class GraphCatalog : public Catalog {
     Descriptor config(cudnn_, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     RETURN_IF_ERROR(Configure(*graph, choice.engine(), config));
     ASSIGN_OR_RETURN(const v1::Notes notes, ReadNotes(*graph, config));
-    ASSIGN_OR_RETURN(const ExecutionPlan plan,
-                     BuildPlan(graph->target, config));
-    return Kernel{plan.workspace_bytes, notes,
-                  [plan, handle = handle_](const Buffers& buffers) {
+    absl::StatusOr<ExecutionPlan> plan;
+    const auto build = [&] { plan = BuildPlan(graph->target, config); };
+    std::optional<std::string> json;
+    if (notes.runtime_compiled()) {
+      json = Compiler().Find(problem_, choice);
+      if (json) plan = LoadPlan(cudnn_, graph->target, *json);
+      if (!plan.ok()) {
+        json.reset();
+        Compiler().During(problem_, build);
+      }
+    } else {
+      build();
+    }
+    RETURN_IF_ERROR(plan.status());
+    return Kernel{plan->workspace_bytes, notes,
+                  [plan = *plan, handle = handle_](const Buffers& buffers) {
                     return Execute(plan, handle, buffers);
                   },
-                  [plan] { return SerializePlan(plan); }};
+                  [plan = *plan, json]() -> absl::StatusOr<std::string> {
+                    return json ? *json : SerializePlan(plan);
+                  }};
   }
 
  private:
+  // It outlives the problem. A process has only one cuDNN and one GPU.
+  CompileAhead& Compiler() const {
+    static auto& compiler =
+        *new CompileAhead([&cudnn = cudnn_](const v1::Problem& problem) {
+          return CompileHeuristicPick(cudnn, problem);
+        });
+    return compiler;
+  }
+
   absl::StatusOr<std::vector<worker::Offer>> ListRewrites(
       const worker::List& list) {
     ASSIGN_OR_RETURN(
