@@ -89,14 +89,17 @@ def check_layers(jobs: Jobs, site: Site) -> Iterator[Verdict]:
 
 
 def main() -> int:
-    options = harness.parse_options(argparse.ArgumentParser(description=__doc__))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=("training", "layers"))
+    options = harness.parse_options(parser)
     passed = True
     with harness.cleanup() as stack:
         site = Site("jax", options, options.db)
         stack.callback(site.close)
         jobs = Jobs(site, options)
         try:
-            for verdict in itertools.chain(check_training(jobs), check_layers(jobs, site)):
+            training = options.part == "training"
+            for verdict in check_training(jobs) if training else check_layers(jobs, site):
                 print(verdict, flush=True)
                 passed &= verdict.passed
         except JobError as error:
