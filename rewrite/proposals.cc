@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/integers.h"
+#include "conv/key.h"
 #include "conv/problem.h"
 #include "conv/recipe.h"
 
@@ -199,12 +200,20 @@ class Proposer {
 
   void AddSwaps(v1::Recipe recipe) {
     // No forward pass is swapped: cuDNN's forward kernels are its best.
+    std::string last_inner;
     for (const bool swap : {false, true}) {
       if (swap && problem_.pass() == v1::PASS_FWD) break;
       recipe.set_swap(swap);
       const absl::StatusOr<Lowering> lowering = Lower(problem_, recipe);
       if (!lowering.ok()) break;
       recipe.set_flatten(SpatialDims(problem_) == 3 && CanFlatten(*lowering));
+      // In a weight gradient whose x and y are alike, a swap changes nothing.
+      if (problem_.pass() == v1::PASS_WGRAD &&
+          lowering->x.width == lowering->y.width) {
+        const auto inner = InnerProblem(problem_, recipe, *lowering);
+        if (!inner.ok() || ProblemKey(*inner) == last_inner) break;
+        last_inner = ProblemKey(*inner);
+      }
       if (ChangesSomething(recipe, *lowering) &&
           seen_.insert(Outcome(recipe, *lowering)).second) {
         proposals_.push_back(

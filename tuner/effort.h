@@ -19,6 +19,14 @@ struct EffortParameters {
   // heuristic suggests. A job waits for a quick sweep, so that one may not.
   bool explores;
 
+  // On a large problem, a kernel is not run if slices show it to take this many
+  // times as long as one that serves the same callers.
+  double hopeless_ratio;
+
+  // What the first runs of slow kernels may take in all, beyond a few runs of
+  // the fastest, if all that they offer is a small workspace.
+  absl::Duration small_workspace_time;
+
   // How many recipes are surveyed at most, and how many times the fastest time
   // so far the cost model may expect of each.
   size_t max_recipes;
@@ -33,6 +41,10 @@ struct EffortParameters {
   // Time for the race within each stricter class, such as the deterministic
   // kernels. It is shorter because fewer jobs ask for those.
   absl::Duration class_race_time;
+
+  // Time for the race among the rewrites, and again for comparing its winner
+  // with the plain kernel.
+  absl::Duration rewrite_race_time;
 
   // Each stored kernel gets this many samples, unless it is very slow. With 0,
   // a clear winner or loser may be stored after its first run. Three samples
@@ -51,11 +63,14 @@ struct EffortParameters {
 inline constexpr EffortParameters kQuickEffort = {
     .level = v1::EFFORT_QUICK,
     .explores = false,
+    .hopeless_ratio = 2,
+    .small_workspace_time = absl::Milliseconds(10),
     .max_recipes = 4,
     .max_estimate_ratio = 0.9,
     .finalist_race_time = absl::ZeroDuration(),
     .race_time = absl::Milliseconds(12),
     .class_race_time = absl::Milliseconds(2),
+    .rewrite_race_time = absl::Milliseconds(4),
     .min_stored_samples = 0,
     .paired_time = absl::Milliseconds(20),
     .max_paired_kernel_us = 150,
@@ -64,11 +79,14 @@ inline constexpr EffortParameters kQuickEffort = {
 inline constexpr EffortParameters kDeepEffort = {
     .level = v1::EFFORT_DEEP,
     .explores = true,
+    .hopeless_ratio = std::numeric_limits<double>::infinity(),
+    .small_workspace_time = absl::Milliseconds(300),
     .max_recipes = 16,
     .max_estimate_ratio = 1.5,
     .finalist_race_time = absl::Milliseconds(200),
     .race_time = absl::Milliseconds(200),
     .class_race_time = absl::Milliseconds(30),
+    .rewrite_race_time = absl::Milliseconds(200),
     .min_stored_samples = 3,
     .paired_time = absl::Milliseconds(250),
     .max_paired_kernel_us = std::numeric_limits<double>::infinity(),

@@ -66,6 +66,8 @@ std::string ScopeText(const SweepRequest& request, const KeyState& state) {
 int NewFailures(const v1::Entry& entry, const std::optional<v1::Entry>& old) {
   absl::flat_hash_set<std::string> choices;
   for (const v1::Failure& failure : entry.failures()) {
+    // Being slow is no fault.
+    if (failure.cause() == v1::Failure::CAUSE_TIME_OUT) continue;
     choices.insert(ChoiceKey(failure.choice()));
   }
   if (old) {

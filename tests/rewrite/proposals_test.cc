@@ -53,6 +53,18 @@ TEST(Proposals, TurnTheTapsOfALongFilterOnOneChannelIntoChannels) {
               Contains(HasSubstr("taps")));
 }
 
+TEST(Proposals, LeaveOutASwapThatGivesTheSameInnerProblem) {
+  const v1::Problem problem =
+      MakeProblem(v1::PASS_WGRAD, v1::DATA_TYPE_F32, v1::LAYOUT_NCHW,
+                  {32, 64, 56, 56}, {64, 64, 3, 3}, 1, 1);
+  std::vector<std::string> recipes;
+  for (const Proposal& proposal : Propose(H100(), problem)) {
+    recipes.push_back(FormatRecipe(proposal.recipe));
+  }
+  EXPECT_EQ(std::ranges::count(recipes, "channels last"), 1);
+  EXPECT_EQ(std::ranges::count(recipes, "channels last, swapped"), 0);
+}
+
 TEST(Proposals, LeaveAloneWhatSuitsTheTensorCoresOrHasNoRewrites) {
   EXPECT_THAT(FirstProposals(v1::PASS_FWD, v1::LAYOUT_NHWC, {128, 512, 14, 14},
                              {512, 512, 3, 3}, 1, 1),

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/integers.h"
+#include "base/status.h"
 #include "conv/problem.h"
 
 namespace tunerd {
@@ -12,8 +13,8 @@ namespace {
 
 constexpr double kSliceShares[] = {1.0 / 16, 1.0 / 64, 1.0 / 256, 1.0 / 1024};
 
-// Far above what a slice takes, unless the whole would take minutes.
-constexpr absl::Duration kSliceTimeout = absl::Seconds(2);
+// A kernel that needs this for a slice would time out on the whole.
+constexpr absl::Duration kSliceTimeout = absl::Seconds(1);
 
 // Launch costs and noise are small beside a run of this length.
 constexpr double kTrustedUs = 2'000;
@@ -70,6 +71,18 @@ Slice AsSlice(const v1::Problem& part, const v1::Problem& whole) {
   return {part, std::min(of_x, of_y), std::max(of_x, of_y)};
 }
 
+absl::StatusOr<double> Probe(StepRunner& steps, const v1::Choice& choice,
+                             const Slice& slice) {
+  worker::Step step;
+  *step.mutable_probe()->mutable_choice() = choice;
+  *step.mutable_probe()->mutable_slice() = slice.problem;
+  ASSIGN_OR_RETURN(
+      const worker::Result result,
+      steps.Do(step, std::min(kSliceTimeout, steps.options().candidate_timeout),
+               /*may_be_slow=*/true));
+  return result.first_run().gpu_us();
+}
+
 }  // namespace
 
 std::vector<Slice> SlicesOf(const v1::Problem& problem) {
@@ -98,7 +111,7 @@ bool NeedsForecast(const v1::Problem& problem, const v1::Notes& notes) {
   // whole tile of them. So the work is counted in such tiles.
   constexpr int64_t kTileChannels = 64;
   constexpr double kManyTiles = 1e6;
-  constexpr double kManyTilesForTensorCores = 2e7;
+  constexpr double kManyTilesForTensorCores = 5e6;
   const int64_t inputs = problem.w().dims(1);
   const int64_t outputs = problem.w().dims(0) / problem.groups();
   const double tiles = Flops(problem) / 2 /
@@ -112,37 +125,43 @@ bool NeedsForecast(const v1::Problem& problem, const v1::Notes& notes) {
 // proportion. So the line through two slices' times stays below the truth, and
 // one time divided by its share stays above it. Slices grow until the two are
 // close.
-absl::StatusOr<double> Forecast(StepRunner& steps, const v1::Choice& choice) {
+absl::StatusOr<Forecast> MakeForecast(StepRunner& steps,
+                                      const v1::Choice& choice, double fast_us,
+                                      double hopeless_us) {
   struct Point {
     double share, us;
   };
   std::optional<Point> last;
-  double forecast_us = 0;
-  for (const Slice& slice : SlicesOf(steps.problem())) {
-    worker::Step step;
-    *step.mutable_probe()->mutable_choice() = choice;
-    *step.mutable_probe()->mutable_slice() = slice.problem;
-    const absl::StatusOr<worker::Result> result = steps.Do(
-        step, std::min(kSliceTimeout, steps.options().candidate_timeout));
-    if (absl::IsAborted(result.status()) ||
-        absl::IsDeadlineExceeded(result.status())) {
-      return result.status();
+  Forecast forecast;
+  double most_us = INFINITY;
+  const std::vector<Slice> slices = SlicesOf(steps.problem());
+  for (const Slice& slice : slices) {
+    // The largest slice says the most. The others only show that it is safe.
+    const bool largest = &slice == &slices.back();
+    if (most_us < kSlowKernelUs && !largest) continue;
+    const absl::StatusOr<double> us = Probe(steps, choice, slice);
+    if (absl::IsAborted(us.status()) || absl::IsDeadlineExceeded(us.status())) {
+      return us.status();
     }
-    if (!result.ok()) continue;
+    if (!us.ok()) continue;
 
-    const Point point = {slice.share, result->first_run().gpu_us()};
-    if (point.us / slice.least_share < kSlowKernelUs) return point.us;
-    const double in_proportion_us = point.us / point.share;
-    if (point.us > kEnoughUs && !last) return in_proportion_us;
-    forecast_us = point.us;
-    if (last && point.us >= kTrustedUs) {
-      const double slope = (point.us - last->us) / (point.share - last->share);
-      forecast_us += std::max(slope, 0.0) * (1 - point.share);
+    forecast = {.time_us = *us, .floor_us = last ? forecast.floor_us : *us};
+    most_us = *us / slice.least_share;
+    if (most_us < fast_us) break;
+    const double in_proportion_us = *us / slice.share;
+    if (last) {
+      const double slope = (*us - last->us) / (slice.share - last->share);
+      const double rest_us = std::max(slope, 0.0) * (1 - slice.share);
+      if ((largest ? *us + rest_us : *us) >= kTrustedUs) {
+        forecast.time_us += rest_us;
+      }
+    } else if (*us > kEnoughUs) {
+      forecast.time_us = in_proportion_us;
     }
-    if (forecast_us > in_proportion_us / 2) break;
-    last = point;
+    if (forecast.time_us > std::min(hopeless_us, in_proportion_us / 2)) break;
+    last = {slice.share, *us};
   }
-  return forecast_us;
+  return forecast;
 }
 
 }  // namespace tunerd

@@ -3,6 +3,7 @@
 // is first timed on slices: the same layer with a smaller batch and input.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,7 +11,7 @@
 
 namespace tunerd {
 
-// A kernel that takes less is simply run.
+// A kernel that takes less is run, unless a far faster one is known.
 inline constexpr double kSlowKernelUs = 50'000;
 
 struct Slice {
@@ -28,9 +29,19 @@ std::vector<Slice> SlicesOf(const v1::Problem& problem);
 // seconds. A forecast costs a few plans, which other kernels are spared.
 bool NeedsForecast(const v1::Problem& problem, const v1::Notes& notes);
 
-// The kernel's time in microseconds, if it is above kSlowKernelUs, and
-// otherwise some figure below that. It errs on the low side. 0 if cuDNN refuses
-// the slices. An error means that the kernel crashed or timed out on one.
-absl::StatusOr<double> Forecast(StepRunner& steps, const v1::Choice& choice);
+// In microseconds. Both are 0 if cuDNN refuses the slices.
+struct Forecast {
+  // Of the whole problem. It errs on the low side.
+  double time_us = 0;
+  // Of the smallest slice: what the kernel takes however little the work.
+  double floor_us = 0;
+};
+
+// Times larger and larger slices, until the kernel is known to take less than
+// `fast_us` or more than `hopeless_us`, or its time is known to a factor of 2.
+// An error means that it crashed or timed out on a slice.
+absl::StatusOr<Forecast> MakeForecast(StepRunner& steps,
+                                      const v1::Choice& choice, double fast_us,
+                                      double hopeless_us = INFINITY);
 
 }  // namespace tunerd

@@ -37,6 +37,16 @@ inline constexpr struct SampleParameters {
   double rough_ratio = 0.85;
 } kSampling;
 
+// Whether a kernel is worth its first run (forecast.h).
+inline constexpr struct ForecastParameters {
+  // What one run on a slice may be off by, with a wide margin.
+  double noise_us = 500;
+  // What slow kernels may take in all, beyond `runs_of_fastest`, if an entry
+  // needs them: as its baseline, for a class of constraints, or as a carrier.
+  double needed_kernels_us = 300'000;
+  double runs_of_fastest = 8;
+} kForecast;
+
 // A race (race.h).
 inline constexpr struct RaceParameters {
   // Rounds between two looks at who is still in the race.
@@ -108,9 +118,12 @@ inline constexpr struct RewriteParameters {
   // clear.
   double clear_ratio = 0.8;
   double max_ratio = 1.05;
-  // Within them, the two are timed in alternation for this many rounds.
-  double min_rounds = 3;
-  double max_rounds = 24;
+  // Within them, the two are timed in alternation, until the answer would hold
+  // if the ratio were off by `least_margin` and by `errors` standard errors.
+  int rounds_per_step = 3;
+  size_t max_rounds = 24;
+  double least_margin = 0.01;
+  double errors = 3;
 } kRewrites;
 
 }  // namespace tunerd

@@ -14,6 +14,18 @@
 namespace tunerd {
 namespace {
 
+// Whether more samples could change if `rewrite` beats `plain`. `error` is the
+// uncertainty of the ratio of their times.
+bool IsCloseCall(const Trial& rewrite, const Trial& plain, double error) {
+  const double margin = kRewrites.least_margin + kRewrites.errors * error;
+  const auto beats = [&](double factor) {
+    v1::Candidate scaled = rewrite.Result();
+    scaled.mutable_timing()->set_time_us(factor * rewrite.GpuTime());
+    return Beats(scaled, plain.Result());
+  };
+  return beats(1 - margin) && !beats(1 + margin);
+}
+
 class RewriteRanker {
  public:
   RewriteRanker(SweepSession& session, std::vector<Trial*>& ranking,
@@ -26,8 +38,9 @@ class RewriteRanker {
   std::vector<Trial*> Run() {
     session_.SetScope({.rewrites = true});
     if (effort_.explores) RetimeFinalists(session_, {}, effort_);
+    ResumeCarrier();
     std::vector<Trial*> winners;
-    absl::Duration allowance = effort_.race_time;
+    absl::Duration allowance = effort_.rewrite_race_time;
     for (const v1::Constraints& constraints : Classes(session_.problem())) {
       Trial* winner = WinnerUnder(constraints, allowance);
       if (winner != nullptr && std::ranges::count(winners, winner) == 0) {
@@ -63,7 +76,7 @@ class RewriteRanker {
       TopUp(session_, CloseLeaders(FastestFirst(field)));
       Trial* winner = Winner(field);
       if (winner == nullptr) return nullptr;
-      TimeBeside(rival, *winner);
+      TimeBeside(rival, *winner, allowance);
       if (!winner->usable() || !rival.usable()) continue;
       if (!Beats(winner->Result(), rival.Result())) return nullptr;
 
@@ -100,23 +113,40 @@ class RewriteRanker {
     return nullptr;
   }
 
+  // A plain kernel that was too slow to be worth a run may be the only one that
+  // can carry the fastest rewrite.
+  void ResumeCarrier() {
+    const Trial* fastest = Winner(session_.trials());
+    for (Trial* trial : plain_) {
+      if (fastest == nullptr || CarrierFor(*fastest) != nullptr) return;
+      if (trial->postponed() &&
+          CanCarry(trial->candidate, fastest->candidate)) {
+        session_.ResumeWithin(*trial, kForecast.needed_kernels_us);
+      }
+    }
+  }
+
   // The two were timed at different moments. Where that could decide, they are
   // timed in alternation, and the rewrite's time is set from their ratio.
-  void TimeBeside(Trial& plain, Trial& rewrite) {
+  void TimeBeside(Trial& plain, Trial& rewrite, absl::Duration allowance) {
     if (rewrite.Time() < kRewrites.clear_ratio * plain.Time() ||
         !paired_.emplace(&plain, &rewrite).second) {
       return;
     }
-    const double affordable_rounds =
-        absl::ToDoubleMicroseconds(effort_.paired_time) /
-        (plain.Time() + rewrite.Time());
-    const auto rounds = static_cast<int>(std::clamp(
-        affordable_rounds, kRewrites.min_rounds, kRewrites.max_rounds));
-    std::vector<Samples> fresh = session_.Sample({&plain, &rewrite}, rounds);
-    if (fresh.empty()) return;
-    if (!plain.timed()) plain.samples = fresh[0];
-    fresh[1].Scale(plain.GpuTime() / fresh[0].typical());
-    rewrite.samples = std::move(fresh[1]);
+    const absl::Duration end = session_.Elapsed() + allowance;
+    Samples of_plain, of_rewrite;
+    do {
+      const std::vector<Samples> fresh =
+          session_.Sample({&plain, &rewrite}, kRewrites.rounds_per_step);
+      if (fresh.empty()) return;
+      if (!plain.timed()) plain.samples = fresh[0];
+      of_plain.Add(fresh[0]);
+      of_rewrite.Add(fresh[1]);
+      rewrite.samples = of_rewrite;
+      rewrite.samples.Scale(plain.GpuTime() / of_plain.typical());
+    } while (IsCloseCall(rewrite, plain, RatioError(of_plain, of_rewrite)) &&
+             of_plain.size() < kRewrites.max_rounds &&
+             session_.Elapsed() < end);
   }
 
   SweepSession& session_;

@@ -9,6 +9,7 @@
 #include "conv/recipe.h"
 #include "conv/select.h"
 #include "tuner/measure/forecast.h"
+#include "tuner/measure/parameters.h"
 
 namespace tunerd {
 namespace {
@@ -21,16 +22,23 @@ void NoteTooSlow(Trial& trial, std::string detail) {
   failure.set_detail(std::move(detail));
 }
 
-// Whether another setting of the same engine, on the same problem, was so fast
-// that this one needs no forecast.
-bool HasFastSibling(absl::Span<Trial* const> trials, const v1::Choice& choice) {
-  return std::ranges::any_of(trials, [&](const Trial* trial) {
+void Postpone(Trial& trial, double forecast_us) {
+  trial.forecast_us = forecast_us;
+  NoteTooSlow(trial, "not run: slices of the problem put it at " +
+                         FormatTime(absl::Microseconds(forecast_us)) +
+                         " or more");
+}
+
+// The trials of the same engine as `choice`, on the same problem.
+std::vector<Trial*> Siblings(std::vector<Trial*> trials,
+                             const v1::Choice& choice) {
+  const std::string recipe = RecipeKey(choice.rewrite().recipe());
+  std::erase_if(trials, [&](const Trial* trial) {
     const v1::Choice& other = trial->candidate.choice();
-    return trial->usable() && trial->Time() < kSlowKernelUs / 10 &&
-           KernelNumber(other) == KernelNumber(choice) &&
-           RecipeKey(other.rewrite().recipe()) ==
-               RecipeKey(choice.rewrite().recipe());
+    return KernelNumber(other) != KernelNumber(choice) ||
+           RecipeKey(other.rewrite().recipe()) != recipe;
   });
+  return trials;
 }
 
 }  // namespace
@@ -110,21 +118,58 @@ Trial& SweepSession::Consider(const v1::Choice& choice,
   Trial& trial = Add(choice);
   trial.attempted = FindDenial(key_, choice, options().denials) != nullptr ||
                     (IsRewrite(choice) && !CanRiskCrashes());
-  if (trial.attempted || !CanTryMore() || !NeedsForecast(problem(), notes) ||
-      HasFastSibling(trials_, choice)) {
-    return trial;
-  }
-  const absl::StatusOr<double> forecast_us = Forecast(*this, choice);
-  if (absl::IsDeadlineExceeded(forecast_us.status())) {
-    NoteTooSlow(trial, "not run: a slice of the problem took too long");
-  } else if (!forecast_us.ok()) {
-    Blame(trial, forecast_us.status());
-  } else if (*forecast_us > std::max(kSlowKernelUs, 2 * FastestUs(trials_))) {
-    trial.forecast_us = *forecast_us;
-    NoteTooSlow(trial, "not run: slices of the problem put it at " +
-                           FormatTime(absl::Microseconds(*forecast_us)));
+  *trial.candidate.mutable_notes() = notes;
+  if (!trial.attempted && CanTryMore() && NeedsForecast(problem(), notes)) {
+    PostponeIfSlow(trial);
   }
   return trial;
+}
+
+void SweepSession::PostponeIfSlow(Trial& trial) {
+  // The legacy API has few kernels, and FindEx runs them all anyway.
+  const double hopeless_us =
+      problem().api() != v1::API_GRAPH
+          ? INFINITY
+          : kForecast.noise_us + ParametersOf(options().effort).hopeless_ratio *
+                                     RivalUs(trials_, problem(), trial);
+  const double slow_us =
+      std::min(hopeless_us, std::max(kSlowKernelUs, 2 * FastestUs(trials_)));
+
+  // One setting of an engine can speak for the others: if it was fast, or if it
+  // was slow with hardly any work, as when the engine loops over the groups.
+  const std::vector<Trial*> siblings =
+      Siblings(trials_, trial.candidate.choice());
+  const double sibling_us = FastestUs(siblings);
+  if (sibling_us > 0 && sibling_us < kSlowKernelUs / 10) return;
+  for (const Trial* sibling : siblings) {
+    if (sibling->floor_us > slow_us && !sibling->usable()) {
+      trial.forecast_us = sibling->forecast_us;
+      NoteTooSlow(trial, "not run: its engine was slow on a slice");
+      return;
+    }
+  }
+  if (const std::optional<double> us = ForecastUs(trial, slow_us, hopeless_us);
+      us > slow_us) {
+    Postpone(trial, *us);
+  }
+}
+
+std::optional<double> SweepSession::ForecastUs(Trial& trial, double fast_us,
+                                               double hopeless_us) {
+  const absl::StatusOr<Forecast> forecast =
+      MakeForecast(*this, trial.candidate.choice(), fast_us, hopeless_us);
+  if (forecast.ok()) {
+    trial.floor_us = forecast->floor_us;
+    return forecast->time_us;
+  }
+  trial.forecast_us = 0;
+  if (absl::IsDeadlineExceeded(forecast.status())) {
+    trial.floor_us = INFINITY;
+    NoteTooSlow(trial, "not run: a slice of the problem took too long");
+  } else {
+    Blame(trial, forecast.status());
+  }
+  return std::nullopt;
 }
 
 Trial& SweepSession::Try(const v1::Choice& choice, const v1::Notes& notes,
@@ -138,6 +183,15 @@ void SweepSession::Resume(Trial& trial) {
   trial.failure.reset();
   RunFirst(trial, std::exchange(trial.forecast_us, 0),
            absl::InfiniteDuration());
+}
+
+void SweepSession::ResumeWithin(Trial& trial, double most_us) {
+  if (trial.forecast_us > most_us) return;
+  // The first forecast may have stopped as soon as the kernel could not win.
+  const std::optional<double> us = ForecastUs(trial, most_us, most_us);
+  if (!us) return;
+  Postpone(trial, std::max(*us, trial.forecast_us));
+  if (*us <= most_us) Resume(trial);
 }
 
 void SweepSession::RunFirst(Trial& trial, double expected_us,
@@ -156,7 +210,9 @@ void SweepSession::RunFirst(Trial& trial, double expected_us,
   const absl::Status& error = result.status();
   if (absl::IsDeadlineExceeded(error) &&
       (impatient || expected_us > 0 ||
-       Forecast(*this, step.run()).value_or(0) > kSlowKernelUs)) {
+       MakeForecast(*this, step.run(), kSlowKernelUs)
+               .value_or(Forecast())
+               .time_us > kSlowKernelUs)) {
     NoteTooSlow(trial, std::string(error.message()));
     return;
   }

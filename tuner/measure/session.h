@@ -46,8 +46,8 @@ class SweepSession : public StepRunner {
                                                  bool fma = false);
 
   // The kernel's trial, which has not run if the kernel is new. A new kernel
-  // that slices show to be very slow, and far slower than the fastest, is
-  // postponed. `notes` are what is known of it beforehand.
+  // that slices show to be far slower than the fastest is postponed.
+  // `notes` are what is known of it beforehand.
   Trial& Consider(const v1::Choice& choice, const v1::Notes& notes);
 
   // Considers the kernel, then runs it once and checks its output, unless it
@@ -58,6 +58,8 @@ class SweepSession : public StepRunner {
 
   // Runs a postponed kernel after all.
   void Resume(Trial& trial);
+  // The same, unless slices show that it would take longer than `most_us`.
+  void ResumeWithin(Trial& trial, double most_us);
 
   // Adds `rounds` samples to each usable trial, in alternation, if there is
   // time.
@@ -77,6 +79,10 @@ class SweepSession : public StepRunner {
  private:
   Trial& Add(const v1::Choice& choice);
   bool InScope(const Trial& trial) const;
+  void PostponeIfSlow(Trial& trial);
+  // As MakeForecast(). If that fails, the trial gets the failure.
+  std::optional<double> ForecastUs(Trial& trial, double fast_us,
+                                   double hopeless_us);
   void RunFirst(Trial& trial, double expected_us, absl::Duration patience);
   // The check of a step that verifies, or nothing if the trial did not pass.
   std::optional<v1::Check> Judge(Trial& trial, const worker::Step& step,

@@ -12,7 +12,8 @@ MissingSamples CloseLeaders(absl::Span<Trial* const> fastest_first) {
   std::vector<Trial*> close;
   size_t fewest = kTopUp.leader_samples;
   for (Trial* trial : fastest_first.subspan(0, kTopUp.leaders)) {
-    if (trial->Time() > fastest_first[0]->Time() * (1 + kTopUp.leader_share)) {
+    if (trial->Time() > fastest_first[0]->Time() * (1 + kTopUp.leader_share) ||
+        trial->Time() > kTopUp.long_kernel_us) {
       break;
     }
     close.push_back(trial);

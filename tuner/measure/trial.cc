@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/integers.h"
+#include "conv/choice.h"
 #include "conv/select.h"
 #include "tuner/measure/parameters.h"
 
@@ -113,6 +114,21 @@ std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials) {
 double FastestUs(absl::Span<Trial* const> trials) {
   const std::vector<Trial*> usable = FastestFirst(trials);
   return usable.empty() ? 0 : usable[0]->Time();
+}
+
+double RivalUs(absl::Span<Trial* const> trials, const v1::Problem& problem,
+               const Trial& trial) {
+  v1::Candidate unlimited = trial.candidate;
+  unlimited.set_workspace_bytes(UINT64_MAX);
+  for (const Trial* rival : FastestFirst(trials)) {
+    // Not every caller takes rewrites.
+    if (IsRewrite(rival->candidate.choice()) &&
+        !IsRewrite(unlimited.choice())) {
+      continue;
+    }
+    if (Covers(problem, rival->candidate, unlimited)) return rival->Time();
+  }
+  return INFINITY;
 }
 
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,

@@ -53,6 +53,7 @@ struct Trial {
   // If positive, it has not run because slices of the problem say that it would
   // take this long. It then has a failure that says so.
   double forecast_us = 0;
+  double floor_us = 0;  // See Forecast. Infinite if a slice timed out.
 
   double first_us = 0;  // See FirstRun.
   double slack_us = 0;
@@ -81,6 +82,11 @@ std::vector<Trial*> FastestFirst(absl::Span<Trial* const> trials);
 
 // The least Time() of a usable trial. 0 if there is none.
 double FastestUs(absl::Span<Trial* const> trials);
+
+// The least Time() of a usable trial that any caller of `trial` could use
+// instead, workspace aside. Infinite if there is none.
+double RivalUs(absl::Span<Trial* const> trials, const v1::Problem& problem,
+               const Trial& trial);
 
 // The usable trials that meet `constraints`, fastest first.
 std::vector<Trial*> Fitting(absl::Span<Trial* const> trials,

@@ -23,6 +23,9 @@ constexpr double kKnobShareIfAhead = 0.8;
 constexpr size_t kExploredRecipes = 2;
 constexpr double kRecoverableRatio = 1.25;
 
+// No other engine makes up for a recipe that is this far behind.
+constexpr double kHopelessRatio = 3;
+
 void SurveyRecipes(SweepSession& session, absl::Span<Trial* const> plain,
                    const EffortParameters& effort, absl::Duration until) {
   size_t surveyed = 0;
@@ -39,8 +42,25 @@ void SurveyRecipes(SweepSession& session, absl::Span<Trial* const> plain,
       return;
     }
     session.SetScope({.rewrites = true, .recipe = proposal.recipe});
-    SurveyRecipe(session, plain);
+    SurveyRecipe(session);
+    if (effort.explores &&
+        FastestUs(session.trials()) <=
+            kHopelessRatio * FastestUs(session.all_trials())) {
+      WidenRecipeSurvey(session, plain);
+    }
   }
+}
+
+// Other engines seldom beat the heuristic's first few. So a quick sweep tries
+// them for one recipe, and only if that is ahead of the plain kernels.
+void WidenLeadingRecipe(SweepSession& session, absl::Span<Trial* const> plain) {
+  session.SetScope({.rewrites = true});
+  const std::vector<Trial*> rewrites = FastestFirst(session.trials());
+  if (rewrites.empty() || rewrites[0]->Time() >= FastestUs(plain)) return;
+  session.SetScope(
+      {.rewrites = true,
+       .recipe = rewrites[0]->candidate.choice().rewrite().recipe()});
+  WidenRecipeSurvey(session, plain);
 }
 
 // The recipes whose knobs are worth searching, the fastest first.
@@ -81,7 +101,11 @@ void SearchRewrites(SweepSession& session, const EffortParameters& effort,
   // A rewrite cannot be verified or served without a plain kernel.
   if (FastestUs(plain) == 0) return;
   SurveyRecipes(session, plain, effort, budget * kSurveyShare);
-  if (effort.explores) ExploreRecipes(session, plain, budget);
+  if (effort.explores) {
+    ExploreRecipes(session, plain, budget);
+  } else {
+    WidenLeadingRecipe(session, plain);
+  }
   session.SetScope({});
 }
 

@@ -6,6 +6,7 @@
 #include "conv/choice.h"
 #include "conv/knobs.h"
 #include "conv/select.h"
+#include "tuner/measure/parameters.h"
 
 namespace tunerd {
 namespace {
@@ -75,10 +76,18 @@ void SurveyClass(SweepSession& session, const Offers& offers,
     Trial& trial = session.Try(offer.choice(), offer.notes());
     if (!Built(trial)) continue;
     if (tried != nullptr) tried->push_back(&trial);
-    if (!trial.usable()) continue;
+    const bool outclassed =
+        trial.postponed() && RivalUs(session.all_trials(), session.problem(),
+                                     trial) < trial.forecast_us;
+    if (!trial.usable() && !outclassed) continue;
     leads = false;
     if (--wanted == 0) return;
   }
+}
+
+bool SuitsEveryClass(const Trial& trial) {
+  const v1::Notes& notes = trial.candidate.notes();
+  return !notes.nondeterministic() && !notes.tf32();
 }
 
 // Whether some kernel fits every query that allows a small workspace. Kernels
@@ -89,7 +98,7 @@ bool HasLastResort(const SweepSession& session, v1::DataType compute_type) {
     const v1::Candidate& candidate = trial->candidate;
     return trial->usable() && candidate.workspace_bytes() <= kSmallBytes &&
            candidate.choice().compute_type() == compute_type &&
-           !candidate.notes().nondeterministic() && !candidate.notes().tf32();
+           SuitsEveryClass(*trial);
   });
 }
 
@@ -156,11 +165,26 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
   }
 }
 
-// Runs the postponed kernels that could win, and as many others as take little
-// time in all. One of those may be the best deterministic kernel, for example.
-void ResumePostponed(SweepSession& session) {
-  constexpr double kAllowedUs = 300'000;
-  constexpr double kAllowedRunsOfFastest = 8;
+// What all postponed kernels may take together, if `trial` is to be one of
+// them.
+double AllowedUs(const SweepSession& session, const Trial& trial,
+                 const Baselines& baselines) {
+  const bool may_lead_class =
+      trial.forecast_us < RivalUs(session.trials(), session.problem(), trial);
+  if (may_lead_class || trial.stored() || &trial == baselines.heuristic) {
+    return kForecast.needed_kernels_us;
+  }
+  const EffortParameters& effort = ParametersOf(session.options().effort);
+  const bool may_be_last_resort =
+      SuitsEveryClass(trial) && !trial.candidate.notes().tensor_core() &&
+      !HasLastResort(session, trial.candidate.choice().compute_type());
+  if (!effort.explores && !may_be_last_resort) return -INFINITY;
+  return absl::ToDoubleMicroseconds(effort.small_workspace_time);
+}
+
+// Runs the postponed kernels that could win, and those that are of use to some
+// caller while they take little time in all.
+void ResumePostponed(SweepSession& session, const Baselines& baselines) {
   std::vector<Trial*> postponed = session.trials();
   std::erase_if(postponed, std::not_fn(&Trial::postponed));
   std::ranges::stable_sort(postponed, {}, &Trial::forecast_us);
@@ -169,12 +193,22 @@ void ResumePostponed(SweepSession& session) {
     const double fastest_us = FastestUs(session.trials());
     if (fastest_us == 0 || trial->forecast_us < fastest_us) {
       session.Resume(*trial);
-    } else if (spent_us + trial->forecast_us <=
-               kAllowedUs + kAllowedRunsOfFastest * fastest_us) {
-      session.Resume(*trial);
-      spent_us += trial->Time();
+      continue;
     }
+    session.ResumeWithin(*trial, AllowedUs(session, *trial, baselines) +
+                                     kForecast.runs_of_fastest * fastest_us -
+                                     spent_us);
+    spent_us += trial->Time();
   }
+}
+
+// The kernels of the scope's recipe that are worth a run, in the heuristic's
+// order.
+Offers InnerOffers(SweepSession& session, v1::DataType compute_type) {
+  Offers offers =
+      ListOrNothing(session, worker::List::SOURCE_HEURISTIC, compute_type);
+  std::erase_if(offers, IsNaive);
+  return offers;
 }
 
 }  // namespace
@@ -198,25 +232,25 @@ Baselines RunSurvey(SweepSession& session) {
       SurveyAlgorithms(session, compute_type, true, baselines);
     }
   }
-  ResumePostponed(session);
+  ResumePostponed(session, baselines);
   return baselines;
 }
 
-void SurveyRecipe(SweepSession& session, absl::Span<Trial* const> plain) {
+void SurveyRecipe(SweepSession& session) {
   // The heuristic's first few are often settings of one engine.
   constexpr int kFirstOffers = 3;
-  // No other engine makes up for a recipe that is this far behind.
-  constexpr double kHopelessRatio = 3;
+  for (const v1::DataType compute_type : ComputeTypes(session.problem())) {
+    SurveyClass(session, InnerOffers(session, compute_type),
+                Classes(session.problem()).front(), kFirstOffers, nullptr);
+  }
+}
+
+void WidenRecipeSurvey(SweepSession& session, absl::Span<Trial* const> plain) {
   const v1::Problem& problem = session.problem();
+  const double fastest_us = FastestUs(session.trials());
   for (const v1::DataType compute_type : ComputeTypes(problem)) {
-    Offers offers =
-        ListOrNothing(session, worker::List::SOURCE_HEURISTIC, compute_type);
-    std::erase_if(offers, IsNaive);
-    const std::vector<v1::Constraints> classes = Classes(problem);
-    SurveyClass(session, offers, classes.front(), kFirstOffers, nullptr);
-    const double fastest_us = FastestUs(session.trials());
-    if (fastest_us > kHopelessRatio * FastestUs(session.all_trials())) continue;
-    for (const v1::Constraints& constraints : classes) {
+    Offers offers = InnerOffers(session, compute_type);
+    for (const v1::Constraints& constraints : Classes(problem)) {
       if (fastest_us < FastestUs(Fitting(plain, problem, constraints))) {
         SurveyClass(session, offers, constraints, 1, nullptr);
       }

@@ -19,12 +19,15 @@ std::vector<v1::DataType> ComputeTypes(const v1::Problem& problem);
 // - Graph API: the heuristic's first ten, its first of each class of
 //   constraints, one setting of each other engine, and a kernel that needs
 //   almost no workspace.
-// Kernels that would take seconds and cannot win are left out (forecast.h).
+// Kernels that would take long and cannot win are left out (forecast.h).
 Baselines RunSurvey(SweepSession& session);
 
-// A shorter survey for the recipe that is the session's scope: the heuristic's
-// first few, and one setting of each other engine that uses the tensor cores.
-// `plain` are the trials that it must beat.
-void SurveyRecipe(SweepSession& session, absl::Span<Trial* const> plain);
+// Runs the heuristic's first few kernels for the recipe that is the session's
+// scope.
+void SurveyRecipe(SweepSession& session);
+
+// Goes on with one setting of each other engine that uses the tensor cores, and
+// with the first of each class in which the recipe could beat `plain`.
+void WidenRecipeSurvey(SweepSession& session, absl::Span<Trial* const> plain);
 
 }  // namespace tunerd

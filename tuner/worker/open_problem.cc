@@ -144,13 +144,15 @@ absl::StatusOr<worker::FirstRun> OpenProblem::Probe(Catalog& slice,
   ASSIGN_OR_RETURN(Kernel kernel, slice.Build(choice));
   const Built built = {std::move(kernel), choice.compute_type()};
   worker::FirstRun run;
-  // A first call may have code to load, and is then timed again.
-  for (const absl::Duration patience : {kFirstRunPatience, kMostPatience}) {
+  // A first call may have code to load. If the GPU may have waited for that for
+  // much of the time, the kernel is timed again.
+  for (const absl::Duration patience : {kFirstRunPatience, kLapPatience}) {
     RETURN_IF_ERROR(StartLap(built, 0, patience));
     ASSIGN_OR_RETURN(const std::vector<Stopwatch::Lap> laps,
                      stopwatch_.Finish());
-    run.set_gpu_us(laps.back().gpu_us);
-    if (!laps.back().leaked) break;
+    const Stopwatch::Lap& lap = laps.back();
+    run.set_gpu_us(lap.gpu_us);
+    if (!lap.leaked || lap.host_us < lap.gpu_us / 4) break;
   }
   return run;
 }

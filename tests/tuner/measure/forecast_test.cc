@@ -102,6 +102,71 @@ TEST_F(SlowKernels, AreRunForAStricterClassIfThatTakesLittleTime) {
   EXPECT_EQ(Pick(SweepEntry(), "deterministic: true"), "e2");
 }
 
+TEST_F(SlowKernels, OfMillisecondsAreLeftToADeepSweep) {
+  AddEngine(151);
+  AddEngine(30'000);
+  AddEngine(140);
+  EXPECT_EQ(Pick(SweepEntry()), "e2");
+  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
+  options_.effort = v1::EFFORT_DEEP;
+  SweepEntry();
+  EXPECT_GT(gpu_.Runs(EngineChoice(1)), 0);
+}
+
+TEST_F(SlowKernels, AreALastResortOnlyIfAllTheirSlicesSayThatIsCheap) {
+  AddEngine(151).workspace_bytes = 1 << 30;
+  AddEngine(4e6);  // Its first slice is already hopeless, at a few ms.
+  AddEngine(60'000);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "none");
+  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
+  AddEngine(8'000);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e3");
+}
+
+TEST_F(SlowKernels, ThatAreSlowWithHardlyAnyWorkSpeakForTheirEngine) {
+  AddEngine(151);
+  for (int knob = 0; knob < 5; ++knob) {
+    FakeKernel& looping = AddEngine(18'000);
+    looping.choice = EngineChoice(7, {{2, knob}});
+    looping.least_us = 12'000;
+  }
+  EXPECT_EQ(SweepEntry().candidates_run(), 1);
+  EXPECT_EQ(
+      std::ranges::count_if(gpu_.steps,
+                            [](const worker::Step& step) {
+                              return KernelNumber(step.probe().choice()) == 7;
+                            }),
+      1);
+}
+
+TEST_F(SlowKernels, DoNotSpeakForOtherSettingsThatSplitTheWork) {
+  AddEngine(900);
+  AddEngine(26'000).choice = EngineChoice(7, {{0, 1}});
+  AddEngine(500).choice = EngineChoice(7, {{0, 15}});
+  EXPECT_THAT(SweepEntry().ranking(0).choice(),
+              EqualsProto(gpu_.kernels.back().choice));
+}
+
+TEST_F(SlowKernels, ThatOutlastASliceEndTheWorkerOnlyOnce) {
+  AddEngine(151);
+  for (int knob = 0; knob < 3; ++knob) {
+    AddEngine(1e10).choice = EngineChoice(7, {{2, knob}});
+  }
+  const v1::Entry entry = SweepEntry();
+  EXPECT_LT(FromProto(entry.sweep_time()), absl::Seconds(1.5));
+  ASSERT_EQ(entry.failures_size(), 3);
+  for (const v1::Failure& failure : entry.failures()) {
+    EXPECT_EQ(failure.cause(), v1::Failure::CAUSE_TIME_OUT);
+  }
+}
+
+TEST_F(SlowKernels, StillGiveTheBaselineWhenAStoredWinnerRunsFirst) {
+  AddEngine(30'000);
+  AddEngine(151);
+  options_.incumbent = SweepEntry();
+  EXPECT_TRUE(SweepEntry().baseline().has_timing());
+}
+
 TEST_F(SlowKernels, AreNotConfusedWithOnesThatASliceCannotKeepBusy) {
   AddEngine(30'000);
   AddEngine(20'000).least_us = 20'000;

@@ -93,6 +93,31 @@ TEST_F(RewriteSearch, QuickTriesAFewRecipesAndOnlyWhereItExpectsAGain) {
   EXPECT_EQ(RecipesListed(), 0);
 }
 
+TEST_F(RewriteSearch, QuickTriesOtherEnginesForTheLeadingRecipeAlone) {
+  for (const double time_us : {500, 510, 520, 450}) AddRewrite(0, time_us);
+  for (const double time_us : {400, 410, 420, 350}) AddRewrite(1, time_us);
+  EXPECT_EQ(Times(SweepEntry()), std::vector<double>{350});
+  const v1::Recipe& behind = proposals_[0].recipe;
+  EXPECT_EQ(gpu_.Runs(RewriteOf(behind, Inner(3, 0).choice)), 0);
+}
+
+TEST_F(RewriteSearch, IsTimedBesideThePlainKernelOnlyUntilTheAnswerIsClear) {
+  options_.effort = v1::EFFORT_DEEP;
+  const auto paired_steps = [this] {
+    gpu_.steps.clear();
+    SweepEntry();
+    return std::ranges::count_if(gpu_.steps, [](const worker::Step& step) {
+      return step.time().choices_size() == 2 &&
+             IsRewrite(step.time().choices(0)) !=
+                 IsRewrite(step.time().choices(1));
+    });
+  };
+  FakeKernel& rewrite = AddRewrite(0, 800);
+  EXPECT_EQ(paired_steps(), 1);
+  rewrite.time_us = 0.97 * 900;
+  EXPECT_GT(paired_steps(), 4);
+}
+
 TEST_F(RewriteSearch, DeepTriesMoreAndAQuickSweepKeepsWhatItFound) {
   AddRewrite(kQuickEffort.max_recipes + 3, 300);
   options_.incumbent = Sweep(gpu_, key_, {.effort = v1::EFFORT_DEEP})->entry;
