@@ -95,6 +95,9 @@ absl::StatusOr<KeyState> Cache::FindOrNearest(const v1::Key& key) {
         if (state.entry || !state.damage.ok()) return state;
         ASSIGN_OR_RETURN(state.nearest,
                          entries::FindNearest(db, key, impl_->WarnOfDamage()));
+        if (!state.nearest) return state;
+        ASSIGN_OR_RETURN(state.nearest_is_only_size,
+                         sizes::HasOneSize(db, *LayerKey(key)));
         return state;
       });
 }

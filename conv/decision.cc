@@ -65,6 +65,9 @@ std::string WhyNothingFits(const KeyState& state,
         std::ranges::min(larger, {}, &v1::Candidate::workspace_bytes);
     absl::StrAppend(&why, "; the least workspace that would do is ",
                     FormatBytes(least->workspace_bytes()));
+    if (least->workspace_bytes() > kSmallWorkspaceBytes) {
+      why += ", unless tunerctl tune --again finds a slower kernel";
+    }
   }
   v1::Constraints any_arithmetic = constraints;
   any_arithmetic.set_allow_f32_compute(true);
@@ -160,6 +163,7 @@ std::optional<v1::Decision> DecideFromNearest(const v1::Key& key,
   v1::Decision decision;
   decision.set_outcome(v1::OUTCOME_NEAREST);
   *decision.mutable_tuned_problem() = tuned;
+  decision.set_only_tuned_size(state.nearest_is_only_size);
   SetPick(key, fitting, options, decision);
   if (!state.pin) SetRewrites(entry, state, options, decision);
   DescribeEntry(entry, decision);

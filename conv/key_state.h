@@ -19,6 +19,7 @@ struct KeyState {
   // For a caller who asks, if nothing is stored: the entry of the layer's
   // nearest size, with only the kernels that carry over. See conv/nearest.h.
   std::optional<v1::Entry> nearest;
+  bool nearest_is_only_size = false;
 
   // The entry could not be written, and is only in a daemon's memory.
   bool not_stored = false;

@@ -9,6 +9,9 @@
 
 namespace tunerd {
 
+// A sweep looks for a last resort that needs no more workspace than this.
+inline constexpr uint64_t kSmallWorkspaceBytes = 1 << 20;
+
 // Whether a caller with `constraints` can use `candidate` for `problem`.
 bool Fits(const v1::Problem& problem, const v1::Candidate& candidate,
           const v1::Constraints& constraints);

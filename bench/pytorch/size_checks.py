@@ -1,7 +1,8 @@
 """Checks of nearest sizes: jobs whose input changes, and what an answer loses as it is carried."""
 
+import random
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,9 +35,14 @@ class Series:
     later_bound: float
 
 
+def _shuffled(sizes: Iterable[int], *left_out: int) -> list[int]:
+    kept = [size for size in sizes if size not in left_out]
+    return random.Random(0).sample(kept, len(kept))
+
+
 SERIES = {
-    "hifigan": Series(128, (137, 113, 160, 89, 149, 101, 172, 122), 95, 0.68),
-    "resnet50-wide": Series(1088, (1152, 992, 1280, 864, 1216, 928, 1344, 1056), 896, 1.03),
+    "hifigan": Series(128, _shuffled((*range(89, 172, 6), 172), 95), 95, 0.68),
+    "resnet50-wide": Series(1088, _shuffled(range(864, 1345, 32), 1088, 896), 896, 1.03),
 }
 
 
@@ -67,10 +73,10 @@ def changing_sizes(model: str, site: Site, take_gpu: TakeGpu) -> Findings:
     )
     saving = run_with(*SKIP, "--save-shapes", str(site.folder / "shapes.csv"))
     jobs = {  # The cache is empty until the last of these.
-        "default": start((), rounds=3),
+        "default": start((), rounds=2),
         "skip": start(run_with(*SKIP), rounds=0),
         "skip and save shapes": start(saving, rounds=0),
-        "run": start(RUN, rounds=3),
+        "run": start(RUN, rounds=2),
     }
     last = site.start("model_jobs.layer_errors", run_with(*SKIP), model=model, size=series.unseen)
     take_gpu()

@@ -131,6 +131,14 @@ absl::StatusOr<std::optional<int64_t>> Nearest(sql::Connection& db,
   return nearest;
 }
 
+absl::StatusOr<bool> HasOneSize(sql::Connection& db, const std::string& layer) {
+  sql::Rows rows =
+      db.Query("SELECT 1 FROM sizes WHERE layer = ?", {LayerNumber(layer)});
+  const bool one = rows.Next() && !rows.Next();
+  RETURN_IF_ERROR(rows.status());
+  return one;
+}
+
 // One seek for each kernel, since a kernel may have failed at very many sizes.
 absl::StatusOr<FailedKernels> Failures(sql::Connection& db,
                                        const std::string& layer) {

@@ -36,6 +36,9 @@ absl::StatusOr<std::optional<int64_t>> Nearest(sql::Connection& db,
                                                const std::string& layer,
                                                const InputSize& wanted);
 
+// Whether exactly one of the layer's entries has a ranking.
+absl::StatusOr<bool> HasOneSize(sql::Connection& db, const std::string& layer);
+
 absl::StatusOr<FailedKernels> Failures(sql::Connection& db,
                                        const std::string& layer);
 

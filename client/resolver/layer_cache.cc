@@ -16,8 +16,12 @@ SharedDecision LayerCache::Find(const std::string& layer, const InputSize& size,
   SharedDecision nearest;
   SharedDecision miss;
   for (const Answer& answer : found->second) {
-    if (SizeDistance(answer.asked, size) >= answer.untuned_within) continue;
     const v1::Decision& decision = *answer.decision;
+    const bool untuned =
+        decision.only_tuned_size()
+            ? size != InputSize::Of(decision.tuned_problem())
+            : SizeDistance(answer.asked, size) < answer.untuned_within;
+    if (!untuned) continue;
     if (!decision.has_tuned_problem()) {
       miss = answer.decision;
     } else if (search.Consider(InputSize::Of(decision.tuned_problem()))) {

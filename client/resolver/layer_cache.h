@@ -18,8 +18,8 @@ namespace tunerd {
 // An answer from the nearest tuned size shows that no nearer size is tuned. If
 // 100 is answered from 128, then nothing between 79 and 127 has an entry, and
 // those sizes may as well get the same answer. A miss shows the same of all
-// sizes within kMaxSizeRatio. So a size that has an entry is always asked
-// about.
+// sizes within kMaxSizeRatio, and an answer from the layer's only tuned size
+// shows it of every other. So a size that has an entry is always asked about.
 class LayerCache {
  public:
   // Other processes may tune the layer meanwhile.

@@ -14,9 +14,10 @@ class LayerCaching : public testing::Test {
     return InputSize::Of(SampleProblem(batch));
   }
 
-  void KeepNearest(int asked, int tuned) {
+  void KeepNearest(int asked, int tuned, bool only = false) {
     auto decision = Parse<v1::Decision>("outcome: OUTCOME_NEAREST");
     *decision.mutable_tuned_problem() = SampleProblem(tuned);
+    decision.set_only_tuned_size(only);
     cache_.Keep("layer", Batch(asked), std::make_shared<v1::Decision>(decision),
                 now_);
   }
@@ -45,6 +46,12 @@ TEST_F(LayerCaching, AnswersOnlyForSizesThatCannotHaveAnEntry) {
   for (const int batch : {79, 100, 127}) EXPECT_EQ(Find(batch), 128);
   for (const int batch : {78, 128, 129}) EXPECT_EQ(Find(batch), kAsk);
   EXPECT_EQ(cache_.Find("other", Batch(100), now_), nullptr);
+}
+
+TEST_F(LayerCaching, OneAnswerFromTheOnlyTunedSizeServesAllSizesNearIt) {
+  KeepNearest(137, 128, /*only=*/true);
+  for (const int batch : {64, 127, 129, 256}) EXPECT_EQ(Find(batch), 128);
+  for (const int batch : {63, 128, 257}) EXPECT_EQ(Find(batch), kAsk);
 }
 
 TEST_F(LayerCaching, CarriesNoAnswerFurtherThanTheDaemonWould) {

@@ -54,6 +54,12 @@ TEST_F(NearestTest, ACallerWhoAsksIsAnsweredAtOnceAndNothingIsSwept) {
   EXPECT_THAT(Ask(daemon_, 8, kNearest), IsHit());
 }
 
+TEST_F(NearestTest, TheAnswerSaysIfTheLayerHasNoOtherTunedSize) {
+  EXPECT_TRUE(Ask(daemon_, 9, kNearest).only_tuned_size());
+  ASSERT_THAT(Ask(daemon_, 17, kWait), IsSwept());
+  EXPECT_FALSE(Ask(daemon_, 9, kNearest).only_tuned_size());
+}
+
 TEST_F(NearestTest, OtherCallersMissOrGetTheExactSizeSwept) {
   EXPECT_THAT(Ask(daemon_, 9), Misses(v1::MISS_REASON_UNKNOWN, ""));
   EXPECT_THAT(Ask(daemon_, 9, kWait), IsSwept());
