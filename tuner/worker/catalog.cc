@@ -51,18 +51,16 @@ class GraphCatalog : public Catalog {
     Descriptor config(cudnn_, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     RETURN_IF_ERROR(Configure(*graph, choice.engine(), config));
     ASSIGN_OR_RETURN(const v1::Notes notes, ReadNotes(*graph, config));
-    absl::StatusOr<ExecutionPlan> plan;
-    const auto build = [&] { plan = BuildPlan(graph->target, config); };
     std::optional<std::string> json;
     if (notes.runtime_compiled()) {
+      Compiler().StartGradients(problem_);
       json = Compiler().Find(problem_, choice);
-      if (json) plan = LoadPlan(cudnn_, graph->target, *json);
-      if (!plan.ok()) {
-        json.reset();
-        Compiler().During(problem_, build);
-      }
-    } else {
-      build();
+    }
+    absl::StatusOr<ExecutionPlan> plan;
+    if (json) plan = LoadPlan(cudnn_, graph->target, *json);
+    if (!plan.ok()) {
+      json.reset();
+      plan = BuildPlan(graph->target, config);
     }
     RETURN_IF_ERROR(plan.status());
     return Kernel{plan->workspace_bytes, notes,

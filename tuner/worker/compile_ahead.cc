@@ -1,9 +1,7 @@
 #include "tuner/worker/compile_ahead.h"
 
 #include <algorithm>
-#include <future>
-#include <map>
-#include <memory>
+#include <chrono>
 
 #include "base/status.h"
 #include "conv/choice.h"
@@ -12,15 +10,22 @@
 #include "dnn/plan.h"
 
 namespace tunerd {
+namespace {
 
-absl::StatusOr<v1::Plan> CompileHeuristicPick(const Cudnn& cudnn,
-                                              const v1::Problem& problem) {
-  cudnnHandle_t raw = nullptr;
-  RETURN_IF_ERROR(cudnn.Check(cudnn.Create(&raw), "starting cuDNN"));
-  const std::shared_ptr<cudnnContext> handle(raw, cudnn.Destroy);
+struct Leftovers {
+  std::shared_ptr<cudnnContext> handle;
+  std::optional<ExecutionPlan> plan;
+};
+
+absl::StatusOr<v1::Plan> CompileInto(const Cudnn& cudnn,
+                                     const v1::Problem& problem,
+                                     Leftovers& leftovers) {
+  cudnnHandle_t handle = nullptr;
+  RETURN_IF_ERROR(cudnn.Check(cudnn.Create(&handle), "starting cuDNN"));
+  leftovers.handle.reset(handle, cudnn.Destroy);
   ASSIGN_OR_RETURN(
       const Graph graph,
-      BuildGraph(cudnn, {.handle = raw}, problem, problem.compute_type()));
+      BuildGraph(cudnn, {.handle = handle}, problem, problem.compute_type()));
   ASSIGN_OR_RETURN(const std::vector<worker::Offer> offers,
                    Suggest(graph, CUDNN_HEUR_MODE_INSTANT));
   if (offers.empty() || !offers[0].notes().runtime_compiled()) {
@@ -28,40 +33,54 @@ absl::StatusOr<v1::Plan> CompileHeuristicPick(const Cudnn& cudnn,
   }
   v1::Plan plan;
   *plan.mutable_choice() = offers[0].choice();
-  ASSIGN_OR_RETURN(const ExecutionPlan built,
-                   BuildPlan(graph, plan.choice().engine()));
-  ASSIGN_OR_RETURN(*plan.mutable_json(), SerializePlan(built));
+  ASSIGN_OR_RETURN(leftovers.plan, BuildPlan(graph, plan.choice().engine()));
+  ASSIGN_OR_RETURN(*plan.mutable_json(), SerializePlan(*leftovers.plan));
   return plan;
 }
 
-void CompileAhead::During(const v1::Problem& problem,
-                          absl::FunctionRef<void()> work) {
-  std::map<std::string, std::future<absl::StatusOr<v1::Plan>>> running;
+}  // namespace
+
+CompiledPlan CompileHeuristicPick(const Cudnn& cudnn,
+                                  const v1::Problem& problem) {
+  const auto leftovers = std::make_shared<Leftovers>();
+  absl::StatusOr<v1::Plan> plan = CompileInto(cudnn, problem, *leftovers);
+  if (!plan.ok()) return {std::nullopt, leftovers};
+  return {*std::move(plan), leftovers};
+}
+
+void CompileAhead::StartGradients(const v1::Problem& problem) {
+  if (problem.pass() != v1::PASS_FWD) return;
+  CollectFinished();
   for (const v1::Pass pass : {v1::PASS_DGRAD, v1::PASS_WGRAD}) {
     v1::Problem gradient = problem;
     gradient.set_pass(pass);
     const std::string key = ProblemKey(gradient);
-    if (problem.pass() == v1::PASS_FWD &&
-        std::ranges::count(compiled_, key, &Compiled::problem_key) == 0) {
-      running[key] = std::async(std::launch::async, compile_, gradient);
-    }
-  }
-  work();
-  for (auto& [key, plan] : running) {
-    if (compiled_.size() == kMaxProblems) compiled_.pop_front();
-    compiled_.push_back({key, plan.get()});
+    if (std::ranges::count(tasks_, key, &Task::problem_key) > 0) continue;
+    if (tasks_.size() == kMaxProblems) tasks_.pop_front();
+    tasks_.push_back({key, std::async(std::launch::async, compile_, gradient)});
   }
 }
 
 std::optional<std::string> CompileAhead::Find(const v1::Problem& problem,
-                                              const v1::Choice& choice) const {
-  const auto found =
-      std::ranges::find(compiled_, ProblemKey(problem), &Compiled::problem_key);
-  if (found == compiled_.end() || !found->plan.ok() ||
-      ChoiceKey(found->plan->choice()) != ChoiceKey(choice)) {
+                                              const v1::Choice& choice) {
+  const auto task =
+      std::ranges::find(tasks_, ProblemKey(problem), &Task::problem_key);
+  if (task == tasks_.end()) return std::nullopt;
+  if (task->running.valid()) task->running.wait();
+  CollectFinished();
+  if (!task->plan || ChoiceKey(task->plan->choice()) != ChoiceKey(choice)) {
     return std::nullopt;
   }
-  return found->plan->json();
+  return task->plan->json();
+}
+
+void CompileAhead::CollectFinished() {
+  for (Task& task : tasks_) {
+    if (task.running.valid() && task.running.wait_for(std::chrono::seconds(
+                                    0)) == std::future_status::ready) {
+      task.plan = task.running.get().plan;
+    }
+  }
 }
 
 }  // namespace tunerd
