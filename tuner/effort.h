@@ -23,10 +23,6 @@ struct EffortParameters {
   // times as long as one that serves the same callers.
   double hopeless_ratio;
 
-  // What the first runs of slow kernels may take in all, beyond a few runs of
-  // the fastest, if all that they offer is a small workspace.
-  absl::Duration small_workspace_time;
-
   // How many recipes are surveyed at most, and how many times the fastest time
   // so far the cost model may expect of each.
   size_t max_recipes;
@@ -64,7 +60,6 @@ inline constexpr EffortParameters kQuickEffort = {
     .level = v1::EFFORT_QUICK,
     .explores = false,
     .hopeless_ratio = 2,
-    .small_workspace_time = absl::Milliseconds(10),
     .max_recipes = 4,
     .max_estimate_ratio = 0.9,
     .finalist_race_time = absl::ZeroDuration(),
@@ -80,7 +75,6 @@ inline constexpr EffortParameters kDeepEffort = {
     .level = v1::EFFORT_DEEP,
     .explores = true,
     .hopeless_ratio = std::numeric_limits<double>::infinity(),
-    .small_workspace_time = absl::Milliseconds(300),
     .max_recipes = 16,
     .max_estimate_ratio = 1.5,
     .finalist_race_time = absl::Milliseconds(200),

@@ -48,6 +48,8 @@ struct SweepRequest {
   std::optional<absl::Time> again_since;
   // Set if a kernel of the nearest size will do that meets these.
   std::optional<v1::Constraints> unless_nearest_fits;
+  // As in SweepOptions.
+  bool wants_last_resort = true;
 
   // Whether this asks for `entry` to be replaced, however good it is.
   bool Replaces(const v1::Entry& entry) const;

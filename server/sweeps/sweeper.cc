@@ -281,6 +281,7 @@ SweepOptions Sweeper::OptionsFor(const Job& job, const KeyState& state) const {
   SweepOptions options = parts_.options.sweep;
   options.effort = job.request.effort;
   options.budget = job.request.budget;
+  options.wants_last_resort = job.request.wants_last_resort;
   options.denials = state.denials;
   options.incumbent = state.entry;
   options.denials_changed =

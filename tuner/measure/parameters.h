@@ -42,7 +42,7 @@ inline constexpr struct ForecastParameters {
   // What one run on a slice may be off by, with a wide margin.
   double noise_us = 500;
   // What slow kernels may take in all, beyond `runs_of_fastest`, if an entry
-  // needs them: as its baseline, for a class of constraints, or as a carrier.
+  // needs them: as its baseline, for some constraints, or as a carrier.
   double needed_kernels_us = 300'000;
   double runs_of_fastest = 8;
 } kForecast;

@@ -22,6 +22,10 @@ void NoteTooSlow(Trial& trial, std::string detail) {
   failure.set_detail(std::move(detail));
 }
 
+bool IsTooSlow(const Trial& trial) {
+  return trial.failure && trial.failure->cause() == v1::Failure::CAUSE_TIME_OUT;
+}
+
 void Postpone(Trial& trial, double forecast_us) {
   trial.forecast_us = forecast_us;
   NoteTooSlow(trial, "not run: slices of the problem put it at " +
@@ -127,11 +131,11 @@ Trial& SweepSession::Consider(const v1::Choice& choice,
 
 void SweepSession::PostponeIfSlow(Trial& trial) {
   // The legacy API has few kernels, and FindEx runs them all anyway.
-  const double hopeless_us =
-      problem().api() != v1::API_GRAPH
-          ? INFINITY
-          : kForecast.noise_us + ParametersOf(options().effort).hopeless_ratio *
-                                     RivalUs(trials_, problem(), trial);
+  const double rival_us = problem().api() == v1::API_GRAPH
+                              ? RivalUs(trials_, problem(), trial)
+                              : INFINITY;
+  const double ratio = ParametersOf(options().effort).hopeless_ratio;
+  const double hopeless_us = ratio * rival_us + kForecast.noise_us;
   const double slow_us =
       std::min(hopeless_us, std::max(kSlowKernelUs, 2 * FastestUs(trials_)));
 
@@ -142,7 +146,8 @@ void SweepSession::PostponeIfSlow(Trial& trial) {
   const double sibling_us = FastestUs(siblings);
   if (sibling_us > 0 && sibling_us < kSlowKernelUs / 10) return;
   for (const Trial* sibling : siblings) {
-    if (sibling->floor_us > slow_us && !sibling->usable()) {
+    if (IsTooSlow(*sibling) &&
+        sibling->floor_us > std::max(slow_us / 2, kForecast.noise_us)) {
       trial.forecast_us = sibling->forecast_us;
       NoteTooSlow(trial, "not run: its engine was slow on a slice");
       return;

@@ -7,6 +7,7 @@
 #include "conv/knobs.h"
 #include "conv/select.h"
 #include "tuner/measure/parameters.h"
+#include "tuner/measure/ranking.h"
 
 namespace tunerd {
 namespace {
@@ -93,10 +94,10 @@ bool SuitsEveryClass(const Trial& trial) {
 // Whether some kernel fits every query that allows a small workspace. Kernels
 // that need no workspace at all are often a hundred times slower.
 bool HasLastResort(const SweepSession& session, v1::DataType compute_type) {
-  constexpr uint64_t kSmallBytes = 1 << 20;
   return std::ranges::any_of(session.trials(), [&](const Trial* trial) {
     const v1::Candidate& candidate = trial->candidate;
-    return trial->usable() && candidate.workspace_bytes() <= kSmallBytes &&
+    return trial->usable() &&
+           candidate.workspace_bytes() <= kSmallWorkspaceBytes &&
            candidate.choice().compute_type() == compute_type &&
            SuitsEveryClass(*trial);
   });
@@ -154,7 +155,10 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
     SurveyClass(session, offers, constraints, 1, nullptr);
   }
   SurveyOtherEngines(session, offers);
-  if (poor) {
+  // It knows of nothing that beats a kernel compiled for this very problem.
+  const Trial* leader = Winner(session.trials());
+  if (poor &&
+      (leader == nullptr || !leader->candidate.notes().runtime_compiled())) {
     SurveyOtherEngines(
         session,
         ListOrNothing(session, worker::List::SOURCE_HEURISTIC_B, compute_type));
@@ -165,21 +169,18 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
   }
 }
 
-// What all postponed kernels may take together, if `trial` is to be one of
-// them.
-double AllowedUs(const SweepSession& session, const Trial& trial,
-                 const Baselines& baselines) {
+// Whether the entry would be of more use with `trial`, which cannot win.
+bool IsNeeded(const SweepSession& session, const Trial& trial,
+              const Baselines& baselines) {
   const bool may_lead_class =
       trial.forecast_us < RivalUs(session.trials(), session.problem(), trial);
-  if (may_lead_class || trial.stored() || &trial == baselines.heuristic) {
-    return kForecast.needed_kernels_us;
-  }
-  const EffortParameters& effort = ParametersOf(session.options().effort);
   const bool may_be_last_resort =
-      SuitsEveryClass(trial) && !trial.candidate.notes().tensor_core() &&
+      session.options().wants_last_resort && SuitsEveryClass(trial) &&
+      !trial.candidate.notes().tensor_core() &&
       !HasLastResort(session, trial.candidate.choice().compute_type());
-  if (!effort.explores && !may_be_last_resort) return -INFINITY;
-  return absl::ToDoubleMicroseconds(effort.small_workspace_time);
+  return may_lead_class || may_be_last_resort || trial.stored() ||
+         &trial == baselines.heuristic ||
+         ParametersOf(session.options().effort).explores;
 }
 
 // Runs the postponed kernels that could win, and those that are of use to some
@@ -193,12 +194,12 @@ void ResumePostponed(SweepSession& session, const Baselines& baselines) {
     const double fastest_us = FastestUs(session.trials());
     if (fastest_us == 0 || trial->forecast_us < fastest_us) {
       session.Resume(*trial);
-      continue;
+    } else if (IsNeeded(session, *trial, baselines)) {
+      session.ResumeWithin(*trial, kForecast.needed_kernels_us +
+                                       kForecast.runs_of_fastest * fastest_us -
+                                       spent_us);
+      spent_us += trial->Time();
     }
-    session.ResumeWithin(*trial, AllowedUs(session, *trial, baselines) +
-                                     kForecast.runs_of_fastest * fastest_us -
-                                     spent_us);
-    spent_us += trial->Time();
   }
 }
 

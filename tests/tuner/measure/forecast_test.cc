@@ -113,14 +113,15 @@ TEST_F(SlowKernels, OfMillisecondsAreLeftToADeepSweep) {
   EXPECT_GT(gpu_.Runs(EngineChoice(1)), 0);
 }
 
-TEST_F(SlowKernels, AreALastResortOnlyIfAllTheirSlicesSayThatIsCheap) {
+TEST_F(SlowKernels, AreALastResortIfOneIsWantedAndAllSlicesSayThatIsCheap) {
   AddEngine(151).workspace_bytes = 1 << 30;
   AddEngine(4e6);  // Its first slice is already hopeless, at a few ms.
-  AddEngine(60'000);
   EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "none");
   EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
-  AddEngine(8'000);
-  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e3");
+  AddEngine(60'000);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e2");
+  options_.wants_last_resort = false;
+  EXPECT_EQ(SweepEntry().candidates_run(), 1);
 }
 
 TEST_F(SlowKernels, ThatAreSlowWithHardlyAnyWorkSpeakForTheirEngine) {
