@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "conv/knobs.h"
 #include "conv/names.h"
 #include "conv/problem.h"
 #include "conv/recipe.h"
@@ -75,6 +76,17 @@ v1::Choice RewriteOf(const v1::Recipe& recipe, const v1::Choice& inner) {
   *choice.mutable_rewrite()->mutable_engine() = inner.engine();
   choice.set_compute_type(inner.compute_type());
   return choice;
+}
+
+int64_t SplitOf(const v1::Choice& choice) {
+  int64_t split = 1;
+  if (KindOf(choice) == ChoiceKind::kAlgorithm) return split;
+  for (const v1::Knob& knob : EngineOf(choice).knobs()) {
+    if (knob.type() == kKnobSplitK || knob.type() == kKnobSplitKSlices) {
+      split = knob.value();
+    }
+  }
+  return split;
 }
 
 int64_t KernelNumber(const v1::Choice& choice) {

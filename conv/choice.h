@@ -35,6 +35,10 @@ v1::Choice RewriteOf(const v1::Recipe& recipe, const v1::Choice& inner);
 // for an unknown kind.
 int64_t KernelNumber(const v1::Choice& choice);
 
+// Into how many slices the kernel's knobs cut its sum (split-K). 1 if they do
+// not say.
+int64_t SplitOf(const v1::Choice& choice);
+
 // The pass and the number of spatial axes that cuDNN sees when `choice` runs
 // for `problem`. They are the problem's own unless it is a rewrite.
 v1::Pass KernelPass(const v1::Problem& problem, const v1::Choice& choice);

@@ -19,10 +19,6 @@ struct EffortParameters {
   // heuristic suggests. A job waits for a quick sweep, so that one may not.
   bool explores;
 
-  // On a large problem, a kernel is not run if slices show it to take this many
-  // times as long as one that serves the same callers.
-  double hopeless_ratio;
-
   // How many recipes are surveyed at most, and how many times the fastest time
   // so far the cost model may expect of each.
   size_t max_recipes;
@@ -59,7 +55,6 @@ struct EffortParameters {
 inline constexpr EffortParameters kQuickEffort = {
     .level = v1::EFFORT_QUICK,
     .explores = false,
-    .hopeless_ratio = 2,
     .max_recipes = 4,
     .max_estimate_ratio = 0.9,
     .finalist_race_time = absl::ZeroDuration(),
@@ -74,7 +69,6 @@ inline constexpr EffortParameters kQuickEffort = {
 inline constexpr EffortParameters kDeepEffort = {
     .level = v1::EFFORT_DEEP,
     .explores = true,
-    .hopeless_ratio = std::numeric_limits<double>::infinity(),
     .max_recipes = 16,
     .max_estimate_ratio = 1.5,
     .finalist_race_time = absl::Milliseconds(200),

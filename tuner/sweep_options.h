@@ -16,8 +16,9 @@ struct SweepOptions {
   v1::Effort effort = v1::EFFORT_QUICK;
   // How long a deep sweep searches. Final timing and verification come on top.
   absl::Duration budget = absl::Seconds(2);
-  // Whether to run a far slower kernel for the sake of its small workspace.
-  bool wants_last_resort = true;
+  // Whether a kernel that cannot win is still worth some milliseconds, since it
+  // may be the best under a limit on workspace.
+  bool wants_small_workspaces = true;
   // Discarded runs of a kernel before it is timed.
   int warmup = 1;
   // Tensors and workspace may take (free memory - reserve) * fraction.

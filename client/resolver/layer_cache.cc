@@ -47,4 +47,9 @@ void LayerCache::Keep(const std::string& layer, const InputSize& size,
   ++answers_;
 }
 
+void LayerCache::Forget(const std::string& layer) {
+  const absl::MutexLock lock(&mutex_);
+  if (auto node = layers_.extract(layer)) answers_ -= node.mapped().size();
+}
+
 }  // namespace tunerd

@@ -36,6 +36,9 @@ class LayerCache {
   void Keep(const std::string& layer, const InputSize& size,
             SharedDecision decision, absl::Time now);
 
+  // For when the layer has got another entry.
+  void Forget(const std::string& layer);
+
  private:
   struct Answer {
     InputSize asked;

@@ -202,6 +202,7 @@ void Resolver::Remember(const QuestionKeys& keys, const Batch& batch,
   if (!nearest) answers_.Keep(keys.exact, *decision);
   // What a frozen job gets for a size must not depend on the sizes before it.
   if (!keys.layer || !settings_.frozen.empty()) return;
+  if (decision->outcome() == v1::OUTCOME_SWEPT) layers_.Forget(*keys.layer);
   const bool will_not_wait =
       settings_.on_miss != v1::ON_MISS_WAIT || batch.out_of_time;
   if (nearest ||

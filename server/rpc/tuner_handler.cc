@@ -42,8 +42,8 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Decide(
   if (request.on_miss() == v1::ON_MISS_WAIT) {
     call.priority = SweepQueue::kWaiting;
     // A caller who takes rewrites and sets no limit has workspace to spare, and
-    // should not wait for kernels that are a hundred times slower.
-    call.sweep.wants_last_resort =
+    // should not wait for kernels that cannot win.
+    call.sweep.wants_small_workspaces =
         !request.want_rewrites() ||
         request.constraints().has_max_workspace_bytes();
   } else if (request.on_miss() == v1::ON_MISS_BACKGROUND) {

@@ -80,7 +80,10 @@ absl::StatusOr<KeyState> LocalStorage::Find(const v1::Key& key,
   }
   if (state.nearest) {
     DropUnstoredFailures(*state.nearest);
+    const int rewrites = state.nearest->rewrites_size();
     rewrite::KeepRewritesFor(key.problem(), *state.nearest);
+    // Other sizes may get a rewrite that this one does not, so they should ask.
+    state.nearest_is_only_size &= state.nearest->rewrites_size() == rewrites;
   }
   return state;
 }

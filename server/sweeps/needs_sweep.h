@@ -49,7 +49,7 @@ struct SweepRequest {
   // Set if a kernel of the nearest size will do that meets these.
   std::optional<v1::Constraints> unless_nearest_fits;
   // As in SweepOptions.
-  bool wants_last_resort = true;
+  bool wants_small_workspaces = true;
 
   // Whether this asks for `entry` to be replaced, however good it is.
   bool Replaces(const v1::Entry& entry) const;

@@ -281,7 +281,7 @@ SweepOptions Sweeper::OptionsFor(const Job& job, const KeyState& state) const {
   SweepOptions options = parts_.options.sweep;
   options.effort = job.request.effort;
   options.budget = job.request.budget;
-  options.wants_last_resort = job.request.wants_last_resort;
+  options.wants_small_workspaces = job.request.wants_small_workspaces;
   options.denials = state.denials;
   options.incumbent = state.entry;
   options.denials_changed =

@@ -39,8 +39,12 @@ inline constexpr struct SampleParameters {
 
 // Whether a kernel is worth its first run (forecast.h).
 inline constexpr struct ForecastParameters {
-  // What one run on a slice may be off by, with a wide margin.
+  // A kernel cannot win if it takes this many times as long as one that serves
+  // the same callers, plus what one run on a slice may be off by.
+  double hopeless_ratio = 2;
   double noise_us = 500;
+  // A postponed kernel could still win if it is forecast within this ratio.
+  double could_win_ratio = 1.25;
   // What slow kernels may take in all, beyond `runs_of_fastest`, if an entry
   // needs them: as its baseline, for some constraints, or as a carrier.
   double needed_kernels_us = 300'000;

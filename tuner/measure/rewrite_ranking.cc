@@ -117,8 +117,9 @@ class RewriteRanker {
   // can carry the fastest rewrite.
   void ResumeCarrier() {
     const Trial* fastest = Winner(session_.trials());
+    if (fastest == nullptr || fastest->Time() >= FastestUs(plain_)) return;
     for (Trial* trial : plain_) {
-      if (fastest == nullptr || CarrierFor(*fastest) != nullptr) return;
+      if (CarrierFor(*fastest) != nullptr) return;
       if (trial->postponed() &&
           CanCarry(trial->candidate, fastest->candidate)) {
         session_.ResumeWithin(*trial, kForecast.needed_kernels_us);

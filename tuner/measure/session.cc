@@ -131,22 +131,26 @@ Trial& SweepSession::Consider(const v1::Choice& choice,
 
 void SweepSession::PostponeIfSlow(Trial& trial) {
   // The legacy API has few kernels, and FindEx runs them all anyway.
-  const double rival_us = problem().api() == v1::API_GRAPH
-                              ? RivalUs(trials_, problem(), trial)
-                              : INFINITY;
-  const double ratio = ParametersOf(options().effort).hopeless_ratio;
-  const double hopeless_us = ratio * rival_us + kForecast.noise_us;
+  const bool thorough =
+      options().wants_small_workspaces || problem().api() != v1::API_GRAPH;
+  const double hopeless_us =
+      thorough ? INFINITY
+               : kForecast.hopeless_ratio * RivalUs(trials_, problem(), trial) +
+                     kForecast.noise_us;
   const double slow_us =
       std::min(hopeless_us, std::max(kSlowKernelUs, 2 * FastestUs(trials_)));
 
   // One setting of an engine can speak for the others: if it was fast, or if it
   // was slow with hardly any work, as when the engine loops over the groups.
+  // But a sum that is split further can be a hundred times as fast.
   const std::vector<Trial*> siblings =
       Siblings(trials_, trial.candidate.choice());
   const double sibling_us = FastestUs(siblings);
   if (sibling_us > 0 && sibling_us < kSlowKernelUs / 10) return;
   for (const Trial* sibling : siblings) {
     if (IsTooSlow(*sibling) &&
+        SplitOf(sibling->candidate.choice()) ==
+            SplitOf(trial.candidate.choice()) &&
         sibling->floor_us > std::max(slow_us / 2, kForecast.noise_us)) {
       trial.forecast_us = sibling->forecast_us;
       NoteTooSlow(trial, "not run: its engine was slow on a slice");
@@ -161,8 +165,15 @@ void SweepSession::PostponeIfSlow(Trial& trial) {
 
 std::optional<double> SweepSession::ForecastUs(Trial& trial, double fast_us,
                                                double hopeless_us) {
-  const absl::StatusOr<Forecast> forecast =
-      MakeForecast(*this, trial.candidate.choice(), fast_us, hopeless_us);
+  const v1::Choice& choice = trial.candidate.choice();
+  absl::StatusOr<Forecast> forecast =
+      MakeForecast(*this, choice, fast_us, hopeless_us);
+  // The first kernel is the heuristic's pick, and it may only have waited for
+  // cuDNN's libraries to be read from a slow disk.
+  if (absl::IsDeadlineExceeded(forecast.status()) &&
+      &trial == trials_.front()) {
+    forecast = MakeForecast(*this, choice, fast_us, hopeless_us);
+  }
   if (forecast.ok()) {
     trial.floor_us = forecast->floor_us;
     return forecast->time_us;

@@ -31,10 +31,8 @@ double Distance(int64_t a, int64_t b) {
 
 Launch LaunchOf(const v1::Choice& choice) {
   Launch launch;
+  launch.split = SplitOf(choice);
   for (const v1::Knob& knob : EngineOf(choice).knobs()) {
-    if (knob.type() == kKnobSplitK || knob.type() == kKnobSplitKSlices) {
-      launch.split = knob.value();
-    }
     if (knob.type() == kKnobClusterM) launch.cluster_m = knob.value();
     if (knob.type() == kKnobClusterN) launch.cluster_n = knob.value();
   }

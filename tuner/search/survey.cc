@@ -175,32 +175,11 @@ bool IsNeeded(const SweepSession& session, const Trial& trial,
   const bool may_lead_class =
       trial.forecast_us < RivalUs(session.trials(), session.problem(), trial);
   const bool may_be_last_resort =
-      session.options().wants_last_resort && SuitsEveryClass(trial) &&
-      !trial.candidate.notes().tensor_core() &&
+      session.options().wants_small_workspaces && SuitsEveryClass(trial) &&
       !HasLastResort(session, trial.candidate.choice().compute_type());
   return may_lead_class || may_be_last_resort || trial.stored() ||
          &trial == baselines.heuristic ||
          ParametersOf(session.options().effort).explores;
-}
-
-// Runs the postponed kernels that could win, and those that are of use to some
-// caller while they take little time in all.
-void ResumePostponed(SweepSession& session, const Baselines& baselines) {
-  std::vector<Trial*> postponed = session.trials();
-  std::erase_if(postponed, std::not_fn(&Trial::postponed));
-  std::ranges::stable_sort(postponed, {}, &Trial::forecast_us);
-  double spent_us = 0;
-  for (Trial* trial : postponed) {
-    const double fastest_us = FastestUs(session.trials());
-    if (fastest_us == 0 || trial->forecast_us < fastest_us) {
-      session.Resume(*trial);
-    } else if (IsNeeded(session, *trial, baselines)) {
-      session.ResumeWithin(*trial, kForecast.needed_kernels_us +
-                                       kForecast.runs_of_fastest * fastest_us -
-                                       spent_us);
-      spent_us += trial->Time();
-    }
-  }
 }
 
 // The kernels of the scope's recipe that are worth a run, in the heuristic's
@@ -235,6 +214,28 @@ Baselines RunSurvey(SweepSession& session) {
   }
   ResumePostponed(session, baselines);
   return baselines;
+}
+
+void ResumePostponed(SweepSession& session, const Baselines& baselines) {
+  std::vector<Trial*> postponed = session.trials();
+  std::erase_if(postponed, std::not_fn(&Trial::postponed));
+  std::ranges::stable_sort(postponed, {}, &Trial::forecast_us);
+  double spent_us = 0;
+  for (Trial* trial : postponed) {
+    const double fastest_us = FastestUs(session.trials());
+    if (fastest_us == 0) {
+      session.Resume(*trial);
+      continue;
+    }
+    const double allowed_us = IsNeeded(session, *trial, baselines)
+                                  ? kForecast.needed_kernels_us +
+                                        kForecast.runs_of_fastest * fastest_us -
+                                        spent_us
+                                  : 0;
+    session.ResumeWithin(
+        *trial, std::max(allowed_us, kForecast.could_win_ratio * fastest_us));
+    if (trial->Time() > fastest_us) spent_us += trial->Time();
+  }
 }
 
 void SurveyRecipe(SweepSession& session) {

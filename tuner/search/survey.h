@@ -22,6 +22,10 @@ std::vector<v1::DataType> ComputeTypes(const v1::Problem& problem);
 // Kernels that would take long and cannot win are left out (forecast.h).
 Baselines RunSurvey(SweepSession& session);
 
+// Runs the postponed kernels that could win, and those that are of use to some
+// caller while they take little time in all. RunSurvey() ends with this.
+void ResumePostponed(SweepSession& session, const Baselines& baselines);
+
 // Runs the heuristic's first few kernels for the recipe that is the session's
 // scope.
 void SurveyRecipe(SweepSession& session);

@@ -162,6 +162,23 @@ struct Findings {
   std::vector<Trial*> rewrites;
 };
 
+// A kernel that fails late may have been the reason to postpone others.
+std::vector<Trial*> RankPlainKernels(SweepSession& session,
+                                     const Baselines& baselines,
+                                     const EffortParameters& effort) {
+  const auto usable = [&session] {
+    return std::ranges::count_if(session.trials(), &Trial::usable);
+  };
+  while (true) {
+    const auto before = usable();
+    std::vector<Trial*> ranking = RankAndVerify(session, baselines, effort);
+    const auto left = usable();
+    if (left == before) return ranking;
+    ResumePostponed(session, baselines);
+    if (usable() == left) return ranking;
+  }
+}
+
 Findings RunStages(SweepSession& session, const SweepOptions& options) {
   const EffortParameters& effort = ParametersOf(options.effort);
   Findings found = {.baselines = RunSurvey(session)};
@@ -172,9 +189,9 @@ Findings RunStages(SweepSession& session, const SweepOptions& options) {
     SearchRewrites(session, effort, options.budget);
     Explore(session, options.budget);
     RetimeFinalists(session, found.baselines, effort);
-    found.ranking = RankAndVerify(session, found.baselines, effort);
+    found.ranking = RankPlainKernels(session, found.baselines, effort);
   } else {
-    found.ranking = RankAndVerify(session, found.baselines, effort);
+    found.ranking = RankPlainKernels(session, found.baselines, effort);
     SearchRewrites(session, effort, absl::ZeroDuration());
   }
   found.rewrites = RankAndVerifyRewrites(session, found.ranking, effort);

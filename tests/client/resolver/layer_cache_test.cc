@@ -69,6 +69,14 @@ TEST_F(LayerCaching, PrefersTheNearestAnswerAndAnyAnswerToAMiss) {
   EXPECT_EQ(Find(119), 128);
 }
 
+TEST_F(LayerCaching, ForgetsOneLayerWhenTold) {
+  KeepNearest(137, 128, /*only=*/true);
+  KeepMiss(8, "other");
+  cache_.Forget("layer");
+  EXPECT_EQ(Find(137), kAsk);
+  EXPECT_NE(cache_.Find("other", Batch(8), now_), nullptr);
+}
+
 TEST_F(LayerCaching, ForgetsWithTimeAndAtItsBound) {
   KeepMiss(8);
   now_ += LayerCache::kLifetime;

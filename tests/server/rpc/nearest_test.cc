@@ -157,6 +157,8 @@ TEST_F(NearestTest, ARewriteCarriesOnlyIfItsRecipeApplies) {
       Ask(daemon_, 9, "want_nearest: true want_rewrites: true").rewrite(),
       EqualsProto(entry.rewrites(1)));
   EXPECT_FALSE(Ask(daemon_, 9, kNearest).has_rewrite());
+  // The rewrite that stayed behind might suit another size.
+  EXPECT_FALSE(Ask(daemon_, 9, kNearest).only_tuned_size());
 }
 
 }  // namespace

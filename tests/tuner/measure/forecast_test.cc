@@ -2,6 +2,7 @@
 
 #include "base/proto_time.h"
 #include "conv/choice.h"
+#include "conv/knobs.h"
 #include "conv/problem.h"
 #include "tests/tuner/sweep_fixture.h"
 
@@ -102,29 +103,26 @@ TEST_F(SlowKernels, AreRunForAStricterClassIfThatTakesLittleTime) {
   EXPECT_EQ(Pick(SweepEntry(), "deterministic: true"), "e2");
 }
 
-TEST_F(SlowKernels, OfMillisecondsAreLeftToADeepSweep) {
-  AddEngine(151);
-  AddEngine(30'000);
-  AddEngine(140);
-  EXPECT_EQ(Pick(SweepEntry()), "e2");
-  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
-  options_.effort = v1::EFFORT_DEEP;
-  SweepEntry();
-  EXPECT_GT(gpu_.Runs(EngineChoice(1)), 0);
-}
-
-TEST_F(SlowKernels, AreALastResortIfOneIsWantedAndAllSlicesSayThatIsCheap) {
+TEST_F(SlowKernels, OfMillisecondsAreRunOnlyForTheirSmallWorkspaces) {
   AddEngine(151).workspace_bytes = 1 << 30;
-  AddEngine(4e6);  // Its first slice is already hopeless, at a few ms.
-  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "none");
-  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
-  AddEngine(60'000);
-  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e2");
-  options_.wants_last_resort = false;
+  AddEngine(10'000).notes.set_tensor_core(true);
+  AddEngine(100'000);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e1");
+  options_.wants_small_workspaces = false;
   EXPECT_EQ(SweepEntry().candidates_run(), 1);
 }
 
+TEST_F(SlowKernels, AreALastResortIfThatTakesLittleTime) {
+  AddEngine(151).workspace_bytes = 1 << 30;
+  AddEngine(4e6);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "none");
+  AddEngine(100'000);
+  EXPECT_EQ(Pick(SweepEntry(), "max_workspace_bytes: 0"), "e2");
+  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
+}
+
 TEST_F(SlowKernels, ThatAreSlowWithHardlyAnyWorkSpeakForTheirEngine) {
+  options_.wants_small_workspaces = false;
   AddEngine(151);
   for (int knob = 0; knob < 5; ++knob) {
     FakeKernel& looping = AddEngine(18'000);
@@ -142,10 +140,36 @@ TEST_F(SlowKernels, ThatAreSlowWithHardlyAnyWorkSpeakForTheirEngine) {
 
 TEST_F(SlowKernels, DoNotSpeakForOtherSettingsThatSplitTheWork) {
   AddEngine(900);
-  AddEngine(26'000).choice = EngineChoice(7, {{0, 1}});
-  AddEngine(500).choice = EngineChoice(7, {{0, 15}});
-  EXPECT_THAT(SweepEntry().ranking(0).choice(),
-              EqualsProto(gpu_.kernels.back().choice));
+  AddEngine(1e8).choice = EngineChoice(7, {{kKnobSplitK, 1}});
+  AddEngine(500).choice = EngineChoice(7, {{kKnobSplitK, 15}});
+  for (const bool thorough : {false, true}) {
+    options_.wants_small_workspaces = thorough;
+    EXPECT_THAT(SweepEntry().ranking(0).choice(),
+                EqualsProto(gpu_.kernels.back().choice));
+  }
+}
+
+TEST_F(SlowKernels, GetTheirTurnIfTheKernelThatRuledThemOutFailsLate) {
+  options_.wants_small_workspaces = false;
+  for (const Fault fault : {Fault::kNotRepeatable, Fault::kCrashWhenTimed}) {
+    gpu_ = FakeGpu();
+    AddEngine(500).fault = fault;
+    AddEngine(2'500);
+    AddEngine(4e6);
+    EXPECT_EQ(Pick(SweepEntry()), "e1");
+    EXPECT_EQ(gpu_.Runs(EngineChoice(2)), 0);
+  }
+}
+
+TEST_F(SlowKernels, AreNotConfusedWithAFirstKernelThatWaitsForTheDisk) {
+  AddEngine(150);
+  AddEngine(5'000);
+  gpu_.before_step = [loaded = false](const worker::Step& step) mutable {
+    return step.has_probe() && !std::exchange(loaded, true)
+               ? absl::DeadlineExceededError("still loading")
+               : absl::OkStatus();
+  };
+  EXPECT_EQ(Pick(SweepEntry()), "e0");
 }
 
 TEST_F(SlowKernels, ThatOutlastASliceEndTheWorkerOnlyOnce) {
@@ -162,6 +186,7 @@ TEST_F(SlowKernels, ThatOutlastASliceEndTheWorkerOnlyOnce) {
 }
 
 TEST_F(SlowKernels, StillGiveTheBaselineWhenAStoredWinnerRunsFirst) {
+  options_.wants_small_workspaces = false;
   AddEngine(30'000);
   AddEngine(151);
   options_.incumbent = SweepEntry();

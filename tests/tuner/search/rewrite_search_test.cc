@@ -207,6 +207,17 @@ TEST_F(RewriteSearch, KeepsOneForEachClassAndAPlainKernelToCarryIt) {
   EXPECT_THAT(entry.ranking(), Each(Property(&v1::Candidate::has_check, true)));
 }
 
+TEST_F(RewriteSearch, ASlowCarrierIsRunOnlyForARewriteThatIsAhead) {
+  options_.wants_small_workspaces = false;
+  AddEngine(100'000).notes.set_nondeterministic(true);
+  FakeKernel& rewrite = AddRewrite(0, 1800);
+  rewrite.notes.set_nondeterministic(true);
+  EXPECT_THAT(SweepEntry().rewrites(), IsEmpty());
+  EXPECT_EQ(gpu_.Runs(EngineChoice(1)), 0);
+  rewrite.time_us = 300;
+  EXPECT_EQ(Times(SweepEntry()), std::vector<double>{300});
+}
+
 TEST_F(RewriteSearch, NeitherADeniedNorACompiledInnerEngineRuns) {
   AddRewrite(0, 600);
   AddRewrite(0, 300);
