@@ -2,6 +2,7 @@
 
 import dataclasses
 import subprocess
+import types
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,26 @@ def test_only_the_passes_that_training_runs_are_counted():
     assert passes(Calls(lambda conv, x: conv(x).detach()), x) == [("conv", "fwd", 1)]
     with torch.no_grad():
         assert passes(model, x) == [("0", "fwd", 2), ("2", "fwd", 1)]
+
+
+@dataclasses.dataclass(slots=True)
+class Output:
+    y: object
+
+
+@pytest.mark.parametrize("wrap", [Output, lambda y: [types.SimpleNamespace(of={"y": Output(y)})]])
+def test_an_output_inside_an_object_is_trained(wrap):
+    model = Calls(lambda conv, x: wrap(conv(x)))
+    assert passes(model, torch.empty(2, 4, 9)) == [("conv", "fwd wgrad", 1)]
+
+
+def test_inference_mode_has_forward_passes():
+    x = torch.empty(2, 4, 9)
+    with torch.inference_mode():
+        assert passes(nn.Sequential(nn.Conv1d(4, 4, 1), nn.BatchNorm1d(4)), x) == [("0", "fwd", 1)]
+    frozen = Calls(torch.inference_mode()(lambda conv, x: conv(x)))
+    model = nn.Sequential(frozen, Calls(lambda conv, x: conv(x[:1].clone())))
+    assert passes(model, x) == [("0.conv", "fwd", 1), ("1.conv", "fwd wgrad", 1)]
 
 
 def test_a_checkpoint_runs_the_forward_pass_again():

@@ -1,7 +1,8 @@
 """Runs a training step of a PyTorch module on the meta device, and notes its convolutions."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -46,8 +47,7 @@ def read(
     inputs, keywords = tree_map_only(torch.Tensor, _to_meta, (inputs, keywords))
     try:
         with torch.random.fork_rng(devices=[]), recorder:
-            outputs = tree_leaves(module(*inputs, **keywords))
-            trained = [t for t in outputs if isinstance(t, torch.Tensor) and t.requires_grad]
+            trained = [t for t in _tensors_in(module(*inputs, **keywords), {}) if t.requires_grad]
             if trained:
                 torch.autograd.backward(trained, [torch.empty_like(t) for t in trained])
     except (RuntimeError, TypeError) as error:
@@ -58,6 +58,21 @@ def read(
             "get its layers from `tunerctl run --save-shapes FILE` instead"
         ) from error
     return recorder.tally.layers()
+
+
+def _tensors_in(value: object, seen: dict[int, object]) -> Iterator[torch.Tensor]:
+    """Also those in the attributes of objects, such as a dataclass or a distribution."""
+    for leaf in tree_leaves(value):
+        if id(leaf) in seen:
+            continue
+        seen[id(leaf)] = leaf
+        if isinstance(leaf, torch.Tensor):
+            yield leaf
+        elif dataclasses.is_dataclass(leaf):
+            fields = [getattr(leaf, field.name, None) for field in dataclasses.fields(leaf)]
+            yield from _tensors_in(fields, seen)
+        elif not callable(leaf):
+            yield from _tensors_in(getattr(leaf, "__dict__", {}), seen)
 
 
 def _to_meta(tensor: torch.Tensor) -> torch.Tensor:
@@ -101,6 +116,12 @@ class _Recorder(TorchDispatchMode):
         self._names.pop()
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Autograd would have turned conv2d and its like into one operator by now.
+        if torch.is_inference_mode_enabled():
+            with self:
+                result = operator.decompose(*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
         # The module may make tensors on the CPU. They keep their values until they meet ours.
         if any(isinstance(t, torch.Tensor) and t.is_meta for t in tree_leaves((args, kwargs))):
             args, kwargs = tree_map_only(torch.Tensor, lambda t: t.to("meta"), (args, kwargs))
