@@ -1,4 +1,5 @@
 # Release 2.8 calls itself 2.6 here.
+# Release 2.8 gives its version as 2.6, which is that of its interface.
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.6)
 
 # Everything but main(), so that tests can link it. Code includes only what is

@@ -81,10 +81,11 @@ void ExplainNoWait(v1::Decision& decision, absl::string_view why) {
   absl::StrAppend(decision.mutable_message(), "; ", why);
 }
 
-job::Record RecordOf(const CallerIdentity& caller, const v1::Problem& problem,
-                     const v1::Decision& decision) {
+job::Record RecordOf(const CallerIdentity& caller, const Query& query,
+                     size_t index, const v1::Decision& decision) {
   job::Record record;
-  *record.mutable_problem() = problem;
+  *record.mutable_problem() = query.problems[index];
+  record.set_rebuilds_plans(query.rebuilds_plans);
   *record.mutable_cudnn() = caller.cudnn;
   record.set_gpu_uuid(caller.uuid);
   record.set_outcome(decision.outcome());
@@ -161,7 +162,7 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
     }
     if (known != nullptr) {
       resolutions[i] = {known,
-                        job_log_.Append(RecordOf(*caller, problem, *known))};
+                        job_log_.Append(RecordOf(*caller, query, i, *known))};
     } else {
       open.emplace_back(i, std::move(keys));
     }
@@ -186,7 +187,7 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
       const auto& [index, keys] = part[i];
       const SharedDecision decision =
           std::make_shared<v1::Decision>(std::move(batch.decisions[i]));
-      job::Record record = RecordOf(*caller, query.problems[index], *decision);
+      job::Record record = RecordOf(*caller, query, index, *decision);
       record.set_seconds(seconds);
       record.set_socket(ValidUtf8(batch.socket));
       resolutions[index] = {decision, job_log_.Append(record)};

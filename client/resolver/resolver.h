@@ -31,6 +31,8 @@ struct Query {
   bool rewrites = false;
   // Asks for the answers of nearest sizes, likewise.
   bool nearest = false;
+  // As in job::Record.
+  bool rebuilds_plans = false;
 };
 
 struct Resolution {

@@ -269,4 +269,13 @@ Layer ToLayer(const v1::Problem& p) {
   return layer;
 }
 
+bool IsDepthwise(const Layer& layer) {
+  return !layer.transposed && layer.groups > 1 &&
+         layer.groups == layer.input[1];
+}
+
+bool BypassesCudnn(const Layer& layer) {
+  return IsDepthwise(layer) && layer.layout == v1::LAYOUT_NCHW;
+}
+
 }  // namespace tunerd

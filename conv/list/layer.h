@@ -51,4 +51,10 @@ absl::StatusOr<v1::Problem> ToProblem(const Layer& given);
 // is never transposed: cuDNN cannot tell.
 Layer ToLayer(const v1::Problem& problem);
 
+bool IsDepthwise(const Layer& layer);
+
+// Whether it is depthwise and channels first. PyTorch runs most such layers on
+// kernels of its own, so tuning gains them nothing there.
+bool BypassesCudnn(const Layer& layer);
+
 }  // namespace tunerd

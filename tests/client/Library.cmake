@@ -26,7 +26,7 @@ tunerd_test(preload
   DEPS tunerd_agent tunerd_test_rig
   PROGRAMS fake_python tunerctl tunerd_preload)
 tunerd_test(dlsym SOURCES preload/dlsym_test.cc preload/frameworks_test.cc
-  DEPS tunerd_test_rig
+  DEPS tunerd_job tunerd_test_rig
   PROGRAMS fake_python lookups tunerd_preload)
 target_compile_definitions(dlsym_test PRIVATE TUNERD_REAL_CUDNN="${CUDNN_LIBRARY}")
 tunerd_test(client_gpu GPU

@@ -95,7 +95,11 @@ class SavingsCommand : public Command {
         savings.days().empty()
             ? absl::StrCat("No job under `tunerctl run` has run a served "
                            "kernel since ",
-                           request.first_day())
+                           request.first_day(),
+                           ", or none in a way that is counted")
+        : saved <= 0
+            ? absl::StrCat("No gain since ", request.first_day(),
+                           ": the heuristic's picks were as fast")
             : absl::StrCat(request.has_user() ? "Your" : "All users'",
                            " jobs saved an estimated ",
                            FormatTime(absl::Seconds(saved)),

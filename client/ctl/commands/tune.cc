@@ -80,6 +80,11 @@ class TuneCommand : public Command {
                                            [&](size_t i, const Answer& answer) {
                                              writer->Write(cases[i], answer);
                                            });
+    if (std::ranges::any_of(cases, BypassesCudnn, &Case::layer)) {
+      out.Note(
+          "PyTorch runs most depthwise layers that are channels first without "
+          "cuDNN, so it will not see their gain");
+    }
     out.Note(Summarize(answers, Clock::Steady().Now() - start));
     if (!status.ok()) out.Fault(status);
     return std::ranges::all_of(answers, HasPick) ? Exit::kDone : Exit::kFailed;

@@ -55,6 +55,7 @@ std::string GainSection(const Report& report) {
     table.AddRow({TimeText(gains[i].saved_us()), TimeText(time->heuristic_us),
                   TimeText(time->time_us), HeuristicGainText(*time), Name(pass),
                   layer->title()});
+    if (!layer->name.empty()) AddDetail(layer->shape, table);
     AddDetail(RewriteText(*time), table);
   }
   if (gains.size() > kGainsShown) {

@@ -24,18 +24,6 @@ constexpr uint64_t kWorkspaceLimits[] = {4096ULL << 20, 1024 << 20, 256 << 20,
 // PyTorch has no channels-last format for 1D.
 bool HasChannelsLast(const Case& c) { return c.layer.input.size() > 3; }
 
-bool IsDepthwise(const Case& c) {
-  const Layer& layer = c.layer;
-  return !layer.transposed && layer.groups > 1 &&
-         layer.groups == layer.input[1];
-}
-
-// PyTorch runs most such layers on kernels of its own, whose time is unknown
-// here. So they count as unchanged in every comparison.
-bool BypassesCudnn(const Case& c) {
-  return IsDepthwise(c) && c.layer.layout == v1::LAYOUT_NCHW;
-}
-
 // The time that `c` adds to a step if it runs `candidate`.
 double StepUs(const Case& c, const v1::Candidate& candidate) {
   return static_cast<double>(c.count) * candidate.timing().time_us();
@@ -46,7 +34,8 @@ double StepUs(const Case& c, const v1::Candidate& candidate) {
 bool MoveToLayout(v1::Layout layout, std::vector<Case>& cases) {
   bool changed = false;
   for (Case& c : cases) {
-    if (IsDepthwise(c) || (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c)))
+    if (IsDepthwise(c.layer) ||
+        (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c)))
       continue;
     Layer layer = c.layer;
     layer.layout = layout;
@@ -142,7 +131,7 @@ class ReportBuilder {
     const Case& c = cases_[index];
     const v1::Candidate& plain = decisions_[index].pick();
     const v1::Candidate& served =
-        BypassesCudnn(c) ? plain : Served(decisions_[index]);
+        BypassesCudnn(c.layer) ? plain : Served(decisions_[index]);
     const auto [place, is_new] =
         places_.emplace(DescribeLayer(c), report_.layers.size());
     if (is_new) {
@@ -162,7 +151,8 @@ class ReportBuilder {
     layer.time_us += us;
     report_.time_us += us;
     timed_.push_back({index, place->second, us});
-    if (BypassesCudnn(c)) return;
+    // Its time in PyTorch is unknown, so it counts as unchanged everywhere.
+    if (BypassesCudnn(c.layer)) return;
     // A rewrite runs behind the plain kernel's plan, and needs room for either.
     report_.peak_workspace_bytes =
         std::max({report_.peak_workspace_bytes, plain.workspace_bytes(),
@@ -178,7 +168,8 @@ class ReportBuilder {
         report_.comparisons.emplace_back(Comparison{scenario});
     for (const TimedCase& timed : timed_) {
       const Case& c = cases_[timed.index];
-      const double us = BypassesCudnn(c) ? timed.tuned_us : measure(timed);
+      const double us =
+          BypassesCudnn(c.layer) ? timed.tuned_us : measure(timed);
       if (us > 0) {
         AddCase(timed.tuned_us, us, comparison.total);
       } else {
@@ -212,15 +203,17 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
   };
   add(std::ranges::count_if(cases, std::not_fn(HasChannelsLast)),
       " 1D, for which PyTorch has no channels-last format.");
-  add(std::ranges::count_if(cases, BypassesCudnn),
+  add(std::ranges::count_if(cases, BypassesCudnn, &Case::layer),
       " depthwise and channels first. PyTorch runs most such layers without "
       "cuDNN, where tunerd gains nothing. The times shown are cuDNN's, and "
       "count "
       "as unchanged in every comparison. In channels last they would go to "
       "cuDNN: time a whole step in both layouts.");
-  add(std::ranges::count_if(
-          cases,
-          [](const Case& c) { return IsDepthwise(c) && !BypassesCudnn(c); }),
+  add(std::ranges::count_if(cases,
+                            [](const Case& c) {
+                              return IsDepthwise(c.layer) &&
+                                     !BypassesCudnn(c.layer);
+                            }),
       " depthwise, and counted as unchanged in channels first, where PyTorch "
       "runs most such layers without cuDNN.");
   add(std::ranges::count(decisions, v1::OUTCOME_PINNED, &v1::Decision::outcome),

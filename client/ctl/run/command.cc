@@ -167,7 +167,8 @@ class RunCommand : public Command {
     settings_ = ParseClientSettings(variables_).settings;
     if (strict_ && settings_.frozen.empty()) {
       return absl::InvalidArgumentError(
-          "--strict needs --frozen FILE, which says what is no miss");
+          "--strict needs --frozen FILE: it fails a job that runs a "
+          "convolution which that file lacks");
     }
     ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(globals, out));
     if (exit.signal != 0) DieOf(exit.signal);

@@ -18,6 +18,7 @@
 #include "conv/key.h"
 #include "conv/list/problem_list.h"
 #include "conv/names.h"
+#include "conv/nearest.h"
 #include "host/files.h"
 #include "host/paths.h"
 
@@ -73,17 +74,21 @@ absl::StatusOr<std::string> ShapesFile(const std::set<std::string>& keys) {
 }
 
 struct UsedLayer {
-  // Of the pass that ran least, since evaluation adds forward passes.
+  // Of the gradient that ran most, if any, since evaluation adds forward passes
+  // and a first layer has no data gradient.
   uint64_t Executions() const {
-    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
     for (const auto& [pass, executions] : passes) {
-      least = std::min(least, executions);
+      if (pass != v1::PASS_FWD || passes.size() == 1) {
+        most = std::max(most, executions);
+      }
     }
-    return least;
+    return most;
   }
 
   v1::Problem problem;                  // Of any pass.
   std::map<v1::Pass, uint64_t> passes;  // With their executions.
+  bool rare = false;
 };
 
 std::vector<UsedLayer> LayersOf(absl::Span<const job::Record> records) {
@@ -101,14 +106,36 @@ std::vector<UsedLayer> LayersOf(absl::Span<const job::Record> records) {
   return layers;
 }
 
+// Marks the sizes that a layer seldom has, such as an epoch's short last batch.
+void MarkRareSizes(std::vector<UsedLayer>& layers) {
+  constexpr uint64_t kRareRatio = 10;
+  const auto without_size = [](const UsedLayer& layer) {
+    v1::Key key;
+    *key.mutable_problem() = layer.problem;
+    return LayerKey(key).value_or(ProblemKey(layer.problem));
+  };
+  std::map<std::string, uint64_t> most_used;
+  for (const UsedLayer& layer : layers) {
+    uint64_t& most = most_used[without_size(layer)];
+    most = std::max(most, layer.Executions());
+  }
+  for (UsedLayer& layer : layers) {
+    layer.rare =
+        layer.Executions() > 0 &&
+        layer.Executions() < most_used[without_size(layer)] / kRareRatio;
+  }
+}
+
 }  // namespace
 
 absl::Status SaveShapes(absl::Span<const job::Record> records,
                         const std::string& path) {
   std::vector<UsedLayer> layers = LayersOf(records);
+  MarkRareSizes(layers);
   uint64_t steps = UINT64_MAX;
   for (const UsedLayer& layer : layers) {
-    if (layer.Executions() > 0) steps = std::min(steps, layer.Executions());
+    if (layer.Executions() > 0 && !layer.rare)
+      steps = std::min(steps, layer.Executions());
   }
   std::vector<Case> cases;
   for (UsedLayer& layer : layers) {
@@ -118,7 +145,8 @@ absl::Status SaveShapes(absl::Span<const job::Record> records,
       layer.problem.set_pass(pass);
       cases.push_back(ToCase(layer.problem));
       cases.back().count =
-          std::llround(std::clamp<double>(per_step, 1, kMaxCount));
+          layer.rare ? 0
+                     : std::llround(std::clamp<double>(per_step, 1, kMaxCount));
     }
   }
   std::ofstream file(path);

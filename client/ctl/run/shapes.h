@@ -14,7 +14,8 @@ namespace tunerd::ctl {
 
 // Writes each layer once, with its passes, in the order of first use. Its count
 // is its executions over those of the rarest layer, which is taken to run once
-// in a step. A layer whose executions were not seen counts 1.
+// in a step. A size that its layer seldom has counts 0, and a layer whose
+// executions were not seen counts 1.
 absl::Status SaveShapes(absl::Span<const job::Record> records,
                         const std::string& path);
 

@@ -55,6 +55,7 @@ JobSummary JobSummary::Of(absl::Span<const job::Record> records,
     }
     sum.other_layout +=
         record.tuned_in_other_layout() && record.outcome() != v1::OUTCOME_HIT;
+    sum.rebuilds_plans |= record.rebuilds_plans();
     uuids.insert(record.gpu_uuid());
     sum.spent += absl::Seconds(record.seconds());
     sum.executions += record.executions();
@@ -80,7 +81,11 @@ std::string JobSummary::CountsLine() const {
 std::string JobSummary::GainLine() const {
   // Less than this share is within the noise of a sweep's times.
   constexpr double kLeastGain = 0.01;
-  if (heuristic_time == absl::ZeroDuration()) return "";
+  if (heuristic_time == absl::ZeroDuration()) {
+    return rebuilds_plans ? "the gain is unknown: this framework builds its "
+                            "own plans, whose executions tunerd cannot count"
+                          : "";
+  }
   const absl::Duration saved = heuristic_time - served_time;
   if (saved < kLeastGain * heuristic_time) {
     return "no gain in GPU time: the heuristic's picks are as fast";

@@ -36,7 +36,8 @@ struct JobSummary {
   Record ToRecord() const;
 
   size_t hits = 0, sweeps = 0, misses = 0, nearest = 0;
-  size_t other_layout = 0;  // Of the sweeps and misses.
+  size_t other_layout = 0;      // Of the sweeps and misses.
+  bool rebuilds_plans = false;  // Of any case.
   std::map<std::string, size_t> miss_causes;
   std::map<v1::Provisional, size_t> provisional;
   absl::Duration spent;  // On getting the answers.

@@ -65,7 +65,8 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
        .constraints = requirement.constraints,
        .plan_uids = keeps_plans ? std::optional(uids) : std::nullopt,
        .rewrites = keeps_plans,
-       .nearest = keeps_plans});
+       .nearest = keeps_plans,
+       .rebuilds_plans = !keeps_plans});
   if (PrefersStoredKernels(*decision)) {
     const auto served_problem = std::make_shared<ServedProblem>(
         ServedProblem{resolver, cudnn, handle, uids, std::move(requirement),

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "client/job/job_log.h"
 #include "tests/client/preload/fixture.h"
 
 namespace tunerd {
@@ -46,6 +47,16 @@ TEST_F(Frameworks, XlaRebuildsTheServedEngineOfEachSetting) {
   EXPECT_EQ(reports[0]["ran"], Tag(tf32_)) << said_;
   EXPECT_EQ(reports[0]["heuristics"], "0");
   EXPECT_EQ(reports[1]["ran"], Tag(plain_));
+}
+
+TEST_F(Frameworks, TheJobsLogSaysThatXlasExecutionsCannotBeCounted) {
+  Become("xla_cuda_plugin.so");
+  Seed(graph_, {tf32_, plain_});
+  machine_.Set("TUNERD_JOB_DIR", machine_.MakeFolder("job"));
+  Step("pass=wgrad xla");
+  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(machine_ / "job"));
+  ASSERT_FALSE(records.empty());
+  EXPECT_TRUE(records[0].rebuilds_plans());
 }
 
 TEST_F(Frameworks, ThoseThatMayRebuildPlansGetNoPartOfARewrite) {

@@ -128,6 +128,17 @@ TEST_F(Tunerctl, ADryRunNeedsNoNvidiaSoftwareAndReadsStandardInput) {
   EXPECT_EQ(OwnDaemonsStarted(), 0);
 }
 
+TEST_F(Tunerctl, TuneSaysThatPyTorchWillNotSeeADepthwiseLayersGain) {
+  const auto remarks = [&](const char* layout) {
+    return Expect(0, {"tune", "--dtype", "f32", "--layout", layout, "--input",
+                      "2x8x9x9", "--out-channels", "8", "--kernel", "3",
+                      "--groups", "8"})
+        .err;
+  };
+  EXPECT_THAT(remarks("nchw"), HasSubstr("without cuDNN"));
+  EXPECT_THAT(remarks("nhwc"), testing::Not(HasSubstr("without cuDNN")));
+}
+
 TEST_F(Tunerctl, WrongUsageNamesWhatIsWrong) {
   const std::string list = List({1});
   const std::pair<Words, const char*> faults[] = {

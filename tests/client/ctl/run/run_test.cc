@@ -210,6 +210,23 @@ TEST_F(RunJob, SavesEachLayerOnceWithHowOftenAStepRunsIt) {
               ElementsAre(times(1), times(1), times(3), times(3), times(3)));
 }
 
+TEST_F(RunJob, DoesNotTakeAShortLastBatchForAStep) {
+  Decide(8, "executions: 500");
+  Decide(5, "executions: 1");
+  const std::string file = machine_ / "shapes.csv";
+  Expect(0, {"run", "--save-shapes", file, "--", job_});
+  ASSERT_OK_AND_ASSIGN(const ProblemList list,
+                       ParseProblemList(FileBytes(file)));
+  EXPECT_THAT(list.cases, ElementsAre(testing::Field(&Case::count, 1),
+                                      testing::Field(&Case::count, 0)));
+}
+
+TEST_F(RunJob, SaysWhyTheGainIsUnknownInAFrameworkLikeJax) {
+  Decide(1, "outcome: OUTCOME_HIT rebuilds_plans: true");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              HasSubstr("tunerd: the gain is unknown: "));
+}
+
 TEST_F(RunJob, FailsAStrictJobThatWentOnAfterAMissOrWithoutTunerd) {
   const Words strict = {
       "run",      "--frozen", SourcePath("tests/cache/fixtures/export-1.jsonl"),
