@@ -6,10 +6,10 @@ GPU. OUT/benchmark.json is written after each; report.py turns it into the docs.
 
 import argparse
 import contextlib
+import itertools
 import os
 import sys
 import time
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,8 @@ from typing import Any
 import harness
 from harness import Job, JobError, Site
 from results import MODELS, MODES, Results, judge
+
+MAX_WAITING_JOBS = 16  # Each holds PyTorch and a model in the host's memory.
 
 
 @dataclass
@@ -56,6 +58,18 @@ def _start_turns(options: argparse.Namespace, stack: contextlib.ExitStack) -> It
         prefix = () if site is bare[model] else harness.RUN
         job = site.start("model_jobs.train", prefix, model=model, benchmark="benchmark" in mode)
         yield Turn(model, mode, site, job)
+
+
+def when_all_wait(turns: Iterator[Turn], batch_size: int) -> Iterator[Turn]:
+    """Starts the turns' jobs in batches, and yields a batch once all its jobs have imported.
+
+    A step of many short kernels is as slow as the host, so no import may run beside it.
+    """
+    while batch := list(itertools.islice(turns, batch_size)):
+        for turn in batch:
+            with contextlib.suppress(JobError):  # It fails again in its turn.
+                turn.job.await_pause()
+        yield from batch
 
 
 def _take(turn: Turn) -> dict[str, Any]:
@@ -109,19 +123,16 @@ def main() -> int:
     start = time.monotonic()
     results = Results([])
     failed = False
-    ahead = max(1, len(os.sched_getaffinity(0)) * 3 // 8)
+    batch_size = min(MAX_WAITING_JOBS, len(os.sched_getaffinity(0)))
     with harness.cleanup() as stack:
-        upcoming = _start_turns(options, stack)
-        waiting = deque(turn for _, turn in zip(range(ahead), upcoming, strict=False))
         try:
             _prime(options)
         except JobError as error:
             print(f"FAIL priming: {error}", flush=True)
             failed = True
-        while waiting and time.monotonic() - start < options.budget:
-            turn = waiting.popleft()
-            if following := next(upcoming, None):
-                waiting.append(following)
+        for turn in when_all_wait(_start_turns(options, stack), batch_size):
+            if time.monotonic() - start >= options.budget:
+                break
             try:
                 run = _take(turn)
             except JobError as error:

@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 import report
-from harness import Outcome
+from benchmark import when_all_wait
+from harness import JobError, Outcome
 from results import MODES, Results, judge
 
 
@@ -64,6 +67,28 @@ def test_regnety_has_bounds_of_its_own(changes, failed):
 def test_a_cold_run_must_start_sooner_and_be_no_slower(model, cold, failed):
     results = results_with([0.1], model, cold=cold, default={"first_s": 3})
     assert failures(results) == [f"{model} {name}" for name in failed]
+
+
+def test_no_job_starts_up_during_another_s_turn():
+    events = []
+
+    def await_pause(name):
+        events.append(f"{name} waits")
+        if name == "a":
+            raise JobError("ended early")
+
+    def turns():
+        for name in "abc":
+            events.append(f"{name} starts")
+            yield SimpleNamespace(
+                name=name, job=SimpleNamespace(await_pause=partial(await_pause, name))
+            )
+
+    for turn in when_all_wait(turns(), 2):
+        events.append(f"{turn.name} runs")
+    assert ", ".join(events) == (
+        "a starts, b starts, a waits, b waits, a runs, b runs, c starts, c waits, c runs"
+    )
 
 
 def test_the_table_and_the_chart_show_the_medians():
