@@ -9,7 +9,8 @@ tunerd_library(server
           rpc/admin_handler.cc rpc/requests.cc rpc/savings_handler.cc rpc/status_handler.cc
           rpc/tuner_handler.cc
           storage/denials.cc storage/local_storage.cc storage/remote_sync.cc storage/storage.cc
-          sweeps/backoff.cc sweeps/deepener.cc sweeps/drain_controller.cc sweeps/needs_sweep.cc
+          sweeps/backoff.cc sweeps/deepener.cc sweeps/drain_controller.cc sweeps/log_line.cc
+          sweeps/needs_sweep.cc
           sweeps/pending_call.cc sweeps/queue.cc sweeps/remeasure_throttle.cc sweeps/sweeper.cc
   DEPS tunerd_cache tunerd_host tunerd_protocol tunerd_remote tunerd_replay tunerd_rewrite
        tunerd_search)

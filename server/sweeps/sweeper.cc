@@ -5,10 +5,9 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/periodic.h"
-#include "base/proto_time.h"
 #include "base/status.h"
 #include "conv/choice.h"
 #include "conv/decision.h"
@@ -16,6 +15,7 @@
 #include "conv/names.h"
 #include "server/common/log.h"
 #include "server/storage/denials.h"
+#include "server/sweeps/log_line.h"
 #include "server/sweeps/needs_sweep.h"
 #include "server/sweeps/remeasure_throttle.h"
 #include "tuner/replay/recorder.h"
@@ -76,22 +76,6 @@ int NewFailures(const v1::Entry& entry, const std::optional<v1::Entry>& old) {
     }
   }
   return static_cast<int>(choices.size());
-}
-
-std::string SweepLogLine(const v1::Entry& entry) {
-  const v1::Problem& problem = entry.key().problem();
-  std::string line =
-      absl::StrFormat("swept %s in %.2f s: ", Describe(problem),
-                      absl::ToDoubleSeconds(FromProto(entry.sweep_time())));
-  if (entry.ranking().empty()) return line + "no kernel passed";
-  const v1::Candidate& best = entry.ranking(0);
-  absl::StrAppendFormat(&line, "%s, %.1f us",
-                        FormatChoice(problem.pass(), best.choice()),
-                        best.timing().time_us());
-  if (entry.provisional() != v1::PROVISIONAL_UNSPECIFIED) {
-    absl::StrAppend(&line, ", provisional (", Name(entry.provisional()), ")");
-  }
-  return line;
 }
 
 }  // namespace

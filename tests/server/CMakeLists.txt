@@ -11,6 +11,7 @@ tunerd_test(server
           rpc/memory_test.cc rpc/nearest_test.cc rpc/rewrites_test.cc rpc/services_test.cc
           storage/remote_rewrites_test.cc storage/remote_sizes_test.cc
           storage/remote_test.cc storage/storage_test.cc
-          sweeps/concurrency_test.cc sweeps/needs_sweep_test.cc sweeps/neighbour_test.cc
+          sweeps/concurrency_test.cc sweeps/log_line_test.cc
+          sweeps/needs_sweep_test.cc sweeps/neighbour_test.cc
           sweeps/pacing_test.cc sweeps/queue_test.cc sweeps/waiting_job_test.cc
   DEPS tunerd_resolver tunerd_server tunerd_test_daemon tunerd_test_redis SQLite::SQLite3)
