@@ -26,6 +26,20 @@ std::string ExampleText(const Command::Help& help) {
          absl::StrJoin(help.examples, "\n  tunerctl ");
 }
 
+class MoreUsageFormatter : public HelpFormatter {
+ public:
+  explicit MoreUsageFormatter(const char* more) : more_(more) {}
+
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    std::string usage = HelpFormatter::make_usage(app, std::move(name));
+    return usage.insert(usage.find_last_not_of('\n') + 1,
+                        absl::StrCat(" ", more_));
+  }
+
+ private:
+  const char* more_;
+};
+
 // `help` is no Command, because it needs the parser.
 CLI::App& DeclareHelp(CLI::App& app, std::string& topic, Globals& globals) {
   CLI::App& sub =
@@ -55,6 +69,9 @@ absl::StatusOr<Exit> ParseAndRun(
     const Command::Help about = command->Declare(Flags(sub));
     sub.name(about.name)->description(about.summary)->group("Commands");
     sub.footer(ExampleText(about));
+    if (about.more_usage != nullptr) {
+      sub.formatter(std::make_shared<MoreUsageFormatter>(about.more_usage));
+    }
     sub.callback([&chosen, &command] { chosen = command.get(); });
     DeclareGlobals(Flags(sub), globals);
     names.emplace_back(about.name);

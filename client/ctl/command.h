@@ -20,6 +20,8 @@ class Command {
     const char* name;
     const char* summary;
     std::vector<const char*> examples;  // Each without the program's name.
+    // Ends the usage line, for words that the parser never sees.
+    const char* more_usage = nullptr;
   };
 
   virtual ~Command() = default;

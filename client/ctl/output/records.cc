@@ -24,11 +24,27 @@ bool IsAbsent(const Cell& cell) {
          (number != nullptr && !std::isfinite(*number));
 }
 
-std::string CsvValue(const Cell& cell, bool on_terminal) {
+std::string CsvValue(const Cell& cell, bool printable) {
   if (IsAbsent(cell)) return "";
   const std::string* text = std::get_if<std::string>(&cell);
   if (text == nullptr) return CellText(cell);
-  return CsvCell(on_terminal ? Printable(*text) : ValidUtf8(*text));
+  return CsvCell(printable ? Printable(*text) : ValidUtf8(*text));
+}
+
+std::string CsvLine(const Record& record, bool printable) {
+  std::string line;
+  const char* separator = "";
+  for (const auto& [name, cell] : record) {
+    absl::StrAppend(&line, std::exchange(separator, ","),
+                    CsvValue(cell, printable));
+  }
+  return line + "\n";
+}
+
+std::string CsvHeader(const Record& sample) {
+  Record header;
+  for (const auto& [name, cell] : sample) header.emplace_back(name, name);
+  return CsvLine(header, /*printable=*/true);
 }
 
 }  // namespace
@@ -54,26 +70,23 @@ std::string JsonLine(const Record& record) {
   return absl::StrCat(buffer.GetString(), "\n");
 }
 
+void NoteRecord(Format format, const Record& record, Console& out) {
+  if (format == Format::kJson) {
+    out.Note(JsonLine(record));
+    return;
+  }
+  out.Note(CsvHeader(record));
+  out.Note(CsvLine(record, /*printable=*/true));
+}
+
 RecordWriter::RecordWriter(Format format, const Record& sample, Console& out)
     : format_(format), out_(out) {
-  if (format_ != Format::kCsv) return;
-  Record header;
-  for (const auto& [name, cell] : sample) header.emplace_back(name, name);
-  Write(header);
+  if (format_ == Format::kCsv) out_.Write(CsvHeader(sample));
 }
 
 void RecordWriter::Write(const Record& record) {
-  if (format_ == Format::kJson) {
-    out_.Write(JsonLine(record));
-    return;
-  }
-  std::string line;
-  const char* separator = "";
-  for (const auto& [name, cell] : record) {
-    absl::StrAppend(&line, std::exchange(separator, ","),
-                    CsvValue(cell, out_.on_terminal()));
-  }
-  out_.Write(line + "\n");
+  out_.Write(format_ == Format::kJson ? JsonLine(record)
+                                      : CsvLine(record, out_.on_terminal()));
 }
 
 }  // namespace tunerd::ctl

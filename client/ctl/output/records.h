@@ -16,6 +16,10 @@ using Record = std::vector<std::pair<const char*, Cell>>;
 // One JSON object, and a line end.
 std::string JsonLine(const Record& record);
 
+// Writes `record` among the messages, for a command whose standard output is
+// not its own. It takes one line as JSON, and two as CSV, with the header.
+void NoteRecord(Format format, const Record& record, Console& out);
+
 class RecordWriter {
  public:
   // `format` is JSON or CSV, whose header is written at once. Every record has

@@ -137,7 +137,8 @@ class RunCommand : public Command {
             "Run the command after --, with tuned convolutions",
             {"run -- python train.py",
              "run --frozen kernels.jsonl -- python train.py",
-             "run --on-miss skip --save-shapes job.csv -- torchrun train.py"}};
+             "run --on-miss skip --save-shapes job.csv -- torchrun train.py"},
+            "-- COMMAND [ARGUMENT...]"};
   }
 
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
@@ -213,14 +214,14 @@ class RunCommand : public Command {
                 Console& out) const {
     const bool not_run = exit.code == 126 || exit.code == 127;
     const bool has_summary = records.ok() && (!not_run || !records->empty());
-    const bool json = globals.format == Format::kJson;
+    const bool for_people = globals.format == Format::kTable;
     JobSummary summary;
     std::vector<TuningAdvice> advice;
     if (has_summary) {
       summary = JobSummary::Of(*records, duration);
       advice = Advise(*records, globals, out);
       if (!settings_.frozen.empty()) NoteAll(MissLines(*records), out);
-      if (!json) Summarize(summary, advice, out);
+      if (for_people) Summarize(summary, advice, out);
     }
     const bool complete = records.ok() && NoteGaps(folder, out);
     if (!records.ok() && !folder.path().empty() && shapes_.empty()) {
@@ -234,9 +235,9 @@ class RunCommand : public Command {
       out.Note("tunerd: --strict: not every convolution was served from " +
                settings_.frozen);
     }
-    // Standard output is the job's, so this is the last line of standard error.
-    if (json && has_summary) {
-      out.Note(JsonLine(SummaryRecord(summary, advice, complete)));
+    // Standard output is the job's, so this ends standard error.
+    if (!for_people && has_summary) {
+      NoteRecord(globals.format, SummaryRecord(summary, advice, complete), out);
     }
     return saved && !too_loose;
   }

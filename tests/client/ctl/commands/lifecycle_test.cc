@@ -121,6 +121,8 @@ TEST_F(Tunerctl, HelpIsTheSameAsTheFlag) {
     EXPECT_THAT(text, HasSubstr("Examples:\n  tunerctl " + command));
     EXPECT_EQ(text, Expect(0, {command, "--help"}).out);
   }
+  EXPECT_THAT(Expect(0, {"help", "run"}).out,
+              HasSubstr("tunerctl run [OPTIONS] -- COMMAND [ARGUMENT...]\n"));
   EXPECT_THAT(Expect(2, {"help", "tunee"}).err,
               HasSubstr("no command 'tunee'; the commands are tune, "));
 }

@@ -191,6 +191,17 @@ TEST_F(RunJob, GivesScriptsTheSummaryAsOneLineOfJson) {
               StartsWith("tunerctl tune "));
 }
 
+TEST_F(RunJob, GivesTheSummaryAsTwoLinesOfCsv) {
+  Decide(1, "outcome: OUTCOME_MISS message: 'a, b'");
+  Decide(2, "outcome: OUTCOME_MISS message: 'c'");
+  const ProcessOutput output =
+      Expect(0, {"run", "--format", "csv", "--", job_});
+  EXPECT_EQ(output.out, "");
+  EXPECT_EQ(std::ranges::count(output.err, '\n'), 2) << output.err;
+  EXPECT_THAT(output.err, StartsWith("hits,sweeps,misses,"));
+  EXPECT_THAT(output.err, HasSubstr(",tune_command\n0,0,2,"));
+}
+
 TEST_F(RunJob, SavesEachLayerOnceWithHowOftenAStepRunsIt) {
   Decide(1, "executions: 25", v1::PASS_FWD);  // With an evaluation.
   Decide(2, "executions: 75", v1::PASS_FWD);
