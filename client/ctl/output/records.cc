@@ -47,8 +47,6 @@ std::string CsvHeader(const Record& sample) {
   return CsvLine(header, /*printable=*/true);
 }
 
-}  // namespace
-
 std::string JsonLine(const Record& record) {
   rapidjson::StringBuffer buffer;
   JsonWriter json(buffer);
@@ -69,6 +67,8 @@ std::string JsonLine(const Record& record) {
   json.EndObject();
   return absl::StrCat(buffer.GetString(), "\n");
 }
+
+}  // namespace
 
 void NoteRecord(Format format, const Record& record, Console& out) {
   if (format == Format::kJson) {

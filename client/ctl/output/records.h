@@ -13,9 +13,6 @@ namespace tunerd::ctl {
 // Fields by name, in the order in which they are written.
 using Record = std::vector<std::pair<const char*, Cell>>;
 
-// One JSON object, and a line end.
-std::string JsonLine(const Record& record);
-
 // Writes `record` among the messages, for a command whose standard output is
 // not its own. It takes one line as JSON, and two as CSV, with the header.
 void NoteRecord(Format format, const Record& record, Console& out);
