@@ -61,14 +61,10 @@ def _start_turns(options: argparse.Namespace, stack: contextlib.ExitStack) -> It
 
 
 def when_all_wait(turns: Iterator[Turn], batch_size: int) -> Iterator[Turn]:
-    """Starts the turns' jobs in batches, and yields a batch once all its jobs have imported.
-
-    A step of many short kernels is as slow as the host, so no import may run beside it.
-    """
+    """Starts the turns' jobs in batches, and yields a batch once all its jobs have imported."""
     while batch := list(itertools.islice(turns, batch_size)):
         for turn in batch:
-            with contextlib.suppress(JobError):  # It fails again in its turn.
-                turn.job.await_pause()
+            turn.job.await_imports()
         yield from batch
 
 

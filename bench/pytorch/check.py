@@ -28,7 +28,8 @@ RUN_WITHOUT_SWEEPS = run_with("--on-miss", "skip", "--exact-sizes")
 
 
 def run_alone(site: Site, job: Job) -> Outcome:
-    """Runs the job with no earlier daemon's worker on the GPU, and leaves none."""
+    """Runs the job beside no import and no earlier daemon's worker, and leaves no worker."""
+    site.await_imports()
     site.stop_daemon()
     outcome = job.run()
     site.stop_daemon()

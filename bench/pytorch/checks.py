@@ -45,6 +45,7 @@ class Attempt(threading.Thread):
         super().__init__(name=name, daemon=True)
         self.check = CHECKS[name]
         self.timeout_s: float = options.timeout or self.check.timeout_s
+        self.is_idle = threading.Event()  # Its jobs have imported, or it has ended.
         self.may_begin = threading.Event()
         self.verdicts: list[Verdict] = []
         self.site = Site(name, options, tuned_db if self.check.tuned else None)
@@ -58,6 +59,7 @@ class Attempt(threading.Thread):
             self._report(self.check.run(self.site, self._take_gpu))
         except Exception as error:  # Whatever it is, the other checks go on.
             self._report((False, f"{type(error).__name__}: {error}", "finishes"))
+        self.is_idle.set()
 
     def conclude(self, began: float) -> None:
         self.join(max(0, began + self.timeout_s - time.monotonic()))
@@ -65,6 +67,9 @@ class Attempt(threading.Thread):
         self.site.close()
 
     def _take_gpu(self) -> None:
+        if self.check.alone:
+            self.site.await_imports()
+        self.is_idle.set()
         self.may_begin.wait()
         self._began = time.monotonic()
 
@@ -101,6 +106,13 @@ def _run_together(attempts: list[Attempt]) -> None:
         attempt.conclude(began)
 
 
+def _run_in_turn(attempts: list[Attempt]) -> None:
+    for attempt in attempts:
+        attempt.is_idle.wait(attempt.timeout_s)
+    for attempt in attempts:
+        _run_together([attempt])
+
+
 def _run(names: list[str], options: argparse.Namespace) -> bool:
     with harness.cleanup() as stack:
         rows = [row for name in names for row in CHECKS[name].tuned]
@@ -110,9 +122,7 @@ def _run(names: list[str], options: argparse.Namespace) -> bool:
             stack.callback(attempt.site.close)
             attempt.start()
         _run_together([attempt for attempt in attempts if not attempt.check.alone])
-        for attempt in attempts:
-            if attempt.check.alone:
-                _run_together([attempt])
+        _run_in_turn([attempt for attempt in attempts if attempt.check.alone])
     return all(verdict.passed for attempt in attempts for verdict in attempt.verdicts)
 
 

@@ -81,6 +81,12 @@ class Job:
                 start_new_session=True,
             )
         self._paused = False
+        self._importing = True
+
+    def await_imports(self) -> None:
+        """Waits until the job first pauses or ends. A failure is left for its turn to report."""
+        if self._importing:
+            self._has_message()
 
     def await_pause(self) -> None:
         if not self._paused:
@@ -113,10 +119,16 @@ class Job:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
+    def _has_message(self) -> bool:
+        assert self._process.stdout is not None
+        readable, _, _ = select.select([self._process.stdout], [], [], TIMEOUT_S)
+        self._importing = False
+        return bool(readable)
+
     def _receive(self) -> dict[str, Any]:
         stdout = self._process.stdout
         assert stdout is not None
-        if not select.select([stdout], [], [], TIMEOUT_S)[0]:
+        if not self._has_message():
             raise self._failure(f"was silent for {TIMEOUT_S:.0f} s")
         if not (line := stdout.readline()):
             raise self._failure("ended early")
@@ -176,6 +188,11 @@ class Site:
         variables = {**self.environment, **(environment or {})}
         self._jobs.append(Job([*command, json.dumps(arguments)], variables, log))
         return self._jobs[-1]
+
+    def await_imports(self) -> None:
+        """A step of many short kernels is as slow as the host, so no import may run beside it."""
+        for job in self._jobs:
+            job.await_imports()
 
     def tunerctl(self, *arguments: str) -> list[dict[str, Any]]:
         command = ["tunerctl", "--format", "json", *arguments]

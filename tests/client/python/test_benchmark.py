@@ -1,5 +1,6 @@
 """How bench/pytorch judges and shows its figures."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 import report
 from benchmark import when_all_wait
-from harness import JobError, Outcome
+from harness import Job, JobError, Outcome
 from results import MODES, Results, judge
 
 
@@ -72,23 +73,29 @@ def test_a_cold_run_must_start_sooner_and_be_no_slower(model, cold, failed):
 def test_no_job_starts_up_during_another_s_turn():
     events = []
 
-    def await_pause(name):
-        events.append(f"{name} waits")
-        if name == "a":
-            raise JobError("ended early")
-
     def turns():
         for name in "abc":
             events.append(f"{name} starts")
-            yield SimpleNamespace(
-                name=name, job=SimpleNamespace(await_pause=partial(await_pause, name))
-            )
+            job = SimpleNamespace(await_imports=partial(events.append, f"{name} waits"))
+            yield SimpleNamespace(name=name, job=job)
 
     for turn in when_all_wait(turns(), 2):
         events.append(f"{turn.name} runs")
     assert ", ".join(events) == (
         "a starts, b starts, a waits, b waits, a runs, b runs, c starts, c waits, c runs"
     )
+
+
+@pytest.mark.parametrize(
+    ("script", "failure"), [("exit 1", "ended early"), ("exec sleep 60", "was silent")]
+)
+def test_a_job_that_fails_to_import_says_how_in_its_turn(home, monkeypatch, script, failure):
+    if failure == "was silent":
+        monkeypatch.setattr("harness.TIMEOUT_S", 0.01)
+    job = Job(["sh", "-c", script], os.environ, home / "job.log")
+    job.await_imports()
+    with pytest.raises(JobError, match=failure):
+        job.run()
 
 
 def test_the_table_and_the_chart_show_the_medians():

@@ -4,13 +4,16 @@ import json
 import math
 import os
 import subprocess
+import sys
 from pathlib import Path
 
+import checks
 import problem_lists
 import promises
 import pytest
 import rewrite_checks
 import size_checks
+from check import Check, run_alone
 from harness import Outcome
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -116,6 +119,39 @@ def test_tunerctl_reads_each_list_as_the_benchmarks_write_it(path, home):
         return subprocess.check_output(["tunerctl", "tune", "--dry-run", "--format=json", file])
 
     assert cases(problem_lists.write(problem_lists.read(path.stem), home / "a.csv")) == cases(path)
+
+
+@pytest.mark.parametrize("starts_early", [True, False])
+def test_no_job_imports_while_a_check_is_timed(home, monkeypatch, starts_early):
+    events = home / "events"
+
+    def start(site, import_s):
+        script = (
+            f"sleep {import_s}; echo imported >>$0; echo {{}}; read _; echo ran >>$0; echo {{}}"
+        )
+        return site.start("no.script", ("sh", "-c", script, str(events)))
+
+    def first(site, take_gpu):
+        take_gpu()
+        for job in [start(site, 0)] if starts_early else [start(site, 0), start(site, 0.5)]:
+            run_alone(site, job)
+        return True, "", ""
+
+    def second(site, take_gpu):
+        job = start(site, 0.5)
+        take_gpu()
+        job.run()
+        return True, "", ""
+
+    group = {"first": Check(first, alone=True)}
+    if starts_early:
+        group["second"] = Check(second, alone=True)
+    monkeypatch.setattr(checks, "GROUPS", {"group": group})
+    monkeypatch.setattr(checks, "CHECKS", group)
+    monkeypatch.setattr(sys, "argv", ["checks.py", "--device=cpu", f"--out={home}"])
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert checks.main() == 0
+    assert events.read_text().split() == ["imported", "imported", "ran", "ran"]
 
 
 def programs(folder, **scripts):
