@@ -24,12 +24,17 @@ def _on_device(name: str) -> models.Workload:
     return workload
 
 
+def _log_steps(times: list[float]) -> None:
+    print("steps in ms:", *(f"{seconds * 1e3:.1f}" for seconds in times), flush=True)
+
+
 def _steady_seconds(workload: models.Workload) -> float:
-    """The median of at least 5 steps and 0.3 s, after one that is discarded."""
+    """The median of at least 5 steps and 1 s, after one that is discarded."""
     workload.step()
     times: list[float] = []
-    while len(times) < 5 or sum(times) < 0.3:
+    while len(times) < 5 or sum(times) < 1:
         times.append(gate.seconds_of(workload.step))
+    _log_steps(times)
     return statistics.median(times)
 
 
@@ -64,7 +69,7 @@ def changing_sizes(model: str, middle: int, new: list[int], rounds: int) -> Resu
     for size in [middle, *new * (1 + rounds)]:
         workload.resize(size, SMALL)
         times.append(gate.seconds_of(workload.step))
-    print("steps:", *(f"{seconds:.3f}" for seconds in times), flush=True)
+    _log_steps(times)
     return {"first": times[1 : 1 + len(new)], "later": times[1 + len(new) :]}
 
 
