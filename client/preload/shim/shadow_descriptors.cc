@@ -20,6 +20,11 @@ struct alignas(64) Bucket {
 constexpr int kBucketBits = 15;
 Bucket buckets[1 << kBucketBits];
 
+// How many shadows each bucket holds. One heuristics query makes over a
+// thousand descriptors that have none, and these stay in the CPU's cache where
+// the buckets would not.
+std::atomic<uint8_t> counts[1 << kBucketBits];
+
 std::atomic<uint64_t> last_serial = 0;
 
 Bucket& BucketOf(cudnnBackendDescriptor_t descriptor) {
@@ -28,9 +33,14 @@ Bucket& BucketOf(cudnnBackendDescriptor_t descriptor) {
                  (64 - kBucketBits)];
 }
 
+std::atomic<uint8_t>& CountOf(const Bucket& bucket) {
+  return counts[&bucket - buckets];
+}
+
 // -1 if it has none.
 int SlotOf(const Bucket& bucket, cudnnBackendDescriptor_t descriptor) {
-  for (int slot = 0; descriptor != nullptr && slot < Bucket::kSlots; ++slot) {
+  if (descriptor == nullptr || CountOf(bucket) == 0) return -1;
+  for (int slot = 0; slot < Bucket::kSlots; ++slot) {
     if (bucket.keys[slot].load(std::memory_order_relaxed) == descriptor) {
       return slot;
     }
@@ -51,6 +61,7 @@ ShadowDescriptor* AddShadow(cudnnBackendDescriptor_t descriptor,
   for (int slot = 0; slot < Bucket::kSlots; ++slot) {
     cudnnBackendDescriptor_t vacant = nullptr;
     if (bucket.keys[slot].compare_exchange_strong(vacant, descriptor)) {
+      ++CountOf(bucket);
       return bucket.shadows[slot] = shadow;
     }
   }
@@ -70,6 +81,7 @@ void RemoveShadow(cudnnBackendDescriptor_t descriptor) {
   if (slot < 0) return;
   ShadowDescriptor* shadow = bucket.shadows[slot];
   bucket.keys[slot] = nullptr;
+  --CountOf(bucket);
   if (shadow->answer != nullptr) LoadedAgent().release_answer(shadow->answer);
   if (shadow->engine != nullptr) LoadedAgent().release_engine(shadow->engine);
   if (shadow->plan != nullptr) LoadedAgent().release_plan(shadow->plan);
