@@ -148,6 +148,8 @@ class Site:
         # Not in TMPDIR, which may be too long for a socket or on a network disk.
         self.folder = Path(tempfile.mkdtemp(prefix="tunerd-bench.", dir="/tmp"))
         self._name = name
+        self._options = options
+        self._neighbours: list[Site] = []
         self._logs: Path = options.out / "logs"
         self._logs.mkdir(parents=True, exist_ok=True)
         self._has_gpu = options.device == "cuda"
@@ -189,8 +191,15 @@ class Site:
         self._jobs.append(Job([*command, json.dumps(arguments)], variables, log))
         return self._jobs[-1]
 
+    def neighbour(self, name: str) -> "Site":
+        """A site with an empty cache of its own, which imports and closes with this one."""
+        self._neighbours.append(Site(f"{self._name}-{name}", self._options))
+        return self._neighbours[-1]
+
     def await_imports(self) -> None:
         """A step of many short kernels is as slow as the host, so no import may run beside it."""
+        for site in self._neighbours:
+            site.await_imports()
         for job in self._jobs:
             job.await_imports()
 
@@ -230,6 +239,8 @@ class Site:
         if self._closed:
             return
         self._closed = True
+        for site in self._neighbours:
+            site.close()
         for job in self._jobs:
             job.kill()
         try:

@@ -63,12 +63,16 @@ def one_step(model: str, deterministic: bool = False) -> Result:
 
 
 def changing_sizes(model: str, middle: int, new: list[int], rounds: int) -> Result:
-    """After a step at `middle`, times a step at each new size, and then more rounds of them."""
+    """After a step at `middle`, times a step at each new size, and then more rounds of them.
+
+    It pauses after each step.
+    """
     workload = _on_device(model)
     times = []
     for size in [middle, *new * (1 + rounds)]:
         workload.resize(size, SMALL)
         times.append(gate.seconds_of(workload.step))
+        gate.pause()
     _log_steps(times)
     return {"first": times[1 : 1 + len(new)], "later": times[1 + len(new) :]}
 

@@ -2,7 +2,7 @@
 
 import random
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +18,7 @@ from check import (
     run_with,
     within_tolerance,
 )
-from harness import RUN, Site
+from harness import RUN, Job, Site
 from problem_lists import Row
 from results import NOISE
 
@@ -66,21 +66,38 @@ def judge_steps(model: str, steps: dict[str, dict[str, list[float]]]) -> Finding
     }
 
 
+def step_in_turn(steps: Mapping[Job, int]) -> None:
+    """Gives each job so many steps, one at a time and in turn.
+
+    A step at a new size is as slow as the host, whose speed drifts from second to second.
+    """
+    for step in range(max(steps.values())):
+        for job in (job for job, count in steps.items() if step < count):
+            job.resume()
+            job.await_pause()
+
+
 def changing_sizes(model: str, site: Site, take_gpu: TakeGpu) -> Findings:
     series = SERIES[model]
-    start = partial(
-        site.start, "model_jobs.changing_sizes", model=model, middle=series.middle, new=series.new
-    )
+    untuned = site.neighbour("untuned")
     saving = run_with(*SKIP, "--save-shapes", str(site.folder / "shapes.csv"))
-    jobs = {  # The cache is empty until the last of these.
-        "default": start((), rounds=2),
-        "skip": start(run_with(*SKIP), rounds=0),
-        "skip and save shapes": start(saving, rounds=0),
-        "run": start(RUN, rounds=2),
+    modes = {  # Where and how each runs, and its rounds of later steps.
+        "default": (site, (), 2),
+        "skip": (untuned, run_with(*SKIP), 0),
+        "skip and save shapes": (untuned, saving, 0),
+        "run": (site, RUN, 2),
     }
+    sizes = {"model": model, "middle": series.middle, "new": series.new}
+    jobs, steps = {}, {}
+    for mode, (where, prefix, rounds) in modes.items():
+        jobs[mode] = where.start(
+            "model_jobs.changing_sizes", prefix, None, (), rounds=rounds, **sizes
+        )
+        steps[jobs[mode]] = 1 + len(series.new) * (1 + rounds)
     last = site.start("model_jobs.layer_errors", run_with(*SKIP), model=model, size=series.unseen)
     take_gpu()
-    outcomes = {mode: run_alone(site, job) for mode, job in jobs.items()}
+    step_in_turn(steps)
+    outcomes = {mode: job.run() for mode, job in jobs.items()}
     compared = last.run()
     misses = min(outcomes[mode].counts()["misses"] for mode in jobs if mode.startswith("skip"))
     nearest = min(outcome.counts()["nearest"] for outcome in (outcomes["run"], compared))

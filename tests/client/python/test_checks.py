@@ -14,7 +14,7 @@ import pytest
 import rewrite_checks
 import size_checks
 from check import Check, run_alone
-from harness import Outcome
+from harness import Job, Outcome
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -212,3 +212,15 @@ def test_a_slow_sweep_s_pick_is_compared_with_the_released_one(home):
         "FAIL microseconds of blur-33/dgrad's pick",
         "FAIL microseconds of blur-33/wgrad's pick",
     ]
+
+
+def test_jobs_of_changing_sizes_take_one_step_each_in_turn(tmp_path):
+    def job(name, steps):
+        pause = "echo {}; read -r _"
+        script = f"for _ in $(seq {steps}); do {pause}; printf {name} >>{tmp_path}/order; done"
+        return Job(["sh", "-c", f"{script}; {pause}; echo {{}}"], os.environ, tmp_path / name)
+
+    steps = {job("a", 3): 3, job("b", 1): 1, job("c", 2): 2}
+    size_checks.step_in_turn(steps)
+    assert (tmp_path / "order").read_text() == "abcaca"
+    assert [each.run().result for each in steps] == [{}, {}, {}]
