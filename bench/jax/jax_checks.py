@@ -41,7 +41,7 @@ class Jobs:
         command = [*prefix, sys.executable, str(JOBS), job, *self._flags]
         done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
         log = self._logs / f"jax-{next(self._numbers)}-{job}.log"
-        log.write_text(done.stderr)
+        log.write_text(done.stderr + done.stdout)
         if done.returncode != 0:
             raise JobError(f"{job} ended with status {done.returncode}; see {log}")
         return Outcome(json.loads(done.stdout), done.stderr)
@@ -50,7 +50,9 @@ class Jobs:
 def all_hit(name: str, outcomes: Sequence[Outcome]) -> Verdict:
     counts = [outcome.counts() for outcome in outcomes]
     passed = all(0 < each["hits"] == sum(each.values()) for each in counts)
-    return Verdict(name, passed, str(counts[-1]), "hits and nothing else")
+    return Verdict(
+        name, passed, str(min(counts, key=lambda each: each["hits"])), "hits and nothing else"
+    )
 
 
 def check_training(jobs: Jobs) -> Iterator[Verdict]:
@@ -74,8 +76,12 @@ def check_training(jobs: Jobs) -> Iterator[Verdict]:
 
 
 def check_layers(jobs: Jobs, site: Site) -> Iterator[Verdict]:
-    xla = jobs.run("layers").result
-    jobs.run("layers", TUNERD)
+    # On a miss XLA gets cuDNN's own lists, so the first run times XLA's own picks.
+    cold = jobs.run("layers", TUNERD)
+    counts = cold.counts()
+    missed = 0 < counts["misses"] == sum(counts.values())
+    yield Verdict("the first run is XLA's own", missed, str(counts), "misses and nothing else")
+    xla = cold.result
     warm = jobs.run("layers", TUNERD)
     site.save_table(
         {"case": case, "xla_us": f"{1e6 * xla[case]:.1f}", "tunerd_us": f"{1e6 * seconds:.1f}"}

@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import problem_lists
 from problem_lists import sizes
 
@@ -21,6 +22,12 @@ DTYPES = {"f16": jnp.float16, "bf16": jnp.bfloat16, "f32": jnp.float32}
 # The residual blocks, as (input channels, output channels, stride).
 BLOCKS = [(64, 64, 2), (64, 64, 1), (64, 128, 2), (128, 128, 1), (128, 256, 2), (256, 256, 1)]
 BLOCKS += [(256, 512, 2), (512, 512, 1)]
+
+
+def normal(shape: tuple[int, ...], dtype: Any = jnp.float32, scale: float = 1) -> Any:
+    """The same in every process. It is drawn on the host, as JAX would compile each shape."""
+    numbers = scale * np.random.default_rng(shape).standard_normal(1_000_003)
+    return jax.device_put(np.resize(numbers.astype(dtype), shape))
 
 
 def seconds_per_call(function: Callable[[], Any], calls: int) -> float:
@@ -37,10 +44,9 @@ def seconds_per_call(function: Callable[[], Any], calls: int) -> float:
 
 def train() -> dict[str, Any]:
     """A step of a ResNet in f32. It is smooth, so that rounding stays small in its gradients."""
-    keys = iter(jax.random.split(jax.random.key(0), 64))
 
     def new_filter(size: int, inputs: int, outputs: int) -> Any:
-        return jax.random.normal(next(keys), (size, size, inputs, outputs)) / (size * inputs**0.5)
+        return normal((size, size, inputs, outputs), scale=1 / (size * inputs**0.5))
 
     def convolve(x: Any, w: Any, stride: int = 1) -> Any:
         padding = [(w.shape[0] // 2,) * 2] * 2
@@ -67,8 +73,8 @@ def train() -> dict[str, Any]:
         (new_filter(3, i, o), new_filter(3, o, o), new_filter(1, i, o)) for i, o, _ in BLOCKS
     ]
     batch, side = (4, 64) if SMALL else (128, 224)
-    images = jax.random.normal(next(keys), (batch, side, side, 3))
-    labels = jax.nn.one_hot(jnp.arange(batch), BLOCKS[-1][1])
+    images = normal((batch, side, side, 3))
+    labels = jax.device_put(np.eye(batch, BLOCKS[-1][1], dtype=np.float32))
     jax.block_until_ready((filters, images, labels))
 
     start = time.perf_counter()
@@ -78,7 +84,8 @@ def train() -> dict[str, Any]:
         "step_s": seconds_per_call(lambda: step(filters, images, labels), 10),
         # A thousand elements or so of each filter's gradient.
         "gradients": [
-            g.ravel()[:: g.size // 1000 | 1].tolist() for g in jax.tree.leaves(gradients)
+            np.ravel(np.asarray(g))[:: g.size // 1000 | 1].tolist()
+            for g in jax.tree.leaves(gradients)
         ],
     }
 
@@ -94,7 +101,7 @@ def time_passes(row: problem_lists.Row) -> dict[str, float]:
     else:
         tensor, filter_ = f"NC{axes}", f"OI{axes}"
         shapes = (batch, channels, *extent), (outputs, channels // groups, *sizes(row["kernel"]))
-    x, w = (jax.random.normal(jax.random.key(0), each, DTYPES[row["dtype"]]) for each in shapes)
+    x, w = (normal(each, DTYPES[row["dtype"]]) for each in shapes)
     convolve = functools.partial(
         jax.lax.conv_general_dilated,
         window_strides=sizes(row["stride"]),

@@ -41,6 +41,11 @@ absl::StatusOr<CallerIdentity> IdentifyCaller(const ClientSettings& settings,
   return device.Identify();
 }
 
+bool DefersSweeps(const ClientSettings& settings, const Query& query) {
+  return query.defers_sweeps && settings.on_miss == v1::ON_MISS_WAIT &&
+         settings.frozen.empty();
+}
+
 // A request that lacks only its problems.
 v1::DecideRequest NewRequest(const ClientSettings& settings,
                              const CallerIdentity& caller, const Query& query) {
@@ -50,9 +55,9 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
       geteuid(), ":", getpid())));
   *request.mutable_caller()->mutable_cudnn() = caller.cudnn;
   *request.mutable_constraints() = query.constraints;
-  request.set_on_miss(settings.on_miss == v1::ON_MISS_BACKGROUND
-                          ? v1::ON_MISS_BACKGROUND
-                          : v1::ON_MISS_SKIP);
+  const bool queues = settings.on_miss == v1::ON_MISS_BACKGROUND ||
+                      DefersSweeps(settings, query);
+  request.set_on_miss(queues ? v1::ON_MISS_BACKGROUND : v1::ON_MISS_SKIP);
   request.set_want_alternatives(true);
   request.set_want_rewrites(query.rewrites && !settings.no_rewrites);
   request.set_want_nearest(query.nearest && !settings.exact_sizes);
@@ -168,9 +173,11 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
     }
   }
 
+  const bool defers = DefersSweeps(settings_, query);
   for (size_t first = 0; first < open.size(); first += kBatchSize) {
     const auto part = absl::MakeSpan(open).subspan(first, kBatchSize);
-    Batch batch = {request};
+    Batch batch = {.request = request,
+                   .waits = settings_.on_miss == v1::ON_MISS_WAIT && !defers};
     for (const auto& [index, keys] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
@@ -190,6 +197,7 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
       job::Record record = RecordOf(*caller, query, index, *decision);
       record.set_seconds(seconds);
       record.set_socket(ValidUtf8(batch.socket));
+      record.set_sweep_deferred(defers && SweepMayHelp(*decision));
       resolutions[index] = {decision, job_log_.Append(record)};
       Remember(keys, batch, decision);
     }
@@ -204,8 +212,7 @@ void Resolver::Remember(const QuestionKeys& keys, const Batch& batch,
   // What a frozen job gets for a size must not depend on the sizes before it.
   if (!keys.layer || !settings_.frozen.empty()) return;
   if (decision->outcome() == v1::OUTCOME_SWEPT) layers_.Forget(*keys.layer);
-  const bool will_not_wait =
-      settings_.on_miss != v1::ON_MISS_WAIT || batch.out_of_time;
+  const bool will_not_wait = !batch.waits || batch.out_of_time;
   if (nearest ||
       (decision->miss_reason() == v1::MISS_REASON_UNKNOWN && will_not_wait)) {
     layers_.Keep(*keys.layer, keys.size, decision, clock_.Now());
@@ -274,7 +281,7 @@ void Resolver::Decide(const CallerDevice& device, DaemonLink& link,
   if (!response.ok()) return GiveUp(response.status(), batch);
   std::vector<int> misses;
   for (v1::Decision& decision : *response->mutable_decisions()) {
-    if (settings_.on_miss == v1::ON_MISS_WAIT && SweepMayHelp(decision)) {
+    if (batch.waits && SweepMayHelp(decision)) {
       misses.push_back(static_cast<int>(batch.decisions.size()));
     } else if (DaemonCannotServe(decision)) {
       WarnOnce(decision.message());

@@ -33,6 +33,9 @@ struct Query {
   bool nearest = false;
   // As in job::Record.
   bool rebuilds_plans = false;
+  // A sweep that the job would wait for is queued instead, and noted in its
+  // log.
+  bool defers_sweeps = false;
 };
 
 struct Resolution {
@@ -104,6 +107,7 @@ class Resolver {
   // Problems that go into one call.
   struct Batch {
     v1::DecideRequest request;
+    bool waits = false;  // For the sweeps that may help.
     std::vector<v1::Decision> decisions;
     std::string socket;        // Of the daemon that was asked.
     bool out_of_time = false;  // The job may wait no more.

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/periodic.h"
 #include "base/text.h"
+#include "client/ctl/run/deferred_sweeps.h"
 #include "client/ctl/run/environment.h"
 #include "client/ctl/run/job_words.h"
 #include "client/ctl/run/process.h"
@@ -21,6 +22,7 @@
 #include "client/job/messages.h"
 #include "client/job/settings.h"
 #include "client/job/variables.h"
+#include "client/job/wait_ledger.h"
 #include "host/files.h"
 #include "host/user_daemon.h"
 
@@ -198,7 +200,27 @@ class RunCommand : public Command {
     }
     const bool done = Conclude(records, folder, exit, duration, globals, out);
     if (!done && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
+    if (exit.ok() && records.ok())
+      SweepDeferred(*records, folder, globals, out);
     return exit;
+  }
+
+  // Silent for scripts, whose summary must end standard error.
+  void SweepDeferred(const std::vector<job::Record>& records,
+                     const JobFolder& folder, const Globals& globals,
+                     Console& out) const {
+    DeferredSweeps sweeps(records);
+    const absl::Duration budget =
+        settings_.WaitBudget() - WaitLedger(folder.path()).Spent();
+    if (sweeps.size() == 0 || budget <= absl::ZeroDuration()) return;
+    const bool for_people = globals.format == Format::kTable;
+    if (for_people) {
+      out.Note(absl::StrCat("tunerd: sweeping ",
+                            Counted(sweeps.size(), "case", "cases"),
+                            " for the next run"));
+    }
+    const absl::Status swept = sweeps.Await(budget, JobProcess::Signalled);
+    if (for_people) WarnUnlessOk(swept, "the next run may still miss", out);
   }
 
   absl::Status ReportSavings(const std::vector<job::Record>& records) {

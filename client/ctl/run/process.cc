@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -113,6 +114,13 @@ absl::StatusOr<ProcessExit> JobProcess::Run(std::vector<std::string> argv) {
   }
   if (WIFEXITED(status)) return ProcessExit{.code = WEXITSTATUS(status)};
   return ProcessExit{.code = -1, .signal = WTERMSIG(status)};
+}
+
+bool JobProcess::Signalled() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(
+      kPassedOn, [&](int signal) { return sigismember(&pending, signal); });
 }
 
 void JobProcess::Exec(std::vector<std::string> argv, pid_t parent) const {

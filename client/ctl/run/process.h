@@ -22,6 +22,9 @@ class JobProcess {
   // run says so and exits with 127 or 126, as in a shell.
   absl::StatusOr<ProcessExit> Run(std::vector<std::string> argv);
 
+  // Whether a signal has come that Run did not take.
+  static bool Signalled();
+
  private:
   [[noreturn]] void Exec(std::vector<std::string> argv, pid_t parent) const;
 

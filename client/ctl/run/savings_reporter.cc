@@ -4,28 +4,11 @@
 
 #include "base/status.h"
 #include "client/ctl/output/tables.h"
+#include "client/ctl/run/route.h"
 #include "client/rpc/connection.h"
 #include "conv/savings.h"
-#include "host/paths.h"
-#include "host/user_daemon.h"
 
 namespace tunerd::ctl {
-namespace {
-
-// For each step of a report. A job's end is not held up for long.
-constexpr absl::Duration kReportTimeout = absl::Seconds(3);
-
-// The user's own daemon exits when it is idle, as it is for most of a long job.
-absl::Status EnsureListening(const job::Record& route) {
-  if (IsListening(route.socket())) return absl::OkStatus();
-  if (UserSocket(route.gpu_uuid()).value_or("") != route.socket()) {
-    return absl::UnavailableError("no daemon listens on " + route.socket());
-  }
-  return EnsureUserDaemon(route.gpu_uuid(), route.cudnn().dir(), kReportTimeout)
-      .status();
-}
-
-}  // namespace
 
 absl::Status SavingsReporter::Report(absl::Span<const job::Record> records) {
   std::map<std::string, const job::Record*> routes;
@@ -73,7 +56,7 @@ absl::Status SavingsReporter::Send(const job::Record& route,
   for (const v1::Saving& layer : news) layers.Add(layer);
   v1::AddSavingsRequest request;
   *request.mutable_layers() = layers.Rows();
-  return Connection(route.socket()).AddSavings(request, kReportTimeout);
+  return Connection(route.socket()).AddSavings(request, kRouteTimeout);
 }
 
 }  // namespace tunerd::ctl

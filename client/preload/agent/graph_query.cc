@@ -66,7 +66,8 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
        .plan_uids = keeps_plans ? std::optional(uids) : std::nullopt,
        .rewrites = keeps_plans,
        .nearest = keeps_plans,
-       .rebuilds_plans = !keeps_plans});
+       .rebuilds_plans = !keeps_plans,
+       .defers_sweeps = call.framework == Framework::kXla});
   if (PrefersStoredKernels(*decision)) {
     const auto served_problem = std::make_shared<ServedProblem>(
         ServedProblem{resolver, cudnn, handle, uids, std::move(requirement),

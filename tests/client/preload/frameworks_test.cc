@@ -59,6 +59,25 @@ TEST_F(Frameworks, TheJobsLogSaysThatXlasExecutionsCannotBeCounted) {
   EXPECT_TRUE(records[0].rebuilds_plans());
 }
 
+TEST_F(Frameworks, XlaNeverWaitsButLogsWhatItWouldHaveWaitedFor) {
+  Become("xla_cuda_plugin.so");
+  Seed(graph_, {tf32_, plain_});
+  daemon_.Set(Cue::kHold);
+  machine_.Set("TUNERD_JOB_DIR", machine_.MakeFolder("job"));
+  auto reports = Job({"pass=wgrad xla", "pass=wgrad xla batch=9"});
+  EXPECT_EQ(reports[1]["synchronizations"], "0");
+  EXPECT_EQ(reports[1]["listed"], Unaided("pass=wgrad xla batch=9")["listed"]);
+  EXPECT_TRUE(daemon_.AwaitOpened(1));
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  Step("pass=wgrad xla batch=10");
+  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(machine_ / "job"));
+  const auto deferred = [](bool value) {
+    return testing::Property(&job::Record::sweep_deferred, value);
+  };
+  EXPECT_THAT(records, testing::ElementsAre(deferred(false), deferred(true),
+                                            deferred(false)));
+}
+
 TEST_F(Frameworks, ThoseThatMayRebuildPlansGetNoPartOfARewrite) {
   // The rewrite's carrier would be the slower engine, with a larger workspace.
   SeedRewrites(graph_, {plain_, Timed(tf32_, 900)},
