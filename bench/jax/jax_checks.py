@@ -15,10 +15,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import harness
-from harness import JobError, Outcome, Site, Verdict
+from harness import RUN, JobError, Outcome, Site, Verdict
 
 JOBS = Path(__file__).resolve().with_name("jax_jobs.py")
-TUNERD = ("tunerctl", "run", "--max-wait", "600", "--")
+PATIENT_RUN = ("tunerctl", "run", "--max-wait", "600", "--")
 REPEATS = 3
 TOLERANCE = 0.02  # Of a gradient's norm. Both sides round to TF32, in different orders.
 NOISE = 1.02
@@ -56,12 +56,12 @@ def all_hit(name: str, outcomes: Sequence[Outcome]) -> Verdict:
 
 
 def check_training(jobs: Jobs) -> Iterator[Verdict]:
-    cold = jobs.run("train", TUNERD)
+    cold = jobs.run("train", RUN)
     print(f"the first run's first step took {cold.result['first_step_s']:.1f} s: {cold.counts()}")
     xla, warm = [], []
     for _ in range(REPEATS):
         xla.append(jobs.run("train"))
-        warm.append(jobs.run("train", TUNERD))
+        warm.append(jobs.run("train", RUN))
     yield all_hit("the second run hits", warm)
 
     pairs = zip(warm[0].result["gradients"], xla[0].result["gradients"], strict=True)
@@ -77,12 +77,12 @@ def check_training(jobs: Jobs) -> Iterator[Verdict]:
 
 def check_layers(jobs: Jobs, site: Site) -> Iterator[Verdict]:
     # On a miss XLA gets cuDNN's own lists, so the first run times XLA's own picks.
-    cold = jobs.run("layers", TUNERD)
+    cold = jobs.run("layers", PATIENT_RUN)
     counts = cold.counts()
     missed = 0 < counts["misses"] == sum(counts.values())
     yield Verdict("the first run is XLA's own", missed, str(counts), "misses and nothing else")
     xla = cold.result
-    warm = jobs.run("layers", TUNERD)
+    warm = jobs.run("layers", RUN)
     site.save_table(
         {"case": case, "xla_us": f"{1e6 * xla[case]:.1f}", "tunerd_us": f"{1e6 * seconds:.1f}"}
         for case, seconds in warm.result.items()

@@ -41,9 +41,9 @@ absl::StatusOr<CallerIdentity> IdentifyCaller(const ClientSettings& settings,
   return device.Identify();
 }
 
-bool DefersSweeps(const ClientSettings& settings, const Query& query) {
-  return query.defers_sweeps && settings.on_miss == v1::ON_MISS_WAIT &&
-         settings.frozen.empty();
+bool DeepSweepMayHelp(const v1::Decision& decision) {
+  return SweepMayHelp(decision) || (decision.outcome() == v1::OUTCOME_HIT &&
+                                    decision.effort() == v1::EFFORT_QUICK);
 }
 
 // A request that lacks only its problems.
@@ -55,9 +55,9 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
       geteuid(), ":", getpid())));
   *request.mutable_caller()->mutable_cudnn() = caller.cudnn;
   *request.mutable_constraints() = query.constraints;
-  const bool queues = settings.on_miss == v1::ON_MISS_BACKGROUND ||
-                      DefersSweeps(settings, query);
-  request.set_on_miss(queues ? v1::ON_MISS_BACKGROUND : v1::ON_MISS_SKIP);
+  request.set_on_miss(settings.on_miss == v1::ON_MISS_BACKGROUND
+                          ? v1::ON_MISS_BACKGROUND
+                          : v1::ON_MISS_SKIP);
   request.set_want_alternatives(true);
   request.set_want_rewrites(query.rewrites && !settings.no_rewrites);
   request.set_want_nearest(query.nearest && !settings.exact_sizes);
@@ -173,11 +173,12 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
     }
   }
 
-  const bool defers = DefersSweeps(settings_, query);
+  const bool may_wait =
+      settings_.on_miss == v1::ON_MISS_WAIT && settings_.frozen.empty();
   for (size_t first = 0; first < open.size(); first += kBatchSize) {
     const auto part = absl::MakeSpan(open).subspan(first, kBatchSize);
     Batch batch = {.request = request,
-                   .waits = settings_.on_miss == v1::ON_MISS_WAIT && !defers};
+                   .waits = may_wait && !query.defers_sweeps};
     for (const auto& [index, keys] : part) {
       *batch.request.add_problems() = query.problems[index];
     }
@@ -197,7 +198,8 @@ std::vector<Resolution> Resolver::Resolve(const CallerDevice& device,
       job::Record record = RecordOf(*caller, query, index, *decision);
       record.set_seconds(seconds);
       record.set_socket(ValidUtf8(batch.socket));
-      record.set_sweep_deferred(defers && SweepMayHelp(*decision));
+      record.set_sweep_deferred(may_wait && query.defers_sweeps &&
+                                DeepSweepMayHelp(*decision));
       resolutions[index] = {decision, job_log_.Append(record)};
       Remember(keys, batch, decision);
     }

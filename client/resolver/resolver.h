@@ -33,8 +33,7 @@ struct Query {
   bool nearest = false;
   // As in job::Record.
   bool rebuilds_plans = false;
-  // A sweep that the job would wait for is queued instead, and noted in its
-  // log.
+  // Waits for no sweep, but notes in the job's log where a deep one is wanted.
   bool defers_sweeps = false;
 };
 

@@ -19,9 +19,8 @@
 //
 // A job asks as a waiting job only after an answer for which SweepMayHelp
 // (conv/decision.h). It asks as a background job about a nearest size that
-// keeps coming back (Resolver::SweepLater), and if it cannot be held up
-// (Query::defers_sweeps). With --deepen, the idle daemon also queues deep
-// sweeps of its own (deepener.h).
+// keeps coming back (Resolver::SweepLater). With --deepen, the idle daemon also
+// queues deep sweeps of its own (deepener.h).
 #pragma once
 
 #include <optional>

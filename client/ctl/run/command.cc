@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <functional>
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
@@ -173,14 +174,19 @@ class RunCommand : public Command {
           "--strict needs --frozen FILE: it fails a job that runs a "
           "convolution which that file lacks");
     }
-    ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(globals, out));
+    JobProcess process;
+    ASSIGN_OR_RETURN(const ProcessExit exit, RunJob(process, globals, out));
     if (exit.signal != 0) DieOf(exit.signal);
+    if (exit.ok() && !sweeps_.empty()) {
+      process.SucceedOnSignal();
+      Sweep(globals, out);
+    }
     return static_cast<Exit>(exit.code);
   }
 
  private:
-  absl::StatusOr<ProcessExit> RunJob(const Globals& globals, Console& out) {
-    JobProcess process;
+  absl::StatusOr<ProcessExit> RunJob(JobProcess& process,
+                                     const Globals& globals, Console& out) {
     JobFolder folder;
     RETURN_IF_ERROR(Prepare(globals, folder, out));
     const absl::Time start = Clock::Steady().Now();
@@ -197,29 +203,27 @@ class RunCommand : public Command {
     if (records.ok()) {
       WarnUnlessOk(ReportSavings(*records),
                    "`tunerctl savings` may lack this run", out);
+      wait_left_ = settings_.WaitBudget() - WaitLedger(folder.path()).Spent();
+      // A job that was told to stop may succeed, but should not linger.
+      if (exit.ok() && !process.signalled() &&
+          wait_left_ > absl::ZeroDuration()) {
+        sweeps_ = DeferredSweeps(*records);
+      }
     }
     const bool done = Conclude(records, folder, exit, duration, globals, out);
     if (!done && exit.ok()) exit.code = static_cast<int>(Exit::kFailed);
-    if (exit.ok() && records.ok())
-      SweepDeferred(*records, folder, globals, out);
     return exit;
   }
 
   // Silent for scripts, whose summary must end standard error.
-  void SweepDeferred(const std::vector<job::Record>& records,
-                     const JobFolder& folder, const Globals& globals,
-                     Console& out) const {
-    DeferredSweeps sweeps(records);
-    const absl::Duration budget =
-        settings_.WaitBudget() - WaitLedger(folder.path()).Spent();
-    if (sweeps.size() == 0 || budget <= absl::ZeroDuration()) return;
+  void Sweep(const Globals& globals, Console& out) const {
     const bool for_people = globals.format == Format::kTable;
     if (for_people) {
-      out.Note(absl::StrCat("tunerd: sweeping ",
-                            Counted(sweeps.size(), "case", "cases"),
+      out.Note(absl::StrCat("tunerd: tuning ",
+                            Counted(sweeps_.size(), "case", "cases"),
                             " for the next run"));
     }
-    const absl::Status swept = sweeps.Await(budget, JobProcess::Signalled);
+    const absl::Status swept = RunSweeps(sweeps_, wait_left_);
     if (for_people) WarnUnlessOk(swept, "the next run may still miss", out);
   }
 
@@ -308,9 +312,11 @@ class RunCommand : public Command {
     return absl::OkStatus();
   }
 
-  std::vector<TuningAdvice> Advise(const std::vector<job::Record>& records,
+  std::vector<TuningAdvice> Advise(std::vector<job::Record> records,
                                    const Globals& globals, Console& out) const {
     if (!settings_.frozen.empty()) return {};
+    if (!sweeps_.empty())
+      std::erase_if(records, std::mem_fn(&job::Record::sweep_deferred));
     const auto advice = SuggestTuning(records, globals);
     WarnUnlessOk(advice.status(), "the shapes to tune are not saved", out);
     return advice.value_or(std::vector<TuningAdvice>());
@@ -350,6 +356,8 @@ class RunCommand : public Command {
   VariableValues variables_;  // The flags that the job gets as variables.
   ClientSettings settings_;   // What the job will make of its variables.
   SavingsReporter savings_;
+  std::vector<job::Record> sweeps_;  // Those that are to follow the job.
+  absl::Duration wait_left_;
   std::string shapes_;
   bool strict_ = false;
   bool no_rewrites_ = false;

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -108,6 +107,7 @@ absl::StatusOr<ProcessExit> JobProcess::Run(std::vector<std::string> argv) {
   while (waitpid(job, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&held_, nullptr);
     if (signal < 0 || signal == SIGCHLD) continue;
+    signalled_ = true;
     if (!witness.Received(signal) || getpgid(job) != getpgrp()) {
       kill(job, signal);
     }
@@ -116,11 +116,13 @@ absl::StatusOr<ProcessExit> JobProcess::Run(std::vector<std::string> argv) {
   return ProcessExit{.code = -1, .signal = WTERMSIG(status)};
 }
 
-bool JobProcess::Signalled() {
-  sigset_t pending;
-  sigpending(&pending);
-  return std::ranges::any_of(
-      kPassedOn, [&](int signal) { return sigismember(&pending, signal); });
+void JobProcess::SucceedOnSignal() const {
+  for (const int signal : kPassedOn) {
+    if (std::signal(signal, [](int) { _exit(0); }) == SIG_IGN) {
+      std::signal(signal, SIG_IGN);
+    }
+  }
+  pthread_sigmask(SIG_SETMASK, &inherited_mask_, nullptr);
 }
 
 void JobProcess::Exec(std::vector<std::string> argv, pid_t parent) const {

@@ -22,8 +22,12 @@ class JobProcess {
   // run says so and exits with 127 or 126, as in a shell.
   absl::StatusOr<ProcessExit> Run(std::vector<std::string> argv);
 
-  // Whether a signal has come that Run did not take.
-  static bool Signalled();
+  // Whether a signal for the job came during Run.
+  bool signalled() const { return signalled_; }
+
+  // For work that may be dropped after the job has succeeded: from here on, a
+  // signal that was meant for the job ends this process at once, with status 0.
+  void SucceedOnSignal() const;
 
  private:
   [[noreturn]] void Exec(std::vector<std::string> argv, pid_t parent) const;
@@ -31,6 +35,7 @@ class JobProcess {
   sigset_t held_;
   sigset_t inherited_mask_;
   sighandler_t inherited_sigchld_;
+  bool signalled_ = false;
 };
 
 // Ends this process by `signal`, without a core file of its own.

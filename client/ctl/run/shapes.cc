@@ -39,7 +39,8 @@ bool DeepSweepWouldHelp(const job::Record& record) {
   if (record.outcome() == v1::OUTCOME_NEAREST) {
     return record.executions() >= kRecurringExecutions;
   }
-  return record.miss_reason() == v1::MISS_REASON_OTHER_CUDNN ||
+  return record.sweep_deferred() ||
+         record.miss_reason() == v1::MISS_REASON_OTHER_CUDNN ||
          (record.effort() == v1::EFFORT_QUICK &&
           record.outcome() != v1::OUTCOME_PINNED);
 }

@@ -59,23 +59,31 @@ TEST_F(Frameworks, TheJobsLogSaysThatXlasExecutionsCannotBeCounted) {
   EXPECT_TRUE(records[0].rebuilds_plans());
 }
 
-TEST_F(Frameworks, XlaNeverWaitsButLogsWhatItWouldHaveWaitedFor) {
+TEST_F(Frameworks, XlaNeverWaitsButLogsWhatLacksADeepSweep) {
   Become("xla_cuda_plugin.so");
-  Seed(graph_, {tf32_, plain_});
-  daemon_.Set(Cue::kHold);
+  StartDaemon();
   machine_.Set("TUNERD_JOB_DIR", machine_.MakeFolder("job"));
-  auto reports = Job({"pass=wgrad xla", "pass=wgrad xla batch=9"});
-  EXPECT_EQ(reports[1]["synchronizations"], "0");
-  EXPECT_EQ(reports[1]["listed"], Unaided("pass=wgrad xla batch=9")["listed"]);
-  EXPECT_TRUE(daemon_.AwaitOpened(1));
-  machine_.Set("TUNERD_ON_MISS", "skip");
-  Step("pass=wgrad xla batch=10");
-  ASSERT_OK_AND_ASSIGN(const auto records, ReadJobLog(machine_ / "job"));
-  const auto deferred = [](bool value) {
-    return testing::Property(&job::Record::sweep_deferred, value);
+  const auto deferred = [this] {
+    Words report = Step("pass=wgrad xla");
+    EXPECT_EQ(report["synchronizations"], "0");
+    const auto log = ReadJobLog(machine_ / "job").value();
+    return log.at(log.size() - 1).sweep_deferred();
   };
-  EXPECT_THAT(records, testing::ElementsAre(deferred(false), deferred(true),
-                                            deferred(false)));
+  const auto tune = [this](v1::Effort effort) {
+    v1::TuneRequest request;
+    *request.add_problems() = graph_;
+    request.set_effort(effort);
+    EXPECT_OK(daemon_.connection().Tune(request, kPatience, [](auto&) {}));
+  };
+  EXPECT_TRUE(deferred());
+  EXPECT_THAT(daemon_.Opened(), testing::IsEmpty());
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  EXPECT_FALSE(deferred());
+  machine_.Set("TUNERD_ON_MISS", "wait");
+  tune(v1::EFFORT_QUICK);
+  EXPECT_TRUE(deferred());
+  tune(v1::EFFORT_DEEP);
+  EXPECT_FALSE(deferred());
 }
 
 TEST_F(Frameworks, ThoseThatMayRebuildPlansGetNoPartOfARewrite) {

@@ -23,19 +23,14 @@ class Deferred : public RunJob {
   }
 };
 
-TEST_F(Deferred, SweepsAreDoneWhenRunEnds) {
+TEST_F(Deferred, SweepsAreDoneDeeplyWhenRunEnds) {
   for (const int batch : {1, 2, 2}) Defer(batch);
   Decide(3, Missed(system_.socket()));
-  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
-              testing::EndsWith("sweeping 2 cases for the next run\n"));
+  const std::string said = Expect(0, {"run", "--", job_}).err;
+  EXPECT_THAT(said, testing::EndsWith("tuning 2 cases for the next run\n"));
+  EXPECT_THAT(said, Not(HasSubstr("--effort deep")));
   EXPECT_THAT(system_.Opened(), UnorderedElementsAre(1, 2));
-  EXPECT_EQ(Field("choice", 0, {"dump"}).size(), 2);
-}
-
-TEST_F(Deferred, SweepsOfMoreCasesThanFitOneCallAreAllDone) {
-  for (int batch = 1; batch <= 130; ++batch) Defer(batch);
-  Expect(0, {"run", "--", job_});
-  EXPECT_EQ(Field("choice", 0, {"dump"}).size(), 130);
+  EXPECT_EQ(Field("effort", 0, {"dump"}), (Words{"deep", "deep"}));
 }
 
 TEST_F(Deferred, SweepsReachAnOwnDaemonThatHasExitedSince) {
@@ -51,10 +46,18 @@ TEST_F(Deferred, SweepsLeaveAScriptsSummaryOnTheLastLine) {
   EXPECT_THAT(system_.Opened(), UnorderedElementsAre(1));
 }
 
-TEST_F(Deferred, SweepsDoNotHoldUpAFailedJob) {
+TEST_F(Deferred, SweepsOfAFailedJobAreOnlyAdvised) {
   Defer(1);
   EXPECT_THAT(Expect(7, {"run", "--", "sh", "-c", job_ + "; exit 7"}).err,
-              Not(HasSubstr("sweeping")));
+              HasSubstr("to tune 1 case deeply"));
+  EXPECT_THAT(system_.Opened(), IsEmpty());
+}
+
+TEST_F(Deferred, SweepsDoNotFollowAJobThatWasToldToStop) {
+  Defer(1);
+  const std::string stopped =
+      "; trap 'exit 0' TERM; kill $PPID; while :; do sleep 0.01; done";
+  Expect(0, {"run", "--", "sh", "-c", job_ + stopped});
   EXPECT_THAT(system_.Opened(), IsEmpty());
 }
 
@@ -71,7 +74,7 @@ TEST_F(Deferred, SweepsThatFailAreAWarningAndNoFailure) {
 TEST_F(Deferred, SweepsAreAwaitedForNoMoreThanMaxWait) {
   Defer(1);
   system_.Set(Cue::kHold);
-  EXPECT_THAT(Expect(0, {"run", "--max-wait", "1.5", "--", job_}).err,
+  EXPECT_THAT(Expect(0, {"run", "--max-wait", "0.3", "--", job_}).err,
               HasSubstr("--max-wait is used up"));
 }
 
