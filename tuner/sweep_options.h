@@ -19,6 +19,8 @@ struct SweepOptions {
   // Whether a kernel that cannot win is still worth some milliseconds, since it
   // may be the best under a limit on workspace.
   bool wants_small_workspaces = true;
+  // Whether the second heuristic's whole list is tried, whatever the budget.
+  bool tries_all_of_mode_b = false;
   // Discarded runs of a kernel before it is timed.
   int warmup = 1;
   // Tensors and workspace may take (free memory - reserve) * fraction.

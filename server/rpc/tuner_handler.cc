@@ -60,7 +60,8 @@ absl::StatusOr<std::shared_ptr<PendingCall>> TunerHandler::Tune(
             .options = {.constraints = request.constraints(),
                         .want_rewrites = request.want_rewrites()},
             .priority = SweepQueue::kTune,
-            .sweep = {.from_tune = true}};
+            .sweep = {.from_tune = true,
+                      .tries_all_of_mode_b = request.try_all_of_mode_b()}};
   if (request.again()) call.sweep.again_since = Clock::Wall().Now();
   if (request.effort() == v1::EFFORT_DEEP) {
     call.sweep.effort = v1::EFFORT_DEEP;

@@ -50,6 +50,7 @@ struct SweepRequest {
   std::optional<v1::Constraints> unless_nearest_fits;
   // As in SweepOptions.
   bool wants_small_workspaces = true;
+  bool tries_all_of_mode_b = false;
 
   // Whether this asks for `entry` to be replaced, however good it is.
   bool Replaces(const v1::Entry& entry) const;

@@ -266,6 +266,7 @@ SweepOptions Sweeper::OptionsFor(const Job& job, const KeyState& state) const {
   options.effort = job.request.effort;
   options.budget = job.request.budget;
   options.wants_small_workspaces = job.request.wants_small_workspaces;
+  options.tries_all_of_mode_b = job.request.tries_all_of_mode_b;
   options.denials = state.denials;
   options.incumbent = state.entry;
   options.denials_changed =

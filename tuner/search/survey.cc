@@ -133,6 +133,13 @@ void SurveyOtherEngines(SweepSession& session, const Offers& offers) {
   }
 }
 
+void SurveyAll(SweepSession& session, const Offers& offers) {
+  for (const worker::Offer& offer : offers) {
+    if (!offer.notes().runtime_compiled())
+      session.Try(offer.choice(), offer.notes());
+  }
+}
+
 void SurveyEngines(SweepSession& session, v1::DataType compute_type,
                    Baselines& baselines) {
   Offers offers =
@@ -157,8 +164,11 @@ void SurveyEngines(SweepSession& session, v1::DataType compute_type,
   SurveyOtherEngines(session, offers);
   // It knows of nothing that beats a kernel compiled for this very problem.
   const Trial* leader = Winner(session.trials());
-  if (poor &&
-      (leader == nullptr || !leader->candidate.notes().runtime_compiled())) {
+  if (session.options().tries_all_of_mode_b) {
+    SurveyAll(session, ListOrNothing(session, worker::List::SOURCE_HEURISTIC_B,
+                                     compute_type));
+  } else if (poor && (leader == nullptr ||
+                      !leader->candidate.notes().runtime_compiled())) {
     SurveyOtherEngines(
         session,
         ListOrNothing(session, worker::List::SOURCE_HEURISTIC_B, compute_type));

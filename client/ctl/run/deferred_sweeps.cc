@@ -14,8 +14,7 @@
 namespace tunerd::ctl {
 namespace {
 
-// Left to itself, XLA times all of the heuristic's list, and a quick sweep does
-// not. A deep one begins with that list, and needs about this long for it.
+// A hundred cases then fit the default --max-wait.
 constexpr absl::Duration kBudget = absl::Milliseconds(300);
 
 absl::Status Tune(const job::Record& sweep, absl::Duration timeout) {
@@ -24,6 +23,8 @@ absl::Status Tune(const job::Record& sweep, absl::Duration timeout) {
   *request.add_problems() = sweep.problem();
   request.set_effort(v1::EFFORT_DEEP);
   *request.mutable_budget() = ToProto(kBudget);
+  // Left to itself, XLA would have timed these.
+  request.set_try_all_of_mode_b(true);
   v1::Decision decision;
   RETURN_IF_ERROR(
       Connection(sweep.socket())

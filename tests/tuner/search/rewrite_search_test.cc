@@ -125,6 +125,19 @@ TEST_F(RewriteSearch, DeepTriesMoreAndAQuickSweepKeepsWhatItFound) {
   EXPECT_EQ(Times(SweepEntry()), std::vector<double>{300});
 }
 
+TEST_F(RewriteSearch, CannotUseUpTheTimeForModeBsListIfThatIsAskedFor) {
+  AddRewrite(0, 300);
+  for (const int tile : {1, 2, 3}) {
+    gpu_.kernels.push_back({.choice = EngineChoice(7, {{2, tile}}),
+                            .time_us = 1000 - 150.0 * tile,
+                            .list = worker::List::SOURCE_HEURISTIC_B});
+  }
+  options_ = {.effort = v1::EFFORT_DEEP, .budget = absl::Milliseconds(1)};
+  EXPECT_NEAR(SweepEntry().ranking(0).timing().time_us(), 850, 1);
+  options_.tries_all_of_mode_b = true;
+  EXPECT_NEAR(SweepEntry().ranking(0).timing().time_us(), 550, 1);
+}
+
 TEST_F(RewriteSearch, DeepSearchesTheInnerKnobsWithinItsBudget) {
   AddRewrite(1, 600);
   for (int engine = 10; engine < 200; ++engine) {
