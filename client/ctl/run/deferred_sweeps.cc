@@ -14,7 +14,7 @@
 namespace tunerd::ctl {
 namespace {
 
-// A hundred cases then fit the default --max-wait.
+// About a hundred cases then fit the default --max-wait.
 constexpr absl::Duration kBudget = absl::Milliseconds(300);
 
 absl::Status Tune(const job::Record& sweep, absl::Duration timeout) {
