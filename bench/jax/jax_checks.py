@@ -91,7 +91,7 @@ def check_layers(jobs: Jobs, site: Site) -> Iterator[Verdict]:
     speeds = {case: xla[case] / seconds for case, seconds in warm.result.items()}
     mean, worst = statistics.geometric_mean(speeds.values()), min(speeds, key=speeds.__getitem__)
     figure = f"{mean:.2f}x, and {speeds[worst]:.2f}x at worst, on {worst}"
-    yield Verdict("layers.csv over XLA", mean * NOISE >= 1, figure, "no slower on average")
+    yield Verdict("layers.csv over XLA", mean * NOISE >= 1, figure, f"a mean of at least 1/{NOISE}")
 
 
 def main() -> int:

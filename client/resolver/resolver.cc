@@ -55,9 +55,11 @@ v1::DecideRequest NewRequest(const ClientSettings& settings,
       geteuid(), ":", getpid())));
   *request.mutable_caller()->mutable_cudnn() = caller.cudnn;
   *request.mutable_constraints() = query.constraints;
-  request.set_on_miss(settings.on_miss == v1::ON_MISS_BACKGROUND
-                          ? v1::ON_MISS_BACKGROUND
-                          : v1::ON_MISS_SKIP);
+  // Without a job's log, nobody would take up a deferred sweep.
+  const bool queues = settings.on_miss == v1::ON_MISS_BACKGROUND ||
+                      (settings.on_miss == v1::ON_MISS_WAIT &&
+                       query.defers_sweeps && settings.job_dir.empty());
+  request.set_on_miss(queues ? v1::ON_MISS_BACKGROUND : v1::ON_MISS_SKIP);
   request.set_want_alternatives(true);
   request.set_want_rewrites(query.rewrites && !settings.no_rewrites);
   request.set_want_nearest(query.nearest && !settings.exact_sizes);

@@ -41,6 +41,9 @@ absl::StatusOr<TunerClient> TunerAt(const std::string& socket,
   TunerClient tuner;
   ASSIGN_OR_RETURN(tuner.daemon, ConnectDaemon(socket));
   const Installed library = cudnn.Match(installed, tuner.daemon.status);
+  // The caller's own folder is at fault, and not the daemon.
+  if (!library.ok() && library.status() == installed.status())
+    return library.status();
   if (!library.ok()) {
     const bool replay = !tuner.daemon.status.replay_file().empty();
     return absl::FailedPreconditionError(

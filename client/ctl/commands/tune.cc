@@ -52,6 +52,8 @@ class TuneCommand : public Command {
     cases_.Declare(flags);
     cudnn_.Declare(flags);
     effort_.Declare(flags);
+    flags.Switch("--for-xla", for_xla_,
+                 "Also try all that JAX's own autotuning would");
     flags.Switch("--again", again_, "Sweep also what is known already");
     flags.Switch("--dry-run", dry_run_, "Only show the cases as understood");
     return {"tune",
@@ -67,6 +69,7 @@ class TuneCommand : public Command {
   absl::StatusOr<Exit> Run(const Globals& globals, Console& out) override {
     ASSIGN_OR_RETURN(v1::TuneRequest request, effort_.Request());
     request.set_again(again_);
+    request.set_try_all_of_mode_b(for_xla_);
     ASSIGN_OR_RETURN(const std::vector<Case> cases, cases_.Load(out));
     if (dry_run_) {
       WriteCases(cases, globals.format, out);
@@ -95,6 +98,7 @@ class TuneCommand : public Command {
   CudnnChoice cudnn_;
   EffortFlags effort_;
   bool again_ = false;
+  bool for_xla_ = false;
   bool dry_run_ = false;
 };
 

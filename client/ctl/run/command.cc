@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <functional>
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
@@ -99,7 +98,10 @@ absl::StatusOr<std::vector<job::Record>> RecordsOf(
     if (HasMark(folder, mark)) MarkJob(outer_folder.c_str(), mark);
   }
   ASSIGN_OR_RETURN(std::vector<job::Record> records, ReadJobLog(folder.path()));
-  JobLog(outer_folder).AppendAll(records);
+  std::vector<job::Record> forwarded = records;
+  // This run alone decides about its job's deferred sweeps.
+  for (job::Record& record : forwarded) record.clear_sweep_deferred();
+  JobLog(outer_folder).AppendAll(forwarded);
   if (!records.empty()) return records;
   if (settings.disabled) {
     return absl::NotFoundError("tunerd was not used, as TUNERD_DISABLE is set");
@@ -123,7 +125,7 @@ class RunCommand : public Command {
                  "wait for a quick sweep (the default), background or skip");
     flags.Parsed("--max-wait", "SECONDS", variables_[kMaxWaitVariable],
                  CheckSetting<ParseMaxWait>,
-                 "For all of the job's waits together. Default: 60");
+                 "For all waits for sweeps together. Default: 60");
     flags.Parsed("--frozen", "FILE", variables_[kFrozenVariable], ParseFileName,
                  "Serve this export alone, and name each miss");
     flags.Switch("--strict", strict_, "With --frozen: a miss fails the job");
@@ -312,11 +314,9 @@ class RunCommand : public Command {
     return absl::OkStatus();
   }
 
-  std::vector<TuningAdvice> Advise(std::vector<job::Record> records,
+  std::vector<TuningAdvice> Advise(const std::vector<job::Record>& records,
                                    const Globals& globals, Console& out) const {
     if (!settings_.frozen.empty()) return {};
-    if (!sweeps_.empty())
-      std::erase_if(records, std::mem_fn(&job::Record::sweep_deferred));
     const auto advice = SuggestTuning(records, globals);
     WarnUnlessOk(advice.status(), "the shapes to tune are not saved", out);
     return advice.value_or(std::vector<TuningAdvice>());
@@ -330,7 +330,8 @@ class RunCommand : public Command {
     NoteAll(summary.ProvisionalLines(), out);
     NoteAll({summary.OtherLayoutLine(), summary.UnseenLine()}, out);
     for (const TuningAdvice& each : advice) {
-      if (!each.is_new) continue;
+      // Nothing else will tune deferred cases that this run leaves.
+      if (!each.is_new && !(each.deferred && sweeps_.empty())) continue;
       out.Note(absl::StrCat("tunerd: to tune ",
                             Counted(each.cases, "case", "cases"),
                             " deeply, run: ", each.command));

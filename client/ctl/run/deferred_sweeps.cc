@@ -4,6 +4,7 @@
 #include <string>
 #include <tuple>
 
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/proto_time.h"
 #include "base/status.h"
@@ -52,16 +53,24 @@ std::vector<job::Record> DeferredSweeps(absl::Span<const job::Record> log) {
 absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
                        absl::Duration max_wait) {
   const absl::Time deadline = Clock::Steady().Now() + max_wait;
-  absl::Status first_failure;
+  size_t left = sweeps.size();
+  absl::Status cause;
   for (const job::Record& sweep : sweeps) {
-    RETURN_IF_ERROR(EnsureListening(sweep));
+    if (const absl::Status reached = EnsureListening(sweep); !reached.ok()) {
+      cause = reached;
+      break;
+    }
     const absl::Status tuned = Tune(sweep, deadline - Clock::Steady().Now());
     if (absl::IsDeadlineExceeded(tuned)) {
-      return absl::DeadlineExceededError("--max-wait is used up");
+      cause = absl::DeadlineExceededError("--max-wait is used up");
+      break;
     }
-    first_failure.Update(tuned);
+    if (tuned.ok()) --left;
+    cause.Update(tuned);
   }
-  return first_failure;
+  if (cause.ok()) return cause;
+  return {cause.code(), absl::StrCat(left, " of ", sweeps.size(),
+                                     " not tuned: ", cause.message())};
 }
 
 }  // namespace tunerd::ctl

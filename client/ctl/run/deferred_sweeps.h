@@ -14,8 +14,8 @@ namespace tunerd::ctl {
 // The records whose sweeps were deferred, one for each daemon and case.
 std::vector<job::Record> DeferredSweeps(absl::Span<const job::Record> log);
 
-// Tunes each case deeply, until `max_wait` is over. Returns the first cause
-// that left one untuned.
+// Tunes each case deeply, until `max_wait` is over. The error says how many are
+// left, and why.
 absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
                        absl::Duration max_wait);
 

@@ -118,6 +118,8 @@ absl::StatusOr<ProcessExit> JobProcess::Run(std::vector<std::string> argv) {
 
 void JobProcess::SucceedOnSignal() const {
   for (const int signal : kPassedOn) {
+    // A shell stops its script at Ctrl-C only if the command died of it.
+    if (signal == SIGINT || signal == SIGQUIT) continue;
     if (std::signal(signal, [](int) { _exit(0); }) == SIG_IGN) {
       std::signal(signal, SIG_IGN);
     }

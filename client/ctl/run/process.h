@@ -26,7 +26,8 @@ class JobProcess {
   bool signalled() const { return signalled_; }
 
   // For work that may be dropped after the job has succeeded: from here on, a
-  // signal that was meant for the job ends this process at once, with status 0.
+  // signal that was meant for the job ends this process at once. The status is
+  // 0, except that it dies of INT and QUIT.
   void SucceedOnSignal() const;
 
  private:

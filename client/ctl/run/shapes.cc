@@ -45,6 +45,10 @@ bool DeepSweepWouldHelp(const job::Record& record) {
           record.outcome() != v1::OUTCOME_PINNED);
 }
 
+bool AnyDeferred(const std::vector<job::Record>& records) {
+  return std::ranges::any_of(records, &job::Record::sweep_deferred);
+}
+
 // `records` is not empty, and is of one cuDNN.
 std::string TuneCommandLine(const std::vector<job::Record>& records,
                             const std::string& file, const Globals& globals) {
@@ -56,8 +60,9 @@ std::string TuneCommandLine(const std::vector<job::Record>& records,
     if (globals.user) daemon += " --user";
   }
   const v1::CudnnLibrary& cudnn = first.cudnn();
-  return absl::StrFormat("tunerctl tune %s --effort deep --cudnn %s %s",
+  return absl::StrFormat("tunerctl tune %s --effort deep%s --cudnn %s %s",
                          ShellWord(file),
+                         AnyDeferred(records) ? " --for-xla" : "",
                          cudnn.dir().empty() ? FormatCudnn(cudnn.version())
                                              : ShellWord(cudnn.dir()),
                          daemon);
@@ -172,7 +177,7 @@ absl::StatusOr<std::vector<TuningAdvice>> SuggestTuning(
     }
     ASSIGN_OR_RETURN(const std::string file, ShapesFile(keys));
     advice.push_back({keys.size(), TuneCommandLine(group, file, globals),
-                      !PathExists(file)});
+                      !PathExists(file), AnyDeferred(group)});
     RETURN_IF_ERROR(SaveShapes(group, file));
   }
   return advice;

@@ -22,7 +22,8 @@ absl::Status SaveShapes(absl::Span<const job::Record> records,
 struct TuningAdvice {
   size_t cases;
   std::string command;
-  bool is_new;  // No earlier run has advised tuning these cases.
+  bool is_new;    // No earlier run has advised tuning these cases.
+  bool deferred;  // The job could not wait for some of their sweeps.
 };
 
 // Saves the problems that a deep sweep could improve in the user's cache

@@ -86,6 +86,13 @@ TEST_F(Frameworks, XlaNeverWaitsButLogsWhatLacksADeepSweep) {
   EXPECT_FALSE(deferred());
 }
 
+TEST_F(Frameworks, XlasMissesAreSweptInTheBackgroundWithoutALauncher) {
+  Become("xla_cuda_plugin.so");
+  StartDaemon();
+  EXPECT_EQ(Step("pass=wgrad xla")["synchronizations"], "0");
+  EXPECT_TRUE(daemon_.AwaitOpened(1));
+}
+
 TEST_F(Frameworks, ThoseThatMayRebuildPlansGetNoPartOfARewrite) {
   // The rewrite's carrier would be the slower engine, with a larger workspace.
   SeedRewrites(graph_, {plain_, Timed(tf32_, 900)},

@@ -6,7 +6,6 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Not;
 using ::testing::UnorderedElementsAre;
 
 class Deferred : public RunJob {
@@ -28,7 +27,6 @@ TEST_F(Deferred, SweepsAreDoneDeeplyWhenRunEnds) {
   Decide(3, Missed(system_.socket()));
   const std::string said = Expect(0, {"run", "--", job_}).err;
   EXPECT_THAT(said, testing::EndsWith("tuning 2 cases for the next run\n"));
-  EXPECT_THAT(said, Not(HasSubstr("--effort deep")));
   EXPECT_THAT(system_.Opened(), UnorderedElementsAre(1, 2));
   EXPECT_EQ(Field("effort", 0, {"dump"}), (Words{"deep", "deep"}));
 }
@@ -42,14 +40,22 @@ TEST_F(Deferred, SweepsReachAnOwnDaemonThatHasExitedSince) {
 TEST_F(Deferred, SweepsLeaveAScriptsSummaryOnTheLastLine) {
   Defer(1);
   EXPECT_THAT(Expect(0, {"run", "--format", "json", "--", job_}).err,
-              testing::EndsWith("}\n"));
+              testing::ContainsRegex("--for-xla.*}\n$"));
   EXPECT_THAT(system_.Opened(), UnorderedElementsAre(1));
 }
 
-TEST_F(Deferred, SweepsOfAFailedJobAreOnlyAdvised) {
+TEST_F(Deferred, SweepsOfAFailedJobAreAdvisedEveryTime) {
   Defer(1);
-  EXPECT_THAT(Expect(7, {"run", "--", "sh", "-c", job_ + "; exit 7"}).err,
-              HasSubstr("to tune 1 case deeply"));
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_THAT(Expect(7, {"run", "--", "sh", "-c", job_ + "; exit 7"}).err,
+                testing::ContainsRegex("to tune 1 case deeply.* --for-xla"));
+  }
+  EXPECT_THAT(system_.Opened(), IsEmpty());
+}
+
+TEST_F(Deferred, SweepsAreTheInnerRunsToDecide) {
+  Defer(1);
+  Expect(0, {"run", "--", "tunerctl", "run", "--max-wait", "0", "--", job_});
   EXPECT_THAT(system_.Opened(), IsEmpty());
 }
 
@@ -75,19 +81,25 @@ TEST_F(Deferred, SweepsAreAwaitedForNoMoreThanMaxWait) {
   Defer(1);
   system_.Set(Cue::kHold);
   EXPECT_THAT(Expect(0, {"run", "--max-wait", "0.3", "--", job_}).err,
-              HasSubstr("--max-wait is used up"));
+              HasSubstr("1 of 1 not tuned: --max-wait is used up"));
 }
 
-TEST_F(Deferred, SweepsGiveWayToASignalAndTheJobsStatusStays) {
+TEST_F(Deferred, SweepsGiveWayToASignalOfWhichOnlyCtrlCShows) {
   Defer(1);
   system_.Set(Cue::kHold);
-  ASSERT_OK_AND_ASSIGN(
-      const auto run,
-      Subprocess::Start(
-          {.argv = {"tunerctl", "run", "--max-wait", "3600", "--", job_}}));
-  ASSERT_TRUE(system_.AwaitOpened(1));
-  run->Kill(SIGTERM);
-  EXPECT_TRUE(run->Wait().ok());
+  const auto end_by = [this](int signal) {
+    const size_t opened = system_.Opened().size();
+    const auto run =
+        Subprocess::Start(
+            {.argv = {"tunerctl", "run", "--max-wait", "3600", "--", job_}})
+            .value();
+    EXPECT_TRUE(system_.AwaitOpened(static_cast<int>(opened) + 1));
+    run->Kill(signal);
+    return run->Wait();
+  };
+  EXPECT_TRUE(end_by(SIGTERM).ok());
+  ASSERT_OK(system_.Restart());
+  EXPECT_EQ(end_by(SIGINT).signal, SIGINT);
 }
 
 }  // namespace
