@@ -1,8 +1,8 @@
 # The agent is part of libtunerd_client.so, not a library of its own, because a
 # program may use both and Protobuf aborts on a second copy of a message's code.
 tunerd_library(agent
-  SOURCES agent/engine_list.cc agent/graph_answer.cc agent/graph_query.cc agent/search_query.cc
-          agent/served_plan.cc agent/shadow_problem.cc agent/shortlist.cc
+  SOURCES agent/engine_list.cc agent/graph_answer.cc agent/graph_query.cc agent/recurrence.cc
+          agent/search_query.cc agent/served_plan.cc agent/shadow_problem.cc agent/shortlist.cc
   DEPS tunerd_checker)
 target_sources(tunerd_client PRIVATE agent/agent.cc)
 target_link_libraries(tunerd_client PRIVATE tunerd_agent)

@@ -205,6 +205,10 @@ class RunCommand : public Command {
     if (records.ok()) {
       WarnUnlessOk(ReportSavings(*records),
                    "`tunerctl savings` may lack this run", out);
+      if (settings_.on_miss != v1::ON_MISS_SKIP) {
+        WarnUnlessOk(QueueUnservedSizes(*records), "some sizes stay untuned",
+                     out);
+      }
       wait_left_ = settings_.WaitBudget() - WaitLedger(folder.path()).Spent();
       // A job that was told to stop may succeed, but should not linger.
       if (exit.ok() && !process.signalled() &&

@@ -1,5 +1,6 @@
 #include "client/ctl/run/deferred_sweeps.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <tuple>
@@ -9,6 +10,7 @@
 #include "base/proto_time.h"
 #include "base/status.h"
 #include "client/ctl/run/route.h"
+#include "client/job/usage.h"
 #include "client/rpc/connection.h"
 #include "conv/key.h"
 
@@ -71,6 +73,28 @@ absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
   if (cause.ok()) return cause;
   return {cause.code(), absl::StrCat(left, " of ", sweeps.size(),
                                      " not tuned: ", cause.message())};
+}
+
+absl::Status QueueUnservedSizes(absl::Span<const job::Record> log) {
+  for (const job::Record& record : log) {
+    if (record.outcome() != v1::OUTCOME_NEAREST || record.served_ns() > 0 ||
+        record.executions() < kRecurringExecutions) {
+      continue;
+    }
+    // A record that was answered from the job's memory names no daemon.
+    const auto route = std::ranges::find_if(log, [&](const job::Record& each) {
+      return !each.socket().empty() && each.gpu_uuid() == record.gpu_uuid();
+    });
+    if (route == log.end()) continue;
+    RETURN_IF_ERROR(EnsureListening(*route));
+    v1::DecideRequest request;
+    *request.mutable_caller()->mutable_cudnn() = record.cudnn();
+    *request.add_problems() = record.problem();
+    request.set_on_miss(v1::ON_MISS_BACKGROUND);
+    RETURN_IF_ERROR(
+        Connection(route->socket()).Decide(request, kRouteTimeout).status());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tunerd::ctl

@@ -1,5 +1,5 @@
-// The sweeps that a job could not wait for. `tunerctl run` waits in its place
-// once it has ended, so that the next run hits.
+// The sweeps that a job could not see to, which `tunerctl run` takes up once it
+// has ended.
 #pragma once
 
 #include <vector>
@@ -18,5 +18,10 @@ std::vector<job::Record> DeferredSweeps(absl::Span<const job::Record> log);
 // left, and why.
 absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
                        absl::Duration max_wait);
+
+// Queues a background sweep of each size that kept coming back but ran none of
+// its nearest answer's kernels. The job asks only for those whose plans it
+// serves.
+absl::Status QueueUnservedSizes(absl::Span<const job::Record> log);
 
 }  // namespace tunerd::ctl

@@ -60,6 +60,7 @@ ServedPlan::ServedPlan(ServedEngine engine) : engine_(std::move(engine)) {
   if (IsNearest(*problem.decision)) {
     size_ratio_ = Flops(problem.requirement.problem()) /
                   Flops(problem.decision->tuned_problem());
+    recurrence_.emplace(problem.decision->tuned_problem());
     may_need_sweep_ = true;
   }
   if (engine_.rewrite == nullptr) return;
@@ -108,7 +109,7 @@ void ServedPlan::AddTimes(const v1::Candidate& ran) const {
 void ServedPlan::SweepIfRecurring(cudnnHandle_t handle) {
   const ServedProblem& problem = *engine_.problem;
   const CudnnDevice device(problem.cudnn, handle);
-  if ((++executions_ >= kRecurringExecutions || device.IsCapturing()) &&
+  if ((recurrence_->Count() || device.IsCapturing()) &&
       may_need_sweep_.exchange(false)) {
     problem.resolver.SweepLater(device, problem.requirement.problem());
   }

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cudnn/requirement.h"
+#include "client/preload/agent/recurrence.h"
 #include "client/preload/agent_api.h"
 #include "client/resolver/resolver.h"
 #include "rewrite/gpu/executor.h"
@@ -69,7 +70,7 @@ class ServedPlan {
   const ServedEngine engine_;
   // This problem's work over that of the problem that was timed.
   double size_ratio_ = 1;
-  std::atomic<uint64_t> executions_ = 0;
+  std::optional<Recurrence> recurrence_;  // Only for a nearest size.
   std::atomic<bool> may_need_sweep_ = false;
   std::optional<rewrite::Executor> executor_;
   std::atomic<bool> workspace_reported_ = false;

@@ -76,6 +76,17 @@ TEST_F(PreloadSizes, ThatKeepComingBackAreSweptWithoutAWait) {
   EXPECT_THAT(daemon_.Opened(), ElementsAre(10, 11));
 }
 
+TEST_F(PreloadSizes, SeenOnceAreNotSweptThoughAStepRepeatsTheLayer) {
+  // Nothing shows that the first is one step's.
+  Job({"pass=wgrad batch=9 executions=64", "pass=wgrad batch=10 executions=64",
+       "pass=wgrad batch=11 executions=64",
+       "pass=wgrad batch=12 executions=128",
+       "pass=wgrad batch=13 executions=1000",
+       "pass=wgrad batch=14 executions=400"});
+  ASSERT_TRUE(daemon_.AwaitOpened(4));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(9, 12, 13, 14));
+}
+
 TEST_F(PreloadSizes, AreNeverSweptInAJobThatSkipsMisses) {
   machine_.Set("TUNERD_ON_MISS", "skip");
   EXPECT_EQ(Step("pass=wgrad batch=10 executions=90")["ran"], Tag(tf32_));
