@@ -30,6 +30,7 @@ v1::Counters Stats::Snapshot() const {
   counters.set_misses(
       std::accumulate(misses.begin(), misses.end(), uint64_t{0}));
   counters.set_errors(errors);
+  counters.set_nearest(nearest);
   counters.set_sweeps(sweeps);
   counters.set_sweep_seconds(static_cast<double>(sweep_micros) / 1e6);
   counters.set_rejected_candidates(rejected_candidates);

@@ -19,7 +19,7 @@ class QueryCommand : public Command {
     flags.Switch("--nearest", nearest_,
                  "Answer an untuned size from the nearest tuned one");
     return {"query",
-            "Show what a job would be served; never tunes",
+            "Show the stored kernel of each case; never tunes",
             {"query examples/resnet50.csv --max-workspace 256MiB",
              "query --dtype f32 --input 8x80x128 --out-channels 512 --kernel 7 "
              "\\\n                 --pass fwd --no-tf32 --format json"}};

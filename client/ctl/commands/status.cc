@@ -51,6 +51,7 @@ Record StatusRecord(const std::string& socket, const v1::GetStatusResponse& s) {
       {"worker_starts", counters.worker_starts()},
       {"worker_failures", counters.worker_failures()},
       {"warnings", TextCell(absl::StrJoin(s.warnings(), "; "))},
+      {"nearest", counters.nearest()},
   };
 }
 
@@ -91,9 +92,13 @@ std::string StatusText(const std::string& socket,
        Counted(s.entries(), "entry", "entries") + " in " + s.db_path());
   line("shared", s.remote());
   line("answers",
-       absl::StrCat(Counted(counters.hits(), "hit", "hits"), ", ",
-                    Counted(counters.misses(), "miss", "misses"), ", ",
-                    Counted(counters.errors(), "error", "errors")));
+       absl::StrCat(
+           Counted(counters.hits(), "hit", "hits"), ", ",
+           Counted(counters.misses(), "miss", "misses"), ", ",
+           Counted(counters.errors(), "error", "errors"),
+           counters.nearest() > 0
+               ? absl::StrCat(", ", counters.nearest(), " from nearest sizes")
+               : ""));
   line("sweeps", absl::StrFormat("%d in %.1f s, %s rejected", counters.sweeps(),
                                  counters.sweep_seconds(),
                                  Counted(counters.rejected_candidates(),

@@ -53,6 +53,8 @@ TEST_F(Tunerctl, NearestAnswersAreCountedApartAndNameTheirSize) {
   EXPECT_THAT(output.out, HasSubstr("! measured at 8x4x9x9\n"));
   EXPECT_THAT(Field("tuned_input", 3, {"query", "--nearest", list}),
               ElementsAre("", "8x4x9x9", ""));
+  EXPECT_THAT(Field("nearest", 0, {"status"}), ElementsAre("2"));
+  EXPECT_THAT(Expect(0, {"status"}).out, HasSubstr("2 from nearest sizes"));
 }
 
 TEST_F(Tunerctl, TheTunedInputIsWrittenAsTheLayersOwnInput) {
