@@ -113,6 +113,27 @@ std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
                                 lead, last->left_out.size(), listed)};
 }
 
+// No comparison can show this saving, since PyTorch's own kernels are not
+// timed.
+std::optional<Advice> AdviseOnDepthwise(absl::Span<const Advice> given,
+                                        absl::Span<const Case> cases) {
+  const auto bypasses = [](const Case& c) {
+    return BypassesCudnn(c.layer) && c.layer.input.size() > 3;
+  };
+  const auto says_so = [](const Advice& advice) {
+    return advice.saves && advice.scenario.kind == Scenario::kChannelsLast;
+  };
+  if (std::ranges::none_of(cases, bypasses) ||
+      std::ranges::any_of(given, says_so))
+    return std::nullopt;
+  return Advice{.scenario = {.kind = Scenario::kChannelsLast},
+                .finding =
+                    "Try channels last, in which PyTorch runs depthwise layers "
+                    "with cuDNN.",
+                .action = LayoutAction(Scenario::kChannelsLast, cases),
+                .saves = true};
+}
+
 }  // namespace
 
 std::vector<Advice> Advise(const Report& report, absl::Span<const Case> cases) {
@@ -125,6 +146,9 @@ std::vector<Advice> Advise(const Report& report, absl::Span<const Case> cases) {
   }
   if (const auto workspace = AdviseOnWorkspace(report, cases.size())) {
     advice.push_back(*workspace);
+  }
+  if (const auto depthwise = AdviseOnDepthwise(advice, cases)) {
+    advice.push_back(*depthwise);
   }
   std::ranges::stable_partition(advice, &Advice::saves);
   if (report.cases > 0 && std::ranges::none_of(advice, &Advice::saves)) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/text.h"
 #include "client/ctl/access/batches.h"
 #include "client/ctl/access/cache_access.h"
 #include "client/ctl/flags/case_flags.h"
@@ -76,10 +77,15 @@ class ReportCommand : public Command {
     ASSIGN_OR_RETURN(const v1::TuneRequest request, effort_.Request());
     ASSIGN_OR_RETURN(std::vector<Case> cases,
                      cases_.Load(out, kMaxReportCases));
-    std::erase_if(cases, [](const Case& c) { return c.count == 0; });
+    const size_t unused =
+        std::erase_if(cases, [](const Case& c) { return c.count == 0; });
     if (cases.empty()) {
       return absl::InvalidArgumentError(
           "every case has the count 0, so a step runs nothing");
+    }
+    if (unused > 0) {
+      out.Note("left out " + Counted(unused, "case", "cases") +
+               " with the count 0");
     }
     std::error_code absent;
     if (std::filesystem::equivalent(html_, cases_.file(), absent)) {

@@ -19,6 +19,7 @@
 #include "conv/list/problem_list.h"
 #include "conv/names.h"
 #include "conv/nearest.h"
+#include "conv/problem.h"
 #include "host/files.h"
 #include "host/paths.h"
 
@@ -92,6 +93,10 @@ struct UsedLayer {
     return most;
   }
 
+  double Work() const {
+    return static_cast<double>(Executions()) * Flops(problem);
+  }
+
   v1::Problem problem;                  // Of any pass.
   std::map<v1::Pass, uint64_t> passes;  // With their executions.
   bool rare = false;
@@ -113,6 +118,8 @@ std::vector<UsedLayer> LayersOf(absl::Span<const job::Record> records) {
 }
 
 // Marks the sizes that a layer seldom has, such as an epoch's short last batch.
+// A size that runs seldom but is large, as after an upsampler, is part of a
+// step.
 void MarkRareSizes(std::vector<UsedLayer>& layers) {
   constexpr uint64_t kRareRatio = 10;
   const auto without_size = [](const UsedLayer& layer) {
@@ -120,15 +127,17 @@ void MarkRareSizes(std::vector<UsedLayer>& layers) {
     *key.mutable_problem() = layer.problem;
     return LayerKey(key).value_or(ProblemKey(layer.problem));
   };
-  std::map<std::string, uint64_t> most_used;
+  std::map<std::string, const UsedLayer*> most_used;
   for (const UsedLayer& layer : layers) {
-    uint64_t& most = most_used[without_size(layer)];
-    most = std::max(most, layer.Executions());
+    const UsedLayer*& most = most_used[without_size(layer)];
+    if (most == nullptr || layer.Executions() > most->Executions())
+      most = &layer;
   }
   for (UsedLayer& layer : layers) {
-    layer.rare =
-        layer.Executions() > 0 &&
-        layer.Executions() < most_used[without_size(layer)] / kRareRatio;
+    const UsedLayer& usual = *most_used[without_size(layer)];
+    layer.rare = layer.Executions() > 0 &&
+                 layer.Executions() < usual.Executions() / kRareRatio &&
+                 layer.Work() < usual.Work() / kRareRatio;
   }
 }
 

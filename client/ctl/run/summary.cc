@@ -87,14 +87,16 @@ std::string JobSummary::GainLine() const {
                           : "";
   }
   const absl::Duration saved = heuristic_time - served_time;
-  if (saved < kLeastGain * heuristic_time) {
+  if (absl::AbsDuration(saved) < kLeastGain * heuristic_time) {
     return "no gain in GPU time: the heuristic's picks are as fast";
   }
   return absl::StrFormat(
-      "saved an estimated %s of GPU time, %.1f%% of the run: the served "
+      "%s an estimated %s of GPU time, %.1f%% of the run: the served "
       "convolutions took %s, against %s with the heuristic's picks",
-      FormatTime(saved),
-      100 * absl::FDivDuration(saved, static_cast<int64_t>(gpus) * duration),
+      saved > absl::ZeroDuration() ? "saved" : "lost",
+      FormatTime(absl::AbsDuration(saved)),
+      100 * absl::FDivDuration(absl::AbsDuration(saved),
+                               static_cast<int64_t>(gpus) * duration),
       FormatTime(served_time), FormatTime(heuristic_time));
 }
 

@@ -94,10 +94,13 @@ void ServedPlan::AddTimes(const v1::Candidate& ran) const {
   Usage* usage = engine_.problem->usage;
   if (usage == nullptr) return;
   const double served_us = ran.timing().time_us();
-  // A slower kernel runs only if a setting rules out the faster ones, and so
-  // also the heuristic's pick.
-  const double heuristic_us = std::max(
-      served_us, engine_.problem->decision->baseline().timing().time_us());
+  const v1::Decision& decision = *engine_.problem->decision;
+  double heuristic_us = decision.baseline().timing().time_us();
+  // Unless it is pinned, a slower kernel runs only if a setting rules out the
+  // faster ones, and so also the heuristic's pick.
+  if (decision.outcome() != v1::OUTCOME_PINNED || heuristic_us == 0) {
+    heuristic_us = std::max(heuristic_us, served_us);
+  }
   usage->served_ns += std::llround(1e3 * size_ratio_ * served_us);
   usage->heuristic_ns += std::llround(1e3 * size_ratio_ * heuristic_us);
   if (&ran == engine_.rewrite) ++usage->rewritten_executions;

@@ -270,6 +270,10 @@ TEST(ReportFigures, NoGainIsPromisedWherePyTorchBypassesCudnn) {
       Contains(HasSubstr("1 case is depthwise and channels first. PyTorch runs "
                          "most such layers without cuDNN")));
 
+  const std::string alone = header + "depthwise,f16,nchw,2x8x9x9,8,3,fwd,8\n";
+  EXPECT_THAT(Findings(ReportOn(alone, {Timed(300, 900)})),
+              ElementsAre(HasSubstr("Try channels last")));
+
   const std::string last = header + "depthwise,f16,nhwc,2x8x9x9,8,3,fwd,8\n";
   EXPECT_THAT(ProbedBesideWorkspace(last), ElementsAre("deterministic"));
   EXPECT_EQ(GainText(ReportOn(last, {Timed(300, 900)}).layers[0].heuristic),

@@ -232,6 +232,25 @@ TEST_F(RunJob, DoesNotTakeAShortLastBatchForAStep) {
                                       testing::Field(&Case::count, 0)));
 }
 
+TEST_F(RunJob, CountsASizeThatRunsSeldomButIsMuchOfTheWork) {
+  Decide(8, "executions: 96");
+  Decide(128, "executions: 3");
+  const std::string file = machine_ / "shapes.csv";
+  Expect(0, {"run", "--save-shapes", file, "--", job_});
+  ASSERT_OK_AND_ASSIGN(const ProblemList list,
+                       ParseProblemList(FileBytes(file)));
+  EXPECT_THAT(list.cases, ElementsAre(testing::Field(&Case::count, 32),
+                                      testing::Field(&Case::count, 1)));
+}
+
+TEST_F(RunJob, StatesALoss) {
+  Decide(
+      1,
+      "outcome: OUTCOME_PINNED served_ns: 3000000000 heuristic_ns: 1000000000");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              HasSubstr("lost an estimated 2.00 s of GPU time"));
+}
+
 TEST_F(RunJob, SaysWhyTheGainIsUnknownInAFrameworkLikeJax) {
   Decide(1, "outcome: OUTCOME_HIT rebuilds_plans: true");
   EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
