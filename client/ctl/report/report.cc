@@ -21,9 +21,6 @@ namespace {
 constexpr uint64_t kWorkspaceLimits[] = {4096ULL << 20, 1024 << 20, 256 << 20,
                                          64 << 20,      16 << 20,   0};
 
-// PyTorch has no channels-last format for 1D.
-bool HasChannelsLast(const Case& c) { return c.layer.input.size() > 3; }
-
 // The time that `c` adds to a step if it runs `candidate`.
 double StepUs(const Case& c, const v1::Candidate& candidate) {
   return static_cast<double>(c.count) * candidate.timing().time_us();

@@ -157,5 +157,18 @@ TEST_F(PreloadSizes, HaveTheirExecutionsCountedEvenIfTheJobIsKilled) {
   EXPECT_EQ(records[2].heuristic_ns(), 0);
 }
 
+TEST_F(PreloadSizes, APinThatIsSlowerThanTheHeuristicsPickCountsAsALoss) {
+  Seed(graph_, {tf32_, plain_}, {},
+       "baseline { choice { engine { index: 1 } compute_type: DATA_TYPE_F32 } "
+       "timing { time_us: 200 } } measured_at { seconds: 2 }");
+  v1::SetPinRequest pin;
+  *pin.mutable_problem() = graph_;
+  *pin.mutable_choice() = plain_.choice();
+  ASSERT_OK(daemon_.connection().SetPin(pin, kPatience));
+  Step("pass=wgrad");
+  EXPECT_EQ(Records().at(0).served_ns(), 300'000);
+  EXPECT_EQ(Records().at(0).heuristic_ns(), 200'000);
+}
+
 }  // namespace
 }  // namespace tunerd
