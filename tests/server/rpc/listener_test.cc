@@ -66,6 +66,10 @@ TEST_F(ListenerTest, MoreIdleConnectionsThanDescriptorsStopNoCallAndNoSweep) {
 }
 
 TEST_F(ListenerTest, ItAcceptsAgainAfterItRanOutOfDescriptors) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs a pipe to check an object's type, and without "
+                  "one takes a sound object for a broken one";
+#endif
   StartWithFewDescriptors();
   const auto limit_files = [&](rlim_t count) {
     const rlimit limit = {count, 128};
