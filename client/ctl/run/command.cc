@@ -98,10 +98,12 @@ absl::StatusOr<std::vector<job::Record>> RecordsOf(
     if (HasMark(folder, mark)) MarkJob(outer_folder.c_str(), mark);
   }
   ASSIGN_OR_RETURN(std::vector<job::Record> records, ReadJobLog(folder.path()));
-  std::vector<job::Record> forwarded = records;
-  // This run alone decides about its job's deferred sweeps.
-  for (job::Record& record : forwarded) record.clear_sweep_deferred();
-  JobLog(outer_folder).AppendAll(forwarded);
+  if (!outer_folder.empty()) {
+    std::vector<job::Record> forwarded = records;
+    // This run alone decides about its job's deferred sweeps.
+    for (job::Record& record : forwarded) record.clear_sweep_deferred();
+    JobLog(outer_folder).AppendAll(forwarded);
+  }
   if (!records.empty()) return records;
   if (settings.disabled) {
     return absl::NotFoundError("tunerd was not used, as TUNERD_DISABLE is set");

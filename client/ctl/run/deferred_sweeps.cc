@@ -1,6 +1,5 @@
 #include "client/ctl/run/deferred_sweeps.h"
 
-#include <algorithm>
 #include <set>
 #include <string>
 #include <tuple>
@@ -76,23 +75,21 @@ absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
 }
 
 absl::Status QueueUnservedSizes(absl::Span<const job::Record> log) {
+  const auto routes = RoutesOf(log);
   for (const job::Record& record : log) {
     if (record.outcome() != v1::OUTCOME_NEAREST || record.served_ns() > 0 ||
         record.executions() < kRecurringExecutions) {
       continue;
     }
-    // A record that was answered from the job's memory names no daemon.
-    const auto route = std::ranges::find_if(log, [&](const job::Record& each) {
-      return !each.socket().empty() && each.gpu_uuid() == record.gpu_uuid();
-    });
-    if (route == log.end()) continue;
-    RETURN_IF_ERROR(EnsureListening(*route));
+    if (!routes.contains(record.gpu_uuid())) continue;
+    const job::Record& route = *routes.at(record.gpu_uuid());
+    RETURN_IF_ERROR(EnsureListening(route));
     v1::DecideRequest request;
     *request.mutable_caller()->mutable_cudnn() = record.cudnn();
     *request.add_problems() = record.problem();
     request.set_on_miss(v1::ON_MISS_BACKGROUND);
     RETURN_IF_ERROR(
-        Connection(route->socket()).Decide(request, kRouteTimeout).status());
+        Connection(route.socket()).Decide(request, kRouteTimeout).status());
   }
   return absl::OkStatus();
 }

@@ -4,11 +4,14 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "client/job/job_log.h"
+#include "conv/list/problem_list.h"
 #include "host/files.h"
 #include "tests/client/ctl/fixture.h"
 
@@ -37,6 +40,16 @@ class RunJob : public Tunerctl {
     record.mutable_cudnn()->mutable_version()->set_version(91900);
     record.mutable_cudnn()->set_dir(Canonical(machine_ / "cudnn-91900"));
     JobLog(machine_ / "log").Append(record);
+  }
+
+  // The count of each case that --save-shapes writes for `job_`.
+  std::vector<int64_t> SavedCounts() const {
+    const std::string file = machine_ / "shapes.csv";
+    Expect(0, {"run", "--save-shapes", file, "--", job_});
+    const ProblemList list = ParseProblemList(FileBytes(file)).value();
+    std::vector<int64_t> counts(list.cases.size());
+    std::ranges::transform(list.cases, counts.begin(), &Case::count);
+    return counts;
   }
 
   std::string Variable(const std::string& name, Words flags = {}) const {

@@ -224,23 +224,13 @@ TEST_F(RunJob, SavesEachLayerOnceWithHowOftenAStepRunsIt) {
 TEST_F(RunJob, DoesNotTakeAShortLastBatchForAStep) {
   Decide(8, "executions: 500");
   Decide(5, "executions: 1");
-  const std::string file = machine_ / "shapes.csv";
-  Expect(0, {"run", "--save-shapes", file, "--", job_});
-  ASSERT_OK_AND_ASSIGN(const ProblemList list,
-                       ParseProblemList(FileBytes(file)));
-  EXPECT_THAT(list.cases, ElementsAre(testing::Field(&Case::count, 1),
-                                      testing::Field(&Case::count, 0)));
+  EXPECT_THAT(SavedCounts(), ElementsAre(1, 0));
 }
 
 TEST_F(RunJob, CountsASizeThatRunsSeldomButIsMuchOfTheWork) {
   Decide(8, "executions: 96");
   Decide(128, "executions: 3");
-  const std::string file = machine_ / "shapes.csv";
-  Expect(0, {"run", "--save-shapes", file, "--", job_});
-  ASSERT_OK_AND_ASSIGN(const ProblemList list,
-                       ParseProblemList(FileBytes(file)));
-  EXPECT_THAT(list.cases, ElementsAre(testing::Field(&Case::count, 32),
-                                      testing::Field(&Case::count, 1)));
+  EXPECT_THAT(SavedCounts(), ElementsAre(32, 1));
 }
 
 TEST_F(RunJob, StatesALoss) {
