@@ -1,4 +1,4 @@
-"""`tunerd.layers`. PyTorch is too large for `./dev test` to install; these run where it is."""
+"""`tunerd.layers`. These need PyTorch, which `./dev test --torch` installs."""
 
 import dataclasses
 import subprocess
