@@ -40,18 +40,9 @@ absl::StatusOr<TunerClient> TunerAt(const std::string& socket,
                                     const Installed& installed) {
   TunerClient tuner;
   ASSIGN_OR_RETURN(tuner.daemon, ConnectDaemon(socket));
-  const Installed library = cudnn.Match(installed, tuner.daemon.status);
-  // The caller's own folder is at fault, and not the daemon.
-  if (!library.ok() && library.status() == installed.status())
-    return library.status();
-  if (!library.ok()) {
-    const bool replay = !tuner.daemon.status.replay_file().empty();
-    return absl::FailedPreconditionError(
-        absl::StrCat(replay ? "the recording" : "the daemon on " + socket, " ",
-                     library.status().message()));
-  }
+  ASSIGN_OR_RETURN(*tuner.caller.mutable_cudnn(),
+                   cudnn.Match(installed, socket, tuner.daemon.status));
   tuner.caller.set_id(absl::StrCat("tunerctl-", getpid()));
-  *tuner.caller.mutable_cudnn() = *library;
   return tuner;
 }
 

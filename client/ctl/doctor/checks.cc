@@ -216,13 +216,13 @@ Finding CheckMatch(const DaemonReply& reply, const CudnnChoice& choice,
                    const NvidiaStack& stack) {
   const std::string& socket = reply.endpoint.socket;
   const absl::StatusOr<v1::CudnnLibrary> library =
-      choice.Match(stack.cudnn, *reply.status);
+      choice.Match(stack.cudnn, socket, *reply.status);
   if (library.ok()) {
     return Found("match", Verdict::kOk, "the daemon on ", socket,
                  " serves cuDNN ", CudnnName(library->version()));
   }
-  return Found("match", Verdict::kFailed, "the daemon on ", socket, " ",
-               library.status().message(), "; restart it with --cudnn-dir ",
+  return Found("match", Verdict::kFailed, library.status().message(),
+               "; restart it with --cudnn-dir ",
                stack.cudnn.ok() ? stack.cudnn->dir() : "DIR",
                ", or add --user to have your own daemon");
 }

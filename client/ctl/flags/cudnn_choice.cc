@@ -117,7 +117,7 @@ absl::StatusOr<v1::CudnnLibrary> CudnnChoice::FindInstalled() const {
 
 absl::StatusOr<v1::CudnnLibrary> CudnnChoice::Match(
     const absl::StatusOr<v1::CudnnLibrary>& installed,
-    const v1::GetStatusResponse& daemon) const {
+    const std::string& socket, const v1::GetStatusResponse& daemon) const {
   if (installed.ok() && daemon.user_daemon() && daemon.replay_file().empty()) {
     return installed;
   }
@@ -145,10 +145,12 @@ absl::StatusOr<v1::CudnnLibrary> CudnnChoice::Match(
     wanted = absl::StrCat(FormatCudnn(installed->version()), " for CUDA ",
                           installed->version().cuda_major());
   }
-  return absl::NotFoundError(
-      wanted.empty() ? "has no cuDNN"
-                     : absl::StrCat("lacks cuDNN ", wanted, " (it has ",
-                                    ListOrNone(offered), ")"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      daemon.replay_file().empty() ? "the daemon on " + socket
+                                   : "the recording",
+      wanted.empty() ? " has no cuDNN"
+                     : absl::StrCat(" lacks cuDNN ", wanted, " (it has ",
+                                    ListOrNone(offered), ")")));
 }
 
 }  // namespace tunerd::ctl

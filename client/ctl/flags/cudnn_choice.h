@@ -36,11 +36,12 @@ class CudnnChoice {
   // thread starts.
   absl::StatusOr<v1::CudnnLibrary> FindInstalled() const;
 
-  // Picks the cuDNN to request from `daemon`, given FindInstalled's result. If
-  // the daemon cannot serve it, returns NotFound and lists what the daemon has.
+  // Picks the cuDNN to request from the daemon on `socket`, given
+  // FindInstalled's result. If the daemon cannot serve it, returns
+  // FailedPrecondition and lists what the daemon has.
   absl::StatusOr<v1::CudnnLibrary> Match(
       const absl::StatusOr<v1::CudnnLibrary>& installed,
-      const v1::GetStatusResponse& daemon) const;
+      const std::string& socket, const v1::GetStatusResponse& daemon) const;
 
  private:
   std::string text_;

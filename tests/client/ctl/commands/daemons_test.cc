@@ -36,6 +36,15 @@ TEST_F(Tunerctl, TheSystemsDaemonIsUsedUnlessForbidden) {
   EXPECT_THAT(own_.Opened(), ElementsAre(2));
 }
 
+TEST_F(Tunerctl, ACudnnThatCannotBeLoadedIsNotBlamedOnTheDaemon) {
+  ASSERT_OK(StartSystemDaemon());
+  const std::string folder = machine_.MakeFolder("broken");
+  machine_.Write("broken/libcudnn.so.9", "");
+  EXPECT_THAT(Run({"tune", List({1}), "--system", "--cudnn", folder}).err,
+              testing::AllOf(HasSubstr("cannot be loaded"),
+                             testing::Not(HasSubstr("the daemon"))));
+}
+
 TEST_F(Tunerctl, ASystemDaemonWithAnotherCudnnIsPassedOverUnlessForced) {
   ASSERT_OK(StartSystemDaemon({"--cudnn-dir", system_.InstallCudnn(91400)}));
   const std::string list = List({1});
