@@ -5,7 +5,7 @@
 //   0  200 us, no workspace; the heuristic's pick
 //   1  100 us, 1 MiB
 //   2   50 us, 5 GiB, nondeterministic
-//   3   25 us; only on a cue that makes it misbehave
+//   3   25 us; only on a cue
 #pragma once
 
 #include <string>
@@ -33,6 +33,7 @@ enum class Cue {
   kKernelRuinsContext,  // Kernel 3, with a fatal error.
   kKernelHangs,         // Kernel 3.
   kCompiled,            // Kernel 0 is compiled at run time.
+  kModeB,  // Kernel 3 is engine 1 with a knob, in heuristic mode B's list.
 };
 
 // The environment variable that names the script's folder.

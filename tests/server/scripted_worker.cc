@@ -51,6 +51,11 @@ std::vector<FakeKernel> CuedKernels(v1::Api api) {
       kernels[i].fault = FakeKernel::Fault::kWrongResult;
     }
   }
+  if (Cued(Cue::kModeB)) {
+    kernels.push_back({.choice = EngineChoice(1, {{2, 1}}),
+                       .time_us = 25,
+                       .list = worker::List::SOURCE_HEURISTIC_B});
+  }
   return kernels;
 }
 

@@ -34,6 +34,15 @@ TEST_F(Tunerctl, TuneSweepsOnceAndReportsInTheListsOrder) {
   EXPECT_THAT(own_.Opened(), SizeIs(6));
 }
 
+TEST_F(Tunerctl, TuneForXlaAlsoTriesAllOfModeBsList) {
+  own_.Set(Cue::kModeB);
+  const auto time_us = [this](const Words& words) {
+    return std::stod(Field("time_us", 0, words).at(0));
+  };
+  EXPECT_NEAR(time_us({"tune", List({1})}), 50, 5);
+  EXPECT_NEAR(time_us({"tune", List({2}), "--for-xla"}), 25, 5);
+}
+
 TEST_F(Tunerctl, TuneSweepsAgainOrDeeperWhenAsked) {
   const std::string list = List({1});
   EXPECT_THAT(Field("effort", 0, {"tune", list}), ElementsAre("quick"));
