@@ -1,6 +1,6 @@
 """What a check is. It starts its jobs, which import meanwhile, calls `take_gpu`, and judges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import Job, Outcome, Site
@@ -34,6 +34,17 @@ def run_alone(site: Site, job: Job) -> Outcome:
     outcome = job.run()
     site.stop_daemon()
     return outcome
+
+
+def step_in_turn(steps: Mapping[Job, int]) -> None:
+    """Gives each job so many steps, one at a time and in turn.
+
+    A step may be as slow as the host, whose speed drifts from second to second.
+    """
+    for step in range(max(steps.values())):
+        for job in (job for job, count in steps.items() if step < count):
+            job.resume()
+            job.await_pause()
 
 
 def only_hits(outcome: Outcome) -> Finding:

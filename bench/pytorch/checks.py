@@ -17,8 +17,9 @@ from pathlib import Path
 import harness
 import problem_lists
 from check import Finding, Findings
+from estimate_checks import ESTIMATES
 from harness import JobError, Site, Verdict
-from promises import DEPTHWISE, ESTIMATES, LAYERS, PROMISES
+from promises import DEPTHWISE, LAYERS, PROMISES
 from rewrite_checks import ELEMENTS, PASSES, REWRITES
 from size_checks import NEAREST, SIZES
 

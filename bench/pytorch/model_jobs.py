@@ -62,6 +62,17 @@ def one_step(model: str, deterministic: bool = False) -> Result:
     return {"digest": digest.hexdigest(), "nonzero": all(bool(t.any()) for t in tensors)}
 
 
+def paused_steps(model: str, steps: int) -> Result:
+    """The median of the steps after the first two. It pauses after each step."""
+    workload = _on_device(model)
+    times = []
+    for _ in range(steps):
+        times.append(gate.seconds_of(workload.step))
+        gate.pause()
+    _log_steps(times)
+    return {"steady_s": statistics.median(times[2:])}
+
+
 def changing_sizes(model: str, middle: int, new: list[int], rounds: int) -> Result:
     """After a step at `middle`, times a step at each new size, and then more rounds of them.
 
@@ -128,6 +139,7 @@ def unet_layouts() -> Result:
 JOBS: tuple[Callable[..., Result], ...] = (
     train,
     one_step,
+    paused_steps,
     changing_sizes,
     layer_errors,
     list_layers,

@@ -1,7 +1,5 @@
 """What tunerd promises a PyTorch job, with one check for each promise."""
 
-import json
-import math
 import re
 import signal
 import socket
@@ -246,34 +244,6 @@ def depthwise(site: Site, take_gpu: TakeGpu) -> Finding:
     )
 
 
-def judge_estimates(default: Outcome, hifigan: Outcome, resnet: Outcome) -> Findings:
-    """The last two have the summary of `run --format json` as the last line of their logs."""
-
-    def claim(outcome: Outcome) -> float:
-        saved = json.loads(outcome.log.splitlines()[-1])["saved_s"]
-        return math.nan if saved is None else float(saved / outcome.result["steps"])
-
-    claimed = claim(hifigan)
-    measured = default.result["steady_s"] - hifigan.result["steady_s"]
-    share = claim(resnet) / resnet.result["steady_s"]
-    return {
-        "hifigan": (
-            abs(claimed - measured) <= 0.2 * measured,
-            f"claims {claimed * 1e3:.1f} ms a step, and saves {measured * 1e3:.1f}",
-            "within 20%",
-        ),
-        "resnet50": (share < 0.02, f"claims {share:.1%} of a step without rewrites", "under 2%"),
-    }
-
-
-def estimates(site: Site, take_gpu: TakeGpu) -> Findings:
-    start = partial(site.start, "model_jobs.train")
-    jobs = [start(prefix, model="hifigan") for prefix in ((), run_with("--format=json"))]
-    jobs.append(start(run_with("--format=json", "--no-rewrites"), model="resnet50"))
-    take_gpu()
-    return judge_estimates(*(run_alone(site, job) for job in jobs))
-
-
 def layers(site: Site, take_gpu: TakeGpu) -> Findings:
     """Compares tunerd.layers with what ResNet-50 asks for on the GPU."""
     listed, saved = (str(site.folder / name) for name in ("listed.csv", "saved.csv"))
@@ -313,5 +283,4 @@ PROMISES = {
     "absent-daemon": Check(absent_daemon, alone=True),
 }
 DEPTHWISE = {"depthwise": Check(depthwise, alone=True, timeout_s=150)}
-ESTIMATES = {"estimates": Check(estimates, alone=True, tuned=HIFIGAN)}
 LAYERS = {"layers": Check(layers)}

@@ -2,7 +2,7 @@
 
 import random
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,9 +16,10 @@ from check import (
     only_hits,
     run_alone,
     run_with,
+    step_in_turn,
     within_tolerance,
 )
-from harness import RUN, Job, Site
+from harness import RUN, Site
 from problem_lists import Row
 from results import NOISE
 
@@ -64,17 +65,6 @@ def judge_steps(model: str, steps: dict[str, dict[str, list[float]]]) -> Finding
             for mode in ("skip", "skip and save shapes")
         },
     }
-
-
-def step_in_turn(steps: Mapping[Job, int]) -> None:
-    """Gives each job so many steps, one at a time and in turn.
-
-    A step at a new size is as slow as the host, whose speed drifts from second to second.
-    """
-    for step in range(max(steps.values())):
-        for job in (job for job, count in steps.items() if step < count):
-            job.resume()
-            job.await_pause()
 
 
 def changing_sizes(model: str, site: Site, take_gpu: TakeGpu) -> Findings:

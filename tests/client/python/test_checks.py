@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import checks
+import estimate_checks
 import problem_lists
-import promises
 import pytest
 import rewrite_checks
 import size_checks
-from check import Check, run_alone
+from check import Check, run_alone, step_in_turn
 from harness import Job, Outcome
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -110,7 +110,22 @@ def test_a_stated_gain_is_compared_with_the_measured_one(hifigan, resnet, failed
         return Outcome({"steps": 10, "steady_s": seconds}, json.dumps({"saved_s": saved}))
 
     runs = (ten_steps(0.1), ten_steps(0.06, hifigan), ten_steps(0.1, resnet))
-    assert failures(promises.judge_estimates(*runs)) == failed
+    assert failures(estimate_checks.judge_estimates(*runs)) == failed
+
+
+@pytest.mark.parametrize(
+    ("counted_s", "summary_without_folder", "failed"),
+    [(1.02, "", []), (1.04, "", ["step"]), (1.0, "tunerd: 1 hit, 0 sweeps", ["modes"])],
+)
+def test_counting_is_held_to_the_noise_against_jobs_that_count_nothing(
+    counted_s, summary_without_folder, failed
+):
+    def runs(seconds, summary):
+        log = f"tunerd: a layer: cache eng1\n{summary}"
+        return [Outcome({"steady_s": each}, log) for each in (0.5, seconds, 2)]
+
+    sides = runs(counted_s, "tunerd: 1 hit, 0 sweeps"), runs(1, summary_without_folder)
+    assert failures(estimate_checks.judge_counting(*sides)) == failed
 
 
 @pytest.mark.parametrize("path", sorted(problem_lists.FOLDER.glob("*.csv")), ids=lambda p: p.name)
@@ -221,6 +236,6 @@ def test_jobs_of_changing_sizes_take_one_step_each_in_turn(tmp_path):
         return Job(["sh", "-c", f"{script}; {pause}; echo {{}}"], os.environ, tmp_path / name)
 
     steps = {job("a", 3): 3, job("b", 1): 1, job("c", 2): 2}
-    size_checks.step_in_turn(steps)
+    step_in_turn(steps)
     assert (tmp_path / "order").read_text() == "abcaca"
     assert [each.run().result for each in steps] == [{}, {}, {}]
