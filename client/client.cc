@@ -203,8 +203,11 @@ struct Client::Impl {
 
     const Cudnn& cudnn = **ProcessCudnn();
     const SharedDecision decision = resolver.Ask(
-        CudnnDevice(cudnn, handle),
-        {{requirement.problem()}, requirement.constraints, uids, rewrites})[0];
+        CudnnDevice(cudnn, handle), {.problems = {requirement.problem()},
+                                     .constraints = requirement.constraints,
+                                     .plan_uids = uids,
+                                     .rewrites = rewrites,
+                                     .rebuilds_plans = true})[0];
     PlanChecker checker(cudnn, {.handle = handle}, uids, requirement,
                         *decision);
     absl::StatusOr<KernelChecker::Selection> selection = checker.SelectOne();

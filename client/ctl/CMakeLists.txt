@@ -27,8 +27,9 @@ tunerd_library(ctl
           doctor/checks.cc doctor/command.cc doctor/doctor.cc
           report/advice.cc report/command.cc report/render.cc report/render_html.cc
           report/render_records.cc report/render_text.cc report/report.cc
-          run/command.cc run/deferred_sweeps.cc run/environment.cc run/job_words.cc
-          run/process.cc run/route.cc run/savings_reporter.cc run/shapes.cc run/summary.cc
+          run/advice.cc run/command.cc run/deferred_sweeps.cc run/environment.cc
+          run/job_words.cc run/process.cc run/route.cc run/savings_reporter.cc run/shapes.cc
+          run/summary.cc
   DEPS tunerd_remote tunerd_cache tunerd_connection tunerd_conv tunerd_host tunerd_job CLI11::CLI11)
 target_link_libraries(tunerd_ctl PRIVATE PkgConfig::RAPIDJSON PkgConfig::UTF8PROC)
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -93,6 +93,8 @@ Usage* JobLog::Write(const job::Record& record) {
     slot.usage.rewritten_executions = record.rewritten_executions();
     slot.usage.served_ns = record.served_ns();
     slot.usage.heuristic_ns = record.heuristic_ns();
+    slot.usage.captured = record.captured();
+    slot.usage.recurring = record.recurring();
     slot.finished = 1;
     return &slot.usage;
   }
@@ -156,6 +158,8 @@ absl::StatusOr<std::vector<job::Record>> ReadJobLog(
     record.set_rewritten_executions(slot.usage.rewritten_executions);
     record.set_served_ns(slot.usage.served_ns);
     record.set_heuristic_ns(slot.usage.heuristic_ns);
+    record.set_captured(slot.usage.captured != 0);
+    record.set_recurring(slot.usage.recurring != 0);
     records.push_back(std::move(record));
   }
   return records;

@@ -14,10 +14,8 @@ struct Usage {
   std::atomic<uint64_t> rewritten_executions;
   std::atomic<uint64_t> served_ns;
   std::atomic<uint64_t> heuristic_ns;
+  std::atomic<uint32_t> captured;
+  std::atomic<uint32_t> recurring;
 };
-
-// A size that has run this often keeps coming back. One step of a deep network
-// runs a layer up to 36 times, as in ResNet-152.
-inline constexpr uint64_t kRecurringExecutions = 40;
 
 }  // namespace tunerd

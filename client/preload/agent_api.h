@@ -104,7 +104,7 @@ struct Agent {
                      const cudnnBackendDescriptor_t* configs);
   void (*release_answer)(GraphAnswer* answer);
 
-  // For one of the results. Null if that result is cuDNN's own.
+  // For one of the results.
   ServedEngine* (*engine_of)(const GraphAnswer* answer, int64_t index);
   // Sets `config`, the engine's configuration, on `plan`.
   cudnnStatus_t (*set_engine)(const ServedEngine* engine,

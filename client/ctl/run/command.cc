@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/periodic.h"
 #include "base/text.h"
+#include "client/ctl/run/advice.h"
 #include "client/ctl/run/deferred_sweeps.h"
 #include "client/ctl/run/environment.h"
 #include "client/ctl/run/job_words.h"
@@ -75,11 +76,13 @@ Record SummaryRecord(const JobSummary& summary,
                      const std::vector<TuningAdvice>& advice, bool complete) {
   std::vector<std::string> commands;
   commands.reserve(advice.size());
-  for (const TuningAdvice& each : advice) commands.push_back(each.command);
+  for (const TuningAdvice& each : advice)
+    commands.push_back(each.FullCommand());
   Record record = summary.ToRecord();
   record.emplace_back("complete", complete);
   record.emplace_back("tune_command",
                       TextCell(absl::StrJoin(commands, " && ")));
+  record.emplace_back("uncounted", uint64_t{summary.UncountedCases()});
   return record;
 }
 
@@ -207,10 +210,6 @@ class RunCommand : public Command {
     if (records.ok()) {
       WarnUnlessOk(ReportSavings(*records),
                    "`tunerctl savings` may lack this run", out);
-      if (settings_.on_miss != v1::ON_MISS_SKIP) {
-        WarnUnlessOk(QueueUnservedSizes(*records), "some sizes stay untuned",
-                     out);
-      }
       wait_left_ = settings_.WaitBudget() - WaitLedger(folder.path()).Spent();
       // A job that was told to stop may succeed, but should not linger.
       if (exit.ok() && !process.signalled() &&
@@ -323,7 +322,7 @@ class RunCommand : public Command {
   std::vector<TuningAdvice> Advise(const std::vector<job::Record>& records,
                                    const Globals& globals, Console& out) const {
     if (!settings_.frozen.empty()) return {};
-    const auto advice = SuggestTuning(records, globals);
+    const auto advice = TuningAdvice::For(records, globals);
     WarnUnlessOk(advice.status(), "the shapes to tune are not saved", out);
     return advice.value_or(std::vector<TuningAdvice>());
   }
@@ -331,16 +330,18 @@ class RunCommand : public Command {
   void Summarize(const JobSummary& summary,
                  const std::vector<TuningAdvice>& advice, Console& out) const {
     NoteAll({summary.CountsLine(), summary.GainLine()}, out);
+    NoteAll(summary.UncountedLines(), out);
     // A frozen job's misses have been named one by one.
     if (settings_.frozen.empty()) NoteAll(summary.MissCauseLines(), out);
     NoteAll(summary.ProvisionalLines(), out);
     NoteAll({summary.OtherLayoutLine(), summary.UnseenLine()}, out);
     for (const TuningAdvice& each : advice) {
       // Nothing else will tune deferred cases that this run leaves.
-      if (!each.is_new && !(each.deferred && sweeps_.empty())) continue;
+      if (!each.TakeFirstTurn() && !(each.deferred() && sweeps_.empty()))
+        continue;
       out.Note(absl::StrCat("tunerd: to tune ",
-                            Counted(each.cases, "case", "cases"),
-                            " deeply, run: ", each.command));
+                            Counted(each.cases(), "case", "cases"),
+                            " deeply, run: ", each.ShortCommand()));
     }
   }
 

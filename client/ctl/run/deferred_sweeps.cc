@@ -9,7 +9,6 @@
 #include "base/proto_time.h"
 #include "base/status.h"
 #include "client/ctl/run/route.h"
-#include "client/job/usage.h"
 #include "client/rpc/connection.h"
 #include "conv/key.h"
 
@@ -72,26 +71,6 @@ absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
   if (cause.ok()) return cause;
   return {cause.code(), absl::StrCat(left, " of ", sweeps.size(),
                                      " not tuned: ", cause.message())};
-}
-
-absl::Status QueueUnservedSizes(absl::Span<const job::Record> log) {
-  const auto routes = RoutesOf(log);
-  for (const job::Record& record : log) {
-    if (record.outcome() != v1::OUTCOME_NEAREST || record.served_ns() > 0 ||
-        record.executions() < kRecurringExecutions) {
-      continue;
-    }
-    if (!routes.contains(record.gpu_uuid())) continue;
-    const job::Record& route = *routes.at(record.gpu_uuid());
-    RETURN_IF_ERROR(EnsureListening(route));
-    v1::DecideRequest request;
-    *request.mutable_caller()->mutable_cudnn() = record.cudnn();
-    *request.add_problems() = record.problem();
-    request.set_on_miss(v1::ON_MISS_BACKGROUND);
-    RETURN_IF_ERROR(
-        Connection(route.socket()).Decide(request, kRouteTimeout).status());
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace tunerd::ctl

@@ -19,9 +19,4 @@ std::vector<job::Record> DeferredSweeps(absl::Span<const job::Record> log);
 absl::Status RunSweeps(absl::Span<const job::Record> sweeps,
                        absl::Duration max_wait);
 
-// Queues a background sweep of each size that kept coming back but ran none of
-// its nearest answer's kernels. The job asks only for those whose plans it
-// serves.
-absl::Status QueueUnservedSizes(absl::Span<const job::Record> log);
-
 }  // namespace tunerd::ctl

@@ -28,6 +28,21 @@ const char* WhyProvisional(v1::Provisional cause) {
   }
 }
 
+bool IsMiss(const job::Record& record) {
+  return record.outcome() == v1::OUTCOME_MISS ||
+         record.outcome() == v1::OUTCOME_ERROR;
+}
+
+// Null if every execution of a served kernel was counted.
+const char* WhatIsUncounted(const job::Record& record) {
+  if (IsMiss(record)) return nullptr;
+  if (record.problem().api() == v1::API_LEGACY) {
+    return "executions in cuDNN's legacy API";
+  }
+  if (record.rebuilds_plans()) return "executions of the program's own plans";
+  return record.captured() ? "the replays of CUDA graphs" : nullptr;
+}
+
 }  // namespace
 
 JobSummary JobSummary::Of(absl::Span<const job::Record> records,
@@ -55,7 +70,7 @@ JobSummary JobSummary::Of(absl::Span<const job::Record> records,
     }
     sum.other_layout +=
         record.tuned_in_other_layout() && record.outcome() != v1::OUTCOME_HIT;
-    sum.rebuilds_plans |= record.rebuilds_plans();
+    if (const char* what = WhatIsUncounted(record)) ++sum.uncounted[what];
     uuids.insert(record.gpu_uuid());
     sum.spent += absl::Seconds(record.seconds());
     sum.executions += record.executions();
@@ -82,9 +97,9 @@ std::string JobSummary::GainLine() const {
   // Less than this share is within the noise of a sweep's times.
   constexpr double kLeastGain = 0.01;
   if (heuristic_time == absl::ZeroDuration()) {
-    return rebuilds_plans ? "the gain is unknown: this framework builds its "
-                            "own plans, whose executions tunerd cannot count"
-                          : "";
+    return executions > 0 && uncounted.empty()
+               ? "no gain in GPU time: the job ran the heuristic's picks"
+               : "";
   }
   const absl::Duration saved = heuristic_time - served_time;
   if (absl::AbsDuration(saved) < kLeastGain * heuristic_time) {
@@ -98,6 +113,25 @@ std::string JobSummary::GainLine() const {
       100 * absl::FDivDuration(absl::AbsDuration(saved),
                                static_cast<int64_t>(gpus) * duration),
       FormatTime(served_time), FormatTime(heuristic_time));
+}
+
+size_t JobSummary::UncountedCases() const {
+  size_t cases = 0;
+  for (const auto& [what, count] : uncounted) cases += count;
+  return cases;
+}
+
+std::vector<std::string> JobSummary::UncountedLines() const {
+  std::vector<std::string> lines;
+  lines.reserve(uncounted.size());
+  for (const auto& [what, count] : uncounted) {
+    lines.push_back(absl::StrCat(heuristic_time == absl::ZeroDuration()
+                                     ? "the gain is unknown"
+                                     : "the estimate is incomplete",
+                                 ": tunerd cannot count ", what, " (",
+                                 Counted(count, "case", "cases"), ")"));
+  }
+  return lines;
 }
 
 std::vector<std::string> JobSummary::MissCauseLines() const {
@@ -177,10 +211,7 @@ std::vector<std::string> MissLines(absl::Span<const job::Record> records) {
   std::vector<std::string> lines;
   std::set<std::string> seen;
   for (const job::Record& record : records) {
-    if (record.outcome() != v1::OUTCOME_MISS &&
-        record.outcome() != v1::OUTCOME_ERROR) {
-      continue;
-    }
+    if (!IsMiss(record)) continue;
     std::string line = absl::StrCat("miss: ", Describe(record.problem()), ": ",
                                     Printable(record.message()));
     if (seen.insert(line).second) lines.push_back(std::move(line));

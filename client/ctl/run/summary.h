@@ -22,8 +22,11 @@ struct JobSummary {
 
   // "120 hits, 3 sweeps, 0 misses; 1.23 s spent".
   std::string CountsLine() const;
-  // The estimated gain. Empty if no served kernel was seen to run.
+  // The estimated gain, or that there is none. Empty if that is not known.
   std::string GainLine() const;
+  // Which executions the estimate lacks.
+  std::vector<std::string> UncountedLines() const;
+  size_t UncountedCases() const;
   // Such as "2 misses: not swept yet", the most common causes first.
   std::vector<std::string> MissCauseLines() const;
   std::vector<std::string> ProvisionalLines() const;
@@ -36,8 +39,9 @@ struct JobSummary {
   Record ToRecord() const;
 
   size_t hits = 0, sweeps = 0, misses = 0, nearest = 0;
-  size_t other_layout = 0;      // Of the sweeps and misses.
-  bool rebuilds_plans = false;  // Of any case.
+  size_t other_layout = 0;  // Of the sweeps and misses.
+  // Cases that got a kernel, by what tunerd could not count of them.
+  std::map<std::string, size_t> uncounted;
   std::map<std::string, size_t> miss_causes;
   std::map<v1::Provisional, size_t> provisional;
   absl::Duration spent;  // On getting the answers.

@@ -69,7 +69,7 @@ constexpr Agent kAgent = {
     .release_answer = [](GraphAnswer* answer) { delete answer; },
     .engine_of =
         [](const GraphAnswer* answer, int64_t index) {
-          return CopyOfEngine(answer->EngineAt(index));
+          return CopyOfEngine(&answer->EngineAt(index));
         },
     .set_engine =
         [](const ServedEngine* engine, cudnnBackendDescriptor_t config,

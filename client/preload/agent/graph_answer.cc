@@ -40,8 +40,8 @@ absl::StatusOr<int64_t> GraphAnswer::Count() const {
   return total;
 }
 
-const ServedEngine* GraphAnswer::EngineAt(size_t index) const {
-  return index < served_.size() ? &served_[index].engine : nullptr;
+const ServedEngine& GraphAnswer::EngineAt(size_t index) const {
+  return index < served_.size() ? served_[index].engine : unranked_;
 }
 
 }  // namespace tunerd::preload

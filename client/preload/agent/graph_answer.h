@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -19,8 +20,12 @@ class GraphAnswer {
     ServedEngine engine;
   };
 
-  GraphAnswer(std::vector<Served> served, std::vector<Descriptor> heuristics)
-      : served_(std::move(served)), heuristics_(std::move(heuristics)) {}
+  explicit GraphAnswer(std::vector<Served> served = {})
+      : served_(std::move(served)) {}
+
+  GraphAnswer(std::vector<Descriptor> heuristics,
+              std::shared_ptr<const ServedProblem> problem)
+      : heuristics_(std::move(heuristics)), unranked_{std::move(problem)} {}
 
   // Fills the caller's new configuration descriptors, and returns how many.
   absl::StatusOr<int64_t> Fill(
@@ -29,12 +34,13 @@ class GraphAnswer {
   // An upper bound on the number that Fill returns.
   absl::StatusOr<int64_t> Count() const;
 
-  // Null if that result is cuDNN's own.
-  const ServedEngine* EngineAt(size_t index) const;
+  // For one of the results that Fill gave.
+  const ServedEngine& EngineAt(size_t index) const;
 
  private:
   std::vector<Served> served_;
   std::vector<Descriptor> heuristics_;  // Finalized.
+  ServedEngine unranked_;               // Stands for each of their engines.
 };
 
 }  // namespace tunerd::preload

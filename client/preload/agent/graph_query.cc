@@ -11,6 +11,7 @@
 #include "client/preload/agent/graph_query.h"
 
 #include <algorithm>
+#include <initializer_list>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -37,9 +38,19 @@ struct LastAnswer {
 thread_local LastAnswer last_answer;
 
 // A framework that is given no engine raises its own error.
-std::unique_ptr<GraphAnswer> EmptyAnswer() {
-  return std::make_unique<GraphAnswer>(std::vector<GraphAnswer::Served>(),
-                                       std::vector<Descriptor>());
+GraphReply EmptyReply() { return {std::make_unique<GraphAnswer>()}; }
+
+// cuDNN's own lists for those modes. The agent sees their plans' executions.
+GraphReply HeuristicsLists(
+    const std::shared_ptr<const ServedProblem>& problem, const Graph& graph,
+    std::initializer_list<cudnnBackendHeurMode_t> modes) {
+  std::vector<Descriptor> lists;
+  for (const cudnnBackendHeurMode_t mode : modes) {
+    absl::StatusOr<Descriptor> list = AskHeuristic(graph, mode);
+    if (list.ok()) lists.push_back(*std::move(list));
+  }
+  return {std::make_unique<GraphAnswer>(std::move(lists), problem),
+          problem->usage};
 }
 
 // Of a fusion, even one of a single convolution, XLA keeps only a position in
@@ -68,10 +79,9 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
        .nearest = keeps_plans,
        .rebuilds_plans = !keeps_plans,
        .defers_sweeps = call.framework == Framework::kXla});
+  const auto served_problem = std::make_shared<ServedProblem>(ServedProblem{
+      resolver, cudnn, handle, uids, std::move(requirement), decision, usage});
   if (PrefersStoredKernels(*decision)) {
-    const auto served_problem = std::make_shared<ServedProblem>(
-        ServedProblem{resolver, cudnn, handle, uids, std::move(requirement),
-                      decision, usage});
     EngineList list(served_problem, graph);
     std::vector<GraphAnswer::Served> served = list.WithRewrites();
     if (!served.empty()) {
@@ -80,14 +90,16 @@ GraphReply Serve(Resolver& resolver, const HeuristicsCall& call,
                       head.rewrite != nullptr ? head.rewrite : head.plain);
       last_answer = {served_problem, call.graph_serial, call.mode,
                      list.plain()};
-      return {std::make_unique<GraphAnswer>(std::move(served),
-                                            std::vector<Descriptor>()),
-              usage};
+      return {std::make_unique<GraphAnswer>(std::move(served)), usage};
     }
   }
   resolver.Report(problem, *decision, nullptr);
-  if (!resolver.FailsOnMiss(problem, *decision)) return {nullptr, usage};
-  return {EmptyAnswer()};
+  if (resolver.FailsOnMiss(problem, *decision)) return EmptyReply();
+  // A size that keeps coming back is swept, whichever kernel it runs.
+  if (IsNearest(*decision)) {
+    return HeuristicsLists(served_problem, graph, {call.mode});
+  }
+  return {nullptr, usage};
 }
 
 bool CanAllocate(uint64_t workspace_bytes) {
@@ -163,21 +175,13 @@ GraphReply FallBack(const HeuristicsCall& call, const v1::Problem& problem,
     return {};
   if (last_answer.graph_serial == call.graph_serial) {
     if (auto more = CompleteLastAnswer(graph)) {
-      return {std::make_unique<GraphAnswer>(*std::move(more),
-                                            std::vector<Descriptor>()),
-              served.usage};
+      return {std::make_unique<GraphAnswer>(*std::move(more)), served.usage};
     }
   }
   served.resolver.Report(problem,
                          "heuristic (in case no stored kernel can run)");
-  std::vector<Descriptor> lists;
-  for (const cudnnBackendHeurMode_t mode : {last_answer.mode, call.mode}) {
-    absl::StatusOr<Descriptor> list = AskHeuristic(graph, mode);
-    if (list.ok()) lists.push_back(*std::move(list));
-  }
-  return {std::make_unique<GraphAnswer>(std::vector<GraphAnswer::Served>(),
-                                        std::move(lists)),
-          served.usage};
+  return HeuristicsLists(last_answer.problem, graph,
+                         {last_answer.mode, call.mode});
 }
 
 }  // namespace
@@ -197,7 +201,7 @@ GraphReply AnswerGraphQuery(Resolver& resolver, const Cudnn& cudnn,
   }
   const absl::StatusOr<v1::Problem> problem = ProblemOf(*call.shadow);
   if (!problem.ok()) return {};
-  if (fallback && strict) return {EmptyAnswer()};
+  if (fallback && strict) return EmptyReply();
   const Graph graph = {Descriptor::Borrow(cudnn, call.graph),
                        {.handle = call.shadow->handle},
                        problem->dtype(),

@@ -6,14 +6,15 @@
 #include <utility>
 
 #include "absl/synchronization/mutex.h"
-#include "client/job/usage.h"
 #include "conv/key.h"
 
 namespace tunerd::preload {
 namespace {
 
+// One step of a deep network runs a layer up to 36 times, as in ResNet-152.
+constexpr uint64_t kFewestExecutionsNeeded = 40;
 // The previous size may have run for a whole epoch.
-constexpr uint64_t kMostExecutionsNeeded = 10 * kRecurringExecutions;
+constexpr uint64_t kMostExecutionsNeeded = 400;
 
 }  // namespace
 
@@ -26,7 +27,7 @@ Recurrence::Recurrence(const v1::Problem& tuned)
   const absl::MutexLock lock(&mutex);
   const auto previous = std::exchange(latest[ProblemKey(tuned)], executions_);
   needed_ = std::clamp(previous != nullptr ? 2 * previous->load() : 0,
-                       kRecurringExecutions, kMostExecutionsNeeded);
+                       kFewestExecutionsNeeded, kMostExecutionsNeeded);
 }
 
 }  // namespace tunerd::preload

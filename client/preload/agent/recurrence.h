@@ -10,9 +10,9 @@ namespace tunerd::preload {
 
 // Tells from a plan's executions when its size keeps coming back. Thread-safe.
 //
-// Steps cannot be seen, and some models run one layer more than
-// kRecurringExecutions times in a step. So a size must also have run twice as
-// often as the layer's previous new size had when this one appeared.
+// Steps cannot be seen, so a size must have run more often than a usual step
+// runs a layer. For models that repeat a layer more, it must also have run
+// twice as often as the layer's previous new size had when this one appeared.
 class Recurrence {
  public:
   // For a new size that is answered from the entry of `tuned`.

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/rewrite_checker.h"
 #include "conv/choice.h"
 #include "conv/problem.h"
@@ -83,16 +82,17 @@ int64_t ServedPlan::ReportWorkspace(int64_t own_bytes) {
 
 bool ServedPlan::Execute(cudnnHandle_t handle, const ShadowPack* pack) {
   const bool rewritten = Rewrite(handle, pack);
-  if (engine_.plain != nullptr) {
-    AddTimes(rewritten ? *engine_.rewrite : *engine_.plain);
+  const CudnnDevice device(engine_.problem->cudnn, handle);
+  if (Usage* usage = engine_.problem->usage;
+      usage != nullptr && engine_.plain != nullptr) {
+    AddTimes(rewritten ? *engine_.rewrite : *engine_.plain, *usage);
+    if (device.IsCapturing()) usage->captured = 1;
   }
-  if (may_need_sweep_) SweepIfRecurring(handle);
+  if (may_need_sweep_) SweepIfRecurring(device);
   return rewritten;
 }
 
-void ServedPlan::AddTimes(const v1::Candidate& ran) const {
-  Usage* usage = engine_.problem->usage;
-  if (usage == nullptr) return;
+void ServedPlan::AddTimes(const v1::Candidate& ran, Usage& usage) const {
   const double served_us = ran.timing().time_us();
   const v1::Decision& decision = *engine_.problem->decision;
   double heuristic_us = decision.baseline().timing().time_us();
@@ -101,19 +101,19 @@ void ServedPlan::AddTimes(const v1::Candidate& ran) const {
   if (decision.outcome() != v1::OUTCOME_PINNED || heuristic_us == 0) {
     heuristic_us = std::max(heuristic_us, served_us);
   }
-  usage->served_ns += std::llround(1e3 * size_ratio_ * served_us);
-  usage->heuristic_ns += std::llround(1e3 * size_ratio_ * heuristic_us);
-  if (&ran == engine_.rewrite) ++usage->rewritten_executions;
+  usage.served_ns += std::llround(1e3 * size_ratio_ * served_us);
+  usage.heuristic_ns += std::llround(1e3 * size_ratio_ * heuristic_us);
+  if (&ran == engine_.rewrite) ++usage.rewritten_executions;
 }
 
 // A framework caches its plan and never asks about the size again, so only the
 // executions show that it comes back. The replays of a captured graph cannot be
 // seen, but nobody captures what runs once.
-void ServedPlan::SweepIfRecurring(cudnnHandle_t handle) {
+void ServedPlan::SweepIfRecurring(const CudnnDevice& device) {
   const ServedProblem& problem = *engine_.problem;
-  const CudnnDevice device(problem.cudnn, handle);
   if ((recurrence_->Count() || device.IsCapturing()) &&
       may_need_sweep_.exchange(false)) {
+    if (problem.usage != nullptr) problem.usage->recurring = 1;
     problem.resolver.SweepLater(device, problem.requirement.problem());
   }
 }

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/requirement.h"
 #include "client/preload/agent/recurrence.h"
 #include "client/preload/agent_api.h"
@@ -62,8 +63,8 @@ class ServedPlan {
 
  private:
   bool Rewrite(cudnnHandle_t handle, const ShadowPack* pack);
-  void AddTimes(const v1::Candidate& ran) const;
-  void SweepIfRecurring(cudnnHandle_t handle);
+  void AddTimes(const v1::Candidate& ran, Usage& usage) const;
+  void SweepIfRecurring(const CudnnDevice& device);
   absl::Status ExecuteOn(cudnnHandle_t handle, const ShadowPack* pack) const;
   void ReportFailure(const absl::Status& failure) const;
 

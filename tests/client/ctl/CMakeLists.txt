@@ -8,6 +8,6 @@ tunerd_test(tunerctl
           commands/lifecycle_test.cc commands/nearest_test.cc commands/rewrites_test.cc
           commands/steering_test.cc commands/transfer_test.cc commands/tune_test.cc
           fixture.cc
-          run/deferred_sweeps_test.cc run/run_test.cc run/savings_test.cc
+          run/advice_test.cc run/deferred_sweeps_test.cc run/run_test.cc run/savings_test.cc
   DEPS tunerd_cache tunerd_ctl tunerd_job tunerd_test_daemon
   PROGRAMS tunerctl tunerd-replay-worker)

@@ -26,6 +26,13 @@ class PreloadSizes : public Preload {
     return ReadJobLog(job_dir_).value();
   }
 
+  std::vector<bool> Flags(bool (job::Record::*flag)() const) const {
+    std::vector<bool> flags;
+    for (const job::Record& record : Records())
+      flags.push_back((record.*flag)());
+    return flags;
+  }
+
   const v1::Candidate tf32_ = Timed(RealEngine(kTf32Notes, true), 100);
   const v1::Candidate plain_ = Timed(RealEngine(kPlainNotes, true), 300);
   const std::string job_dir_ = machine_.MakeFolder("job");
@@ -85,6 +92,29 @@ TEST_F(PreloadSizes, SeenOnceAreNotSweptThoughAStepRepeatsTheLayer) {
        "pass=wgrad batch=14 executions=400"});
   ASSERT_TRUE(daemon_.AwaitOpened(4));
   EXPECT_THAT(daemon_.Opened(), ElementsAre(9, 12, 13, 14));
+  EXPECT_THAT(Flags(&job::Record::recurring),
+              ElementsAre(true, false, false, true, true, true));
+}
+
+TEST_F(PreloadSizes, ThatRunTheHeuristicsPickComeBackByTheSameRule) {
+  Seed(graph_, {tf32_, plain_}, {},
+       "baseline { choice { engine { index: 1 } compute_type: DATA_TYPE_F32 } "
+       "timing { time_us: 10 } } measured_at { seconds: 2 }");
+  auto reports = Job({"pass=wgrad batch=9 executions=39",
+                      "pass=wgrad batch=10 executions=64",
+                      "pass=wgrad batch=11 executions=128"});
+  EXPECT_EQ(reports[0]["listed"], Unaided("pass=wgrad batch=9")["listed"]);
+  ASSERT_TRUE(daemon_.AwaitOpened(1));
+  EXPECT_THAT(daemon_.Opened(), ElementsAre(11));
+  EXPECT_THAT(Flags(&job::Record::recurring), ElementsAre(false, false, true));
+  EXPECT_EQ(Records().at(2).executions(), 128);
+  EXPECT_EQ(Records().at(2).served_ns(), 0);
+}
+
+TEST_F(PreloadSizes, AreLoggedAsCapturedIfAServedKernelIs) {
+  machine_.Set("TUNERD_ON_MISS", "skip");
+  Job({"pass=wgrad capture", "pass=wgrad batch=9", "pass=fwd capture"});
+  EXPECT_THAT(Flags(&job::Record::captured), ElementsAre(true, false, false));
 }
 
 TEST_F(PreloadSizes, AreNeverSweptInAJobThatSkipsMisses) {

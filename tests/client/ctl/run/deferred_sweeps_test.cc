@@ -102,18 +102,5 @@ TEST_F(Deferred, SweepsGiveWayToASignalOfWhichOnlyCtrlCShows) {
   EXPECT_EQ(end_by(SIGINT).signal, SIGINT);
 }
 
-TEST_F(Deferred, SweepsAreQueuedForRecurringSizesThatRanNoServedKernel) {
-  const std::string nearest = "outcome: OUTCOME_NEAREST executions: ";
-  Decide(1, nearest + "39 socket: '" + system_.socket() + "'");
-  Decide(2, nearest + "40 served_ns: 1 heuristic_ns: 1");
-  Decide(3, nearest + "40");
-  Expect(0, {"run", "--on-miss", "skip", "--", job_});
-  EXPECT_EQ(system_.status().counters().misses(), 0);
-  Expect(0, {"run", "--", job_});
-  ASSERT_TRUE(system_.AwaitOpened(1));
-  EXPECT_THAT(system_.Opened(), UnorderedElementsAre(3));
-  EXPECT_EQ(system_.status().counters().misses(), 1);
-}
-
 }  // namespace
 }  // namespace tunerd

@@ -52,8 +52,8 @@ TEST_F(RunJob, PassesItsSwitchesOnAsVariables) {
 
 TEST_F(RunJob, CountsNearestSizesApartAndAdvisesTuningOnlyThoseThatCameBack) {
   Decide(1, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
-  Decide(2, "outcome: OUTCOME_NEAREST effort: EFFORT_QUICK executions: 1");
-  Decide(3, "outcome: OUTCOME_NEAREST effort: EFFORT_DEEP executions: 40");
+  Decide(2, "outcome: OUTCOME_NEAREST effort: EFFORT_QUICK executions: 64");
+  Decide(3, "outcome: OUTCOME_NEAREST effort: EFFORT_DEEP recurring: true");
   EXPECT_THAT(
       Expect(0, {"run", "--", job_}).err,
       AllOf(StartsWith("tunerd: 1 hit, 0 sweeps, 0 misses, 2 from nearest "
@@ -199,7 +199,7 @@ TEST_F(RunJob, GivesTheSummaryAsTwoLinesOfCsv) {
   EXPECT_EQ(output.out, "");
   EXPECT_EQ(std::ranges::count(output.err, '\n'), 2) << output.err;
   EXPECT_THAT(output.err, StartsWith("hits,sweeps,misses,"));
-  EXPECT_THAT(output.err, HasSubstr(",tune_command\n0,0,2,"));
+  EXPECT_THAT(output.err, HasSubstr(",tune_command,uncounted\n0,0,2,"));
 }
 
 TEST_F(RunJob, SavesEachLayerOnceWithHowOftenAStepRunsIt) {
@@ -245,6 +245,39 @@ TEST_F(RunJob, SaysWhyTheGainIsUnknownInAFrameworkLikeJax) {
   Decide(1, "outcome: OUTCOME_HIT rebuilds_plans: true");
   EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
               HasSubstr("tunerd: the gain is unknown: "));
+}
+
+TEST_F(RunJob, SaysWhyTheGainIsUnknownInTheLegacyApi) {
+  for (const v1::Outcome outcome : {v1::OUTCOME_HIT, v1::OUTCOME_MISS}) {
+    job::Record record;
+    *record.mutable_problem() = SampleProblem(outcome, v1::API_LEGACY);
+    record.set_outcome(outcome);
+    JobLog(machine_ / "log").Append(record);
+  }
+  EXPECT_THAT(
+      Expect(0, {"run", "--", job_}).err,
+      EndsWith("spent\ntunerd: the gain is unknown: tunerd cannot count "
+               "executions in cuDNN's legacy API (1 case)\n"));
+}
+
+TEST_F(RunJob, SaysThatTheEstimateLacksTheReplaysOfCudaGraphs) {
+  const std::string ran = "outcome: OUTCOME_HIT served_ns: 1 heuristic_ns: 2";
+  Decide(1, ran);
+  Decide(2, ran + " captured: true");
+  Decide(3, ran + " captured: true");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              AllOf(HasSubstr("saved an estimated"),
+                    EndsWith("the estimate is incomplete: tunerd cannot count "
+                             "the replays of CUDA graphs (2 cases)\n")));
+  EXPECT_THAT(Expect(0, {"run", "--format", "json", "--", job_}).err,
+              testing::ContainsRegex("\"uncounted\": ?2"));
+}
+
+TEST_F(RunJob, SaysThatThereIsNoGainIfNoServedKernelRan) {
+  Decide(1, "outcome: OUTCOME_MISS executions: 5");
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
+              EndsWith("no gain in GPU time: the job ran the heuristic's "
+                       "picks\n"));
 }
 
 TEST_F(RunJob, FailsAStrictJobThatWentOnAfterAMissOrWithoutTunerd) {
@@ -309,25 +342,6 @@ TEST_F(RunJob, WarnsBeforeAJobWhoseFrozenFileIsEmpty) {
       Expect(0, {"run", "--frozen", file, "--", "sh", "-c", "echo ran >&2"})
           .err,
       HasSubstr("no entry or pin; every convolution will miss\nran\n"));
-}
-
-TEST_F(RunJob, PrintsACommandThatTunesWhatIsQuickOrOfAnotherCudnn) {
-  machine_.Set("XDG_CACHE_HOME", machine_ / "it's a cache");
-  Decide(1, "outcome: OUTCOME_SWEPT effort: EFFORT_QUICK");
-  Decide(2, "outcome: OUTCOME_MISS miss_reason: MISS_REASON_OTHER_CUDNN");
-  Decide(3, "outcome: OUTCOME_HIT effort: EFFORT_DEEP");
-  const std::string said = Expect(0, {"run", "--", job_}).err;
-  ASSERT_THAT(said, AllOf(HasSubstr("tune 2 cases"), HasSubstr("run: ")));
-
-  EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
-              testing::Not(HasSubstr("run: ")));
-
-  const ProcessSpec shell = {
-      .argv = {"sh", "-c", said.substr(said.find("run: ") + 5)}};
-  ASSERT_OK_AND_ASSIGN(const ProcessOutput tuned,
-                       RunAndCapture(shell, kPatience));
-  EXPECT_TRUE(tuned.exit.ok()) << tuned.err;
-  EXPECT_THAT(Field("effort", 0, {"dump"}), ElementsAre("deep", "deep"));
 }
 
 TEST_F(RunJob, GivesAFrozenJobItsOwnCopyOfTheFileAndNoDaemon) {
