@@ -221,6 +221,9 @@ Finding CheckMatch(const DaemonReply& reply, const CudnnChoice& choice,
     return Found("match", Verdict::kOk, "the daemon on ", socket,
                  " serves cuDNN ", CudnnName(library->version()));
   }
+  if (!absl::IsFailedPrecondition(library.status())) {
+    return Found("match", Verdict::kSkipped, "there is no cuDNN to compare");
+  }
   return Found("match", Verdict::kFailed, library.status().message(),
                "; restart it with --cudnn-dir ",
                stack.cudnn.ok() ? stack.cudnn->dir() : "DIR",

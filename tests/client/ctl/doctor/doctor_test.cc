@@ -165,6 +165,14 @@ TEST_F(Doctor, NamesADaemonThatLacksTheClientsCudnn) {
   EXPECT_THAT(Run(0, {"--user"}), Not(HasSubstr("match")));
 }
 
+TEST_F(Doctor, DoesNotBlameADaemonForACudnnThatCannotBeLoaded) {
+  const StatusDaemon daemon(SystemSocket("GPU-a"), SystemDaemonWith(91900));
+  const std::string folder = machine_.MakeFolder("broken");
+  machine_.Write("broken/libcudnn.so.9", "");
+  EXPECT_THAT(Run(1, {"--cudnn", folder}),
+              AllOf(HasRow("cudnn", "failed"), HasRow("match", "skipped")));
+}
+
 TEST_F(Doctor, WarnsOfADrainAndOfWhatTheDaemonWarnsOf) {
   const StatusDaemon daemon(
       SystemSocket("GPU-a"),
