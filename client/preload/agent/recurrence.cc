@@ -1,6 +1,8 @@
 #include "client/preload/agent/recurrence.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -18,16 +20,32 @@ constexpr uint64_t kMostExecutionsNeeded = 400;
 
 }  // namespace
 
-Recurrence::Recurrence(const v1::Problem& tuned)
-    : executions_(std::make_shared<std::atomic<uint64_t>>(0)) {
+struct Recurrence::Size {
+  const std::string key;
+  const uint64_t needed;
+  std::atomic<uint64_t> executions = 0;
+  std::atomic<bool> came_back = false;
+};
+
+Recurrence::Recurrence(const v1::Problem& problem, const v1::Problem& tuned) {
   // Never destroyed, as plans are built until the process ends.
   static auto& mutex = *new absl::Mutex;
-  static auto& latest =
-      *new std::map<std::string, std::shared_ptr<std::atomic<uint64_t>>>;
+  static auto& latest = *new std::map<std::string, std::shared_ptr<Size>>;
+  std::string key = ProblemKey(problem);
   const absl::MutexLock lock(&mutex);
-  const auto previous = std::exchange(latest[ProblemKey(tuned)], executions_);
-  needed_ = std::clamp(previous != nullptr ? 2 * previous->load() : 0,
-                       kFewestExecutionsNeeded, kMostExecutionsNeeded);
+  std::shared_ptr<Size>& size = latest[ProblemKey(tuned)];
+  if (size == nullptr || size->key != key) {
+    const uint64_t previous = size != nullptr ? size->executions.load() : 0;
+    size.reset(new Size{std::move(key),
+                        std::clamp(2 * previous, kFewestExecutionsNeeded,
+                                   kMostExecutionsNeeded)});
+  }
+  size_ = size;
+}
+
+bool Recurrence::Count(bool captured) {
+  return (++size_->executions >= size_->needed || captured) &&
+         !size_->came_back.exchange(true);
 }
 
 }  // namespace tunerd::preload

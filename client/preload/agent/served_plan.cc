@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/rewrite_checker.h"
 #include "conv/choice.h"
 #include "conv/problem.h"
@@ -59,8 +60,8 @@ ServedPlan::ServedPlan(ServedEngine engine) : engine_(std::move(engine)) {
   if (IsNearest(*problem.decision)) {
     size_ratio_ = Flops(problem.requirement.problem()) /
                   Flops(problem.decision->tuned_problem());
-    recurrence_.emplace(problem.decision->tuned_problem());
-    may_need_sweep_ = true;
+    recurrence_.emplace(problem.requirement.problem(),
+                        problem.decision->tuned_problem());
   }
   if (engine_.rewrite == nullptr) return;
   absl::StatusOr<rewrite::Executor> executor =
@@ -82,40 +83,42 @@ int64_t ServedPlan::ReportWorkspace(int64_t own_bytes) {
 
 bool ServedPlan::Execute(cudnnHandle_t handle, const ShadowPack* pack) {
   const bool rewritten = Rewrite(handle, pack);
-  const CudnnDevice device(engine_.problem->cudnn, handle);
-  if (Usage* usage = engine_.problem->usage;
-      usage != nullptr && engine_.plain != nullptr) {
-    AddTimes(rewritten ? *engine_.rewrite : *engine_.plain, *usage);
-    if (device.IsCapturing()) usage->captured = 1;
+  const ServedProblem& problem = *engine_.problem;
+  const bool adds_times = problem.usage != nullptr && engine_.plain != nullptr;
+  if (!adds_times && !recurrence_) return rewritten;
+
+  const CudnnDevice device(problem.cudnn, handle);
+  const bool captured = device.IsCapturing();
+  if (adds_times) {
+    AddTimes(rewritten ? *engine_.rewrite : *engine_.plain, *problem.usage);
+    if (captured) problem.usage->captured = 1;
   }
-  if (may_need_sweep_) SweepIfRecurring(device);
+  // A framework caches its plan and never asks about the size again, so only
+  // the executions show that it comes back.
+  if (recurrence_ && recurrence_->Count(captured)) {
+    if (problem.usage != nullptr) problem.usage->recurring = 1;
+    problem.resolver.SweepLater(device, problem.requirement.problem());
+  }
   return rewritten;
 }
 
 void ServedPlan::AddTimes(const v1::Candidate& ran, Usage& usage) const {
   const double served_us = ran.timing().time_us();
-  const v1::Decision& decision = *engine_.problem->decision;
-  double heuristic_us = decision.baseline().timing().time_us();
-  // Unless it is pinned, a slower kernel runs only if a setting rules out the
-  // faster ones, and so also the heuristic's pick.
-  if (decision.outcome() != v1::OUTCOME_PINNED || heuristic_us == 0) {
+  const ServedProblem& problem = *engine_.problem;
+  const v1::Candidate& baseline = problem.decision->baseline();
+  double heuristic_us = baseline.timing().time_us();
+  // A pin and a limit on the workspace bind only a job that uses tunerd. Any
+  // other cause of a slower kernel would rule the heuristic's pick out too.
+  const bool may_lose =
+      problem.decision->outcome() == v1::OUTCOME_PINNED ||
+      !problem.requirement.AllowsWorkspace(std::llround(
+          size_ratio_ * static_cast<double>(baseline.workspace_bytes())));
+  if (!may_lose || heuristic_us == 0) {
     heuristic_us = std::max(heuristic_us, served_us);
   }
   usage.served_ns += std::llround(1e3 * size_ratio_ * served_us);
   usage.heuristic_ns += std::llround(1e3 * size_ratio_ * heuristic_us);
   if (&ran == engine_.rewrite) ++usage.rewritten_executions;
-}
-
-// A framework caches its plan and never asks about the size again, so only the
-// executions show that it comes back. The replays of a captured graph cannot be
-// seen, but nobody captures what runs once.
-void ServedPlan::SweepIfRecurring(const CudnnDevice& device) {
-  const ServedProblem& problem = *engine_.problem;
-  if ((recurrence_->Count() || device.IsCapturing()) &&
-      may_need_sweep_.exchange(false)) {
-    if (problem.usage != nullptr) problem.usage->recurring = 1;
-    problem.resolver.SweepLater(device, problem.requirement.problem());
-  }
 }
 
 bool ServedPlan::Rewrite(cudnnHandle_t handle, const ShadowPack* pack) {

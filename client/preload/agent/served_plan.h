@@ -11,7 +11,6 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "client/cudnn/cudnn_device.h"
 #include "client/cudnn/requirement.h"
 #include "client/preload/agent/recurrence.h"
 #include "client/preload/agent_api.h"
@@ -64,7 +63,6 @@ class ServedPlan {
  private:
   bool Rewrite(cudnnHandle_t handle, const ShadowPack* pack);
   void AddTimes(const v1::Candidate& ran, Usage& usage) const;
-  void SweepIfRecurring(const CudnnDevice& device);
   absl::Status ExecuteOn(cudnnHandle_t handle, const ShadowPack* pack) const;
   void ReportFailure(const absl::Status& failure) const;
 
@@ -72,7 +70,6 @@ class ServedPlan {
   // This problem's work over that of the problem that was timed.
   double size_ratio_ = 1;
   std::optional<Recurrence> recurrence_;  // Only for a nearest size.
-  std::atomic<bool> may_need_sweep_ = false;
   std::optional<rewrite::Executor> executor_;
   std::atomic<bool> workspace_reported_ = false;
   // A rewrite that has failed once is not tried again, so that a plan does not

@@ -111,6 +111,12 @@ TEST_F(PreloadSizes, ThatRunTheHeuristicsPickComeBackByTheSameRule) {
   EXPECT_EQ(Records().at(2).served_ns(), 0);
 }
 
+TEST_F(PreloadSizes, ComeBackAlsoIfEachExecutionHasANewPlan) {
+  Step("pass=wgrad batch=9 repeat=45");
+  EXPECT_THAT(Flags(&job::Record::recurring), ElementsAre(true));
+  EXPECT_EQ(daemon_.status().counters().misses(), 1);
+}
+
 TEST_F(PreloadSizes, AreLoggedAsCapturedIfAServedKernelIs) {
   machine_.Set("TUNERD_ON_MISS", "skip");
   Job({"pass=wgrad capture", "pass=wgrad batch=9", "pass=fwd capture"});
@@ -198,6 +204,21 @@ TEST_F(PreloadSizes, APinThatIsSlowerThanTheHeuristicsPickCountsAsALoss) {
   Step("pass=wgrad");
   EXPECT_EQ(Records().at(0).served_ns(), 300'000);
   EXPECT_EQ(Records().at(0).heuristic_ns(), 200'000);
+}
+
+TEST_F(PreloadSizes, AWorkspaceLimitCanCostTimeButTheJobsOwnSettingCannot) {
+  Seed(graph_, {tf32_, plain_}, {},
+       "baseline { choice { engine { index: 1 } compute_type: DATA_TYPE_F32 } "
+       "workspace_bytes: 8589934592 timing { time_us: 150 } } "
+       "measured_at { seconds: 2 }");
+  Step("pass=wgrad no_tf32");
+  machine_.Set("TUNERD_MAX_WORKSPACE", "4GiB");
+  Step("pass=wgrad no_tf32");
+  const std::vector<job::Record> records = Records();
+  ASSERT_EQ(records.size(), 2);
+  EXPECT_EQ(records[0].heuristic_ns(), 300'000);
+  EXPECT_EQ(records[1].served_ns(), 300'000);
+  EXPECT_EQ(records[1].heuristic_ns(), 150'000);
 }
 
 }  // namespace
