@@ -278,4 +278,12 @@ bool BypassesCudnn(const Layer& layer) {
   return IsDepthwise(layer) && layer.layout == v1::LAYOUT_NCHW;
 }
 
+bool MayHaveUnseenNeighbour(const Layer& layer) {
+  const auto is_one = [](int64_t size) { return size == 1; };
+  // With one channel or one pixel, both layouts are the same.
+  return layer.layout == v1::LAYOUT_NCHW && layer.input.size() > 3 &&
+         std::ranges::all_of(layer.kernel, is_one) && layer.input[1] > 1 &&
+         !std::all_of(layer.input.begin() + 2, layer.input.end(), is_one);
+}
+
 }  // namespace tunerd

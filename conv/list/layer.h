@@ -57,4 +57,8 @@ bool IsDepthwise(const Layer& layer);
 // kernels of its own, so tuning gains them nothing there.
 bool BypassesCudnn(const Layer& layer);
 
+// Whether it is pointwise and channels first, and could be channels last. Such
+// layers surround depthwise ones, and are all that tunerd sees of the block.
+bool MayHaveUnseenNeighbour(const Layer& layer);
+
 }  // namespace tunerd

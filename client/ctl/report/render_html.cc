@@ -146,7 +146,8 @@ std::string Tiles(const Report& report) {
     const auto& [scenario, total, left_out] = *comparison;
     if (scenario.kind == Scenario::kHeuristic) {
       add(GainText(total), "Gain over cuDNN's heuristic");
-    } else if (scenario.changes_layout()) {
+    } else if (scenario.changes_layout() &&
+               std::abs(total.Change()) >= kNotableChange) {
       add(TonedChange(total), scenario.Label());
     }
   }

@@ -203,9 +203,15 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
   add(std::ranges::count_if(cases, BypassesCudnn, &Case::layer),
       " depthwise and channels first. PyTorch runs most such layers without "
       "cuDNN, where tunerd gains nothing. The times shown are cuDNN's, and "
-      "count "
-      "as unchanged in every comparison. In channels last they would go to "
-      "cuDNN: time a whole step in both layouts.");
+      "count as unchanged in every comparison. In channels last they would go "
+      "to cuDNN: time a whole step in both layouts.");
+  if (std::ranges::any_of(cases, MayHaveUnseenNeighbour, &Case::layer) &&
+      std::ranges::none_of(cases, IsDepthwise, &Case::layer)) {
+    notes.emplace_back(
+        "A list from --save-shapes lacks most depthwise layers that are "
+        "channels first, as PyTorch runs them without cuDNN. If the model has "
+        "any, try channels last; tunerd.layers lists them.");
+  }
   add(std::ranges::count_if(cases,
                             [](const Case& c) {
                               return IsDepthwise(c.layer) &&

@@ -93,9 +93,10 @@ std::string TuningAdvice::ShortCommand() const {
   // With a socket, the default cuDNN is the daemon's first.
   if (!globals_.socket.empty()) return FullCommand();
   const absl::StatusOr<std::string> cudnn = FindUserCudnn();
-  const absl::StatusOr<Gpu> gpu = FindVisibleGpu("0");
+  // Among several GPUs, the job's may have been chosen for its command alone.
+  const std::vector<Gpu> gpus = ListGpus().value_or(std::vector<Gpu>());
   return CommandLine(!cudnn.ok() || *cudnn != sample_.cudnn().dir(),
-                     !gpu.ok() || gpu->uuid != sample_.gpu_uuid());
+                     gpus.size() != 1);
 }
 
 bool TuningAdvice::TakeFirstTurn() const {

@@ -29,7 +29,7 @@ class TuningAdvice {
   std::string FullCommand() const { return CommandLine(true, true); }
 
   // Leaves out what `tune` would choose by itself in this environment. Finding
-  // that out may start Python and CUDA.
+  // that out may start Python.
   std::string ShortCommand() const;
 
   // Returns true only once for a model, whatever the sizes of its inputs.

@@ -205,6 +205,7 @@ class RunCommand : public Command {
     ASSIGN_OR_RETURN(ProcessExit exit, process.Run(words_.job));
     const absl::Duration duration = Clock::Steady().Now() - start;
     reports.reset();
+    failed_ = exit.code > 0 && !process.signalled();
 
     const auto records = RecordsOf(folder, settings_);
     if (records.ok()) {
@@ -334,11 +335,14 @@ class RunCommand : public Command {
     // A frozen job's misses have been named one by one.
     if (settings_.frozen.empty()) NoteAll(summary.MissCauseLines(), out);
     NoteAll(summary.ProvisionalLines(), out);
-    NoteAll({summary.OtherLayoutLine(), summary.UnseenLine()}, out);
+    // A failed job's own error explains more than a hint would.
+    NoteAll({summary.OtherLayoutLine(), failed_ ? "" : summary.UnseenLine()},
+            out);
     for (const TuningAdvice& each : advice) {
+      const bool first = !failed_ && each.TakeFirstTurn();
+      if (first) NoteAll({summary.DepthwiseLine()}, out);
       // Nothing else will tune deferred cases that this run leaves.
-      if (!each.TakeFirstTurn() && !(each.deferred() && sweeps_.empty()))
-        continue;
+      if (!first && !(each.deferred() && sweeps_.empty())) continue;
       out.Note(absl::StrCat("tunerd: to tune ",
                             Counted(each.cases(), "case", "cases"),
                             " deeply, run: ", each.ShortCommand()));
@@ -366,6 +370,7 @@ class RunCommand : public Command {
   SavingsReporter savings_;
   std::vector<job::Record> sweeps_;  // Those that are to follow the job.
   absl::Duration wait_left_;
+  bool failed_ = false;  // The job ended in an error, and was not told to stop.
   std::string shapes_;
   bool strict_ = false;
   bool no_rewrites_ = false;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "conv/list/layer.h"
 #include "conv/names.h"
 
 namespace tunerd::ctl {
@@ -71,6 +72,7 @@ JobSummary JobSummary::Of(absl::Span<const job::Record> records,
     sum.other_layout +=
         record.tuned_in_other_layout() && record.outcome() != v1::OUTCOME_HIT;
     if (const char* what = WhatIsUncounted(record)) ++sum.uncounted[what];
+    sum.may_hide_depthwise |= MayHaveUnseenNeighbour(ToLayer(record.problem()));
     uuids.insert(record.gpu_uuid());
     sum.spent += absl::Seconds(record.seconds());
     sum.executions += record.executions();
@@ -179,6 +181,13 @@ std::string JobSummary::UnseenLine() const {
   if (hits + sweeps + misses + nearest > 0) return "";
   return "likely reasons: it ran on the CPU, cuDNN is off or not version 9, or "
          "its convolutions are fused, or depthwise and channels first";
+}
+
+std::string JobSummary::DepthwiseLine() const {
+  if (!may_hide_depthwise) return "";
+  return "if the model has depthwise layers, make it channels last: PyTorch "
+         "now "
+         "runs most without cuDNN, unseen by tunerd";
 }
 
 Record JobSummary::ToRecord() const {

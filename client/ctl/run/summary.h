@@ -34,6 +34,8 @@ struct JobSummary {
   std::string OtherLayoutLine() const;
   // The likely reasons if tunerd saw no convolution. Otherwise empty.
   std::string UnseenLine() const;
+  // Empty unless the model may have depthwise layers that tunerd cannot see.
+  std::string DepthwiseLine() const;
 
   // All of it, for scripts.
   Record ToRecord() const;
@@ -42,6 +44,7 @@ struct JobSummary {
   size_t other_layout = 0;  // Of the sweeps and misses.
   // Cases that got a kernel, by what tunerd could not count of them.
   std::map<std::string, size_t> uncounted;
+  bool may_hide_depthwise = false;
   std::map<std::string, size_t> miss_causes;
   std::map<v1::Provisional, size_t> provisional;
   absl::Duration spent;  // On getting the answers.

@@ -280,6 +280,27 @@ TEST(ReportFigures, NoGainIsPromisedWherePyTorchBypassesCudnn) {
             "3.00x");
 }
 
+TEST(ReportFigures, SaysThatAChannelsFirstListMayLackDepthwiseLayers) {
+  const auto notes = [](const std::string& row) {
+    return ReportOn(row + ",8,1,fwd\n", {Timed(50)}).notes;
+  };
+  const auto says_so = Contains(HasSubstr("lacks most depthwise layers"));
+  EXPECT_THAT(notes("a,f16,nchw,2x8x9x9"), says_so);
+  EXPECT_THAT(notes("a,f16,nhwc,2x8x9x9"), Not(says_so));
+  EXPECT_THAT(notes("a,f16,nchw,2x8x1x1"), Not(says_so));
+  EXPECT_THAT(notes("a,f16,nchw,2x8x9"), Not(says_so));
+}
+
+TEST(ReportRendering, TheOtherLayoutHasATileOnlyIfItMatters) {
+  const auto page = [](double other_us) {
+    return ReportHtml(ReportOn(kTwoLayers, {Timed(50), Timed(50)},
+                               InOtherLayout({Timed(50), Timed(other_us)})),
+                      {});
+  };
+  EXPECT_THAT(page(40), HasSubstr("<small>Channels last"));
+  EXPECT_THAT(page(49), Not(HasSubstr("<small>Channels last")));
+}
+
 TEST(ReportRendering, ShapesStandBesideNamesAndNothingIsEmpty) {
   const Report report = ReportOn(kTwoLayers, {Timed(50), Timed(50)},
                                  InOtherLayout({Timed(0), Timed(0)}));

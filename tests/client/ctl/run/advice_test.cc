@@ -52,13 +52,40 @@ TEST_F(RunJob, LeavesOutOfItsAdviceWhatTuneChoosesByItself) {
               testing::ContainsRegex(" --cudnn .* --device "));
 }
 
-TEST_F(RunJob, NamesTheJobsCudnnAndGpuIfTheyAreNotTheDefaults) {
-  auto record = Parse<job::Record>(absl::StrCat(
-      kQuick, " gpu_uuid: 'GPU-other' cudnn { dir: '/other/lib' }"));
+TEST_F(RunJob, NamesTheJobsGpuAmongSeveralAndACudnnThatIsNotTheDefault) {
+  machine_.Set("MOCK_NVML_GPUS", "GPU-a,GPU-b");
+  machine_.Set("CUDA_VISIBLE_DEVICES", "GPU-b");
+  auto record = Parse<job::Record>(
+      absl::StrCat(kQuick, " gpu_uuid: 'GPU-b' cudnn { dir: '/other/lib' }"));
   *record.mutable_problem() = SampleProblem();
   JobLog(machine_ / "log").Append(record);
   EXPECT_THAT(Expect(0, {"run", "--", job_}).err,
-              EndsWith(" deep --cudnn /other/lib --device GPU-other\n"));
+              EndsWith(" deep --cudnn /other/lib --device GPU-b\n"));
+}
+
+TEST_F(RunJob, KeepsItsAdviceForARunThatDoesNotEndInAnError) {
+  EXPECT_THAT(Expect(1, {"run", "--", "false"}).err,
+              EndsWith("asked about no convolution\n"));
+  Decide(1, kQuick);
+  EXPECT_THAT(Expect(1, {"run", "--", "sh", "-c", job_ + "; false"}).err,
+              Not(HasSubstr("deeply")));
+  const std::string stopped =
+      "; trap 'exit 1' TERM; kill $PPID; while :; do sleep 0.01; done";
+  EXPECT_THAT(Expect(1, {"run", "--", "sh", "-c", job_ + stopped}).err,
+              HasSubstr("deeply"));
+}
+
+TEST_F(RunJob, SaysOnceThatItMayNotHaveSeenDepthwiseLayers) {
+  Decide(1, kQuick);
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err, Not(HasSubstr("depthwise")));
+  auto pointwise = Parse<job::Record>(kQuick);
+  *pointwise.mutable_problem() = CanonicalProblem(
+      "api: API_GRAPH pass: PASS_FWD dtype: DATA_TYPE_F32 "
+      "x { dims: [8, 16, 14, 14] } w { dims: [32, 16, 1, 1] }");
+  pointwise.mutable_cudnn()->mutable_version()->set_version(91900);
+  JobLog(machine_ / "log").Append(pointwise);
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err, HasSubstr("depthwise"));
+  EXPECT_THAT(Expect(0, {"run", "--", job_}).err, Not(HasSubstr("depthwise")));
 }
 
 }  // namespace
