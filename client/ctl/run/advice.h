@@ -32,7 +32,8 @@ class TuningAdvice {
   // that out may start Python.
   std::string ShortCommand() const;
 
-  // Returns true only once for a model, whatever the sizes of its inputs.
+  // Returns true only once for a model, whatever the sizes of its inputs. A
+  // file in the user's cache folder remembers that.
   bool TakeFirstTurn() const;
 
  private:
