@@ -32,7 +32,7 @@ class Turn:
 def _schedule(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     """Round by round, so that a run that is cut short has all modes of its models."""
     for repeat in range(options.repeats):
-        modes = list(MODES)
+        modes = sorted(MODES, key=lambda mode: not mode.endswith("cold"))
         if repeat >= options.search_repeats:
             modes = ["default", "warm"]
         for model in options.models:
@@ -40,22 +40,26 @@ def _schedule(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
                 yield model, mode
 
 
-def _start_turns(options: argparse.Namespace, stack: contextlib.ExitStack) -> Iterator[Turn]:
+def start_turns(options: argparse.Namespace, stack: contextlib.ExitStack) -> Iterator[Turn]:
     def new_site(name: str, tuned: bool = False) -> Site:
         site = Site(name, options, options.db if tuned else None)
         stack.callback(site.close)
+        # The driver keeps what it has compiled, and cudnn.benchmark's search compiles for seconds.
+        site.environment["CUDA_CACHE_PATH"] = str(site.folder / "compiled")
         return site
 
-    # A model that was not tuned ahead is warm from its first cold run.
+    # The other modes run where the model's first cold run has been, unless it was tuned ahead.
     warm = {m: new_site(f"{m}-warm", True) for m in options.db_models if options.db}
-    bare = {m: new_site(m) for m in options.models}
+    bare: dict[str, Site] = {}
     for number, (model, mode) in enumerate(_schedule(options)):
-        if mode == "cold":
-            site = new_site(f"{model}-cold{number}")
-            warm.setdefault(model, site)
+        with_tunerd = mode == "cold" or mode.startswith("warm")
+        sites = warm if with_tunerd else bare
+        if mode.endswith("cold"):
+            site = new_site(f"{model}-{mode}{number}")
+            sites.setdefault(model, site)
         else:
-            site = warm[model] if mode.startswith("warm") else bare[model]
-        prefix = () if site is bare[model] else harness.RUN
+            site = sites[model]
+        prefix = harness.RUN if with_tunerd else ()
         job = site.start("model_jobs.train", prefix, model=model, benchmark="benchmark" in mode)
         yield Turn(model, mode, site, job)
 
@@ -83,7 +87,7 @@ def _take(turn: Turn) -> dict[str, Any]:
 
 
 def _prime(options: argparse.Namespace) -> None:
-    """Fills the driver's compile cache and the page cache, for all modes alike."""
+    """Fills the page cache, for all modes alike."""
     with contextlib.closing(Site("prime", options)) as site:
         jobs = [site.start("model_jobs.one_step", (), model=model) for model in options.models]
         for job in jobs:
@@ -103,7 +107,7 @@ def _parse() -> argparse.Namespace:
         "--search-repeats",
         type=int,
         default=sys.maxsize,
-        help="fewer for cold and the two modes with cudnn.benchmark",
+        help="fewer for cold and the modes with cudnn.benchmark",
     )
     parser.add_argument(
         "--budget", type=float, default=float("inf"), help="seconds after which no turn begins"
@@ -126,7 +130,7 @@ def main() -> int:
         except JobError as error:
             print(f"FAIL priming: {error}", flush=True)
             failed = True
-        for turn in when_all_wait(_start_turns(options, stack), batch_size):
+        for turn in when_all_wait(start_turns(options, stack), batch_size):
             if time.monotonic() - start >= options.budget:
                 break
             try:

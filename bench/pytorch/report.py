@@ -7,7 +7,8 @@ from pathlib import Path
 
 from results import MODELS, MODES, Results
 
-COLOURS = dict(zip(MODES, ("#999999", "#e69f00", "#56b4e9", "#0072b2", "#009e73"), strict=True))
+PALETTE = ("#999999", "#f0c674", "#e69f00", "#56b4e9", "#0072b2", "#009e73")
+COLOURS = dict(zip(MODES, PALETTE, strict=True))
 # Figure, title, unit, and units in one of the figure's.
 FIGURES = (
     ("first_s", "First step", "s", 1.0),
@@ -45,13 +46,13 @@ def table(results: Results) -> Iterator[str]:
 
 def chart(results: Results) -> Iterator[str]:
     """A row of panels for each model. Each panel's bars are scaled to its longest."""
-    left, panel, bar, row = 120, 250, 16, 100
+    left, panel, bar, row = 120, 270, 16, 116
     width, height = left + panel * len(FIGURES), 85 + row * len(results.models())
     yield (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
         'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>'
     )
-    x = left
+    x = 8
     for mode, label in MODES.items():
         yield f'<rect x="{x}" y="10" width="12" height="12" fill="{COLOURS[mode]}"/>'
         yield f'<text x="{x + 16}" y="20">{label}</text>'
@@ -62,7 +63,7 @@ def chart(results: Results) -> Iterator[str]:
         for index, model in enumerate(results.models()):
             top = 60 + index * row
             if column == 0:
-                yield f'<text x="8" y="{top + 44}" font-weight="bold">{MODELS[model]}</text>'
+                yield f'<text x="8" y="{top + 52}" font-weight="bold">{MODELS[model]}</text>'
             values = {m: results.median(model, m, figure) * scale for m in _modes(results, model)}
             for place, (mode, value) in enumerate(values.items()):
                 y, length = top + place * bar, round(170 * value / (max(values.values()) or 1))

@@ -19,6 +19,7 @@ MODELS = {
 }
 MODES = {
     "default": "default",
+    "benchmark-cold": "cudnn.benchmark cold",
     "benchmark": "cudnn.benchmark",
     "cold": "tunerd cold",
     "warm": "tunerd warm",
@@ -31,8 +32,8 @@ STEADY_BOUNDS = {
     "hifigan": {"default": 0.62, "benchmark": 0.96},
     "regnety-3.2gf": {"default": 0.87, "benchmark": 0.91},
 }
-# The same for a cold first step over cudnn.benchmark's. Elsewhere 0.7. One layer cannot pay for
-# starting a daemon.
+# The same for a cold first step over cudnn.benchmark's cold one. Elsewhere 0.7. One layer cannot
+# pay for starting a daemon.
 COLD_BOUNDS = {"regnety-3.2gf": 0.5, "positional-1d": None}
 
 
@@ -84,7 +85,8 @@ def judge(results: Results, model: str) -> Iterator[Verdict]:
         yield _within(f"{model} first, stored plans to default", first["warm"], default, 0.35)
     yield _within(f"{model} first, warm-benchmark to default", first["warm-benchmark"], default, 2)
     if cold := COLD_BOUNDS.get(model, 0.7):
-        yield _within(f"{model} first, cold to benchmark", first["cold"], first["benchmark"], cold)
+        name = f"{model} first, cold to benchmark-cold"
+        yield _within(name, first["cold"], first["benchmark-cold"], cold)
     if model == "regnety-3.2gf":
         ours, theirs = (results.median(model, mode, "peak_bytes") for mode in ("warm", "default"))
         figure = f"{ours / 1e9:.2f} GB for {theirs / 1e9:.2f} GB"

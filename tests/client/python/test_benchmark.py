@@ -1,5 +1,6 @@
 """How bench/pytorch judges and shows its figures."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 import report
-from benchmark import when_all_wait
+from benchmark import start_turns, when_all_wait
 from harness import Job, JobError, Outcome
 from results import MODES, Results, judge
 
@@ -20,7 +21,7 @@ def results_with(warm_steps, model="hifigan", **changes):
     same |= {"gpu": "<GPU>", "torch": "2", "cudnn": 91900}
     runs = [same | {"mode": mode} for mode in MODES if mode != "warm"]
     runs += [same | {"mode": "warm", "steady_s": step} for step in warm_steps]
-    changes = {"benchmark": {"first_s": 10}} | changes
+    changes = {"benchmark-cold": {"first_s": 10}} | changes
     return Results([run | changes.get(run["mode"], {}) for run in runs])
 
 
@@ -44,10 +45,10 @@ def test_a_missing_mode_fails_its_bounds():
         ({}, []),
         ({"default": {"steady_s": 0.098}}, ["steady, warm to default"]),
         (
-            {"benchmark": {"steady_s": 0.094, "first_s": 10}, "cold": {"steady_s": 0.09}},
+            {"benchmark": {"steady_s": 0.094}, "cold": {"steady_s": 0.09}},
             ["steady, warm to benchmark"],
         ),
-        ({"cold": {"first_s": 5.1}}, ["first, cold to benchmark"]),
+        ({"cold": {"first_s": 5.1}}, ["first, cold to benchmark-cold"]),
         ({"warm": {"peak_bytes": 2.21e9}}, ["peak memory, warm to default"]),
     ],
 )
@@ -60,7 +61,7 @@ def test_regnety_has_bounds_of_its_own(changes, failed):
     ("model", "cold", "failed"),
     [
         ("convnext-t", {"first_s": 6.9, "steady_s": 0.102}, []),
-        ("convnext-t", {"first_s": 7.1}, ["first, cold to benchmark"]),
+        ("convnext-t", {"first_s": 7.1}, ["first, cold to benchmark-cold"]),
         ("positional-1d", {"first_s": 20}, []),
         ("unet3d", {"steady_s": 0.104}, ["steady, cold to default", "steady, cold to benchmark"]),
     ],
@@ -68,6 +69,24 @@ def test_regnety_has_bounds_of_its_own(changes, failed):
 def test_a_cold_run_must_start_sooner_and_be_no_slower(model, cold, failed):
     results = results_with([0.1], model, cold=cold, default={"first_s": 3})
     assert failures(results) == [f"{model} {name}" for name in failed]
+
+
+def test_each_cold_run_has_an_empty_compile_cache_which_only_its_own_side_inherits(
+    home, monkeypatch
+):
+    monkeypatch.setattr("harness.Site.start", lambda *_, **__: None)
+    options = SimpleNamespace(models=["unet3d"], repeats=2, search_repeats=2, db_models=[])
+    vars(options).update(db=None, out=home, device="cpu")
+    users = {}
+    with contextlib.ExitStack() as stack:
+        for turn in start_turns(options, stack):
+            users.setdefault(turn.site.environment["CUDA_CACHE_PATH"], []).append(turn.mode)
+    assert list(users.values()) == [
+        ["benchmark-cold", "default", "benchmark", "benchmark", "default"],
+        ["cold", "warm", "warm-benchmark", "warm-benchmark", "warm"],
+        ["cold"],
+        ["benchmark-cold"],
+    ]
 
 
 def test_no_job_starts_up_during_another_s_turn():
