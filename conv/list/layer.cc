@@ -269,6 +269,8 @@ Layer ToLayer(const v1::Problem& p) {
   return layer;
 }
 
+bool HasChannelsLast(const Layer& layer) { return layer.input.size() > 3; }
+
 bool IsDepthwise(const Layer& layer) {
   return !layer.transposed && layer.groups > 1 &&
          layer.groups == layer.input[1];
@@ -281,7 +283,7 @@ bool BypassesCudnn(const Layer& layer) {
 bool MayHaveUnseenNeighbour(const Layer& layer) {
   const auto is_one = [](int64_t size) { return size == 1; };
   // With one channel or one pixel, both layouts are the same.
-  return layer.layout == v1::LAYOUT_NCHW && layer.input.size() > 3 &&
+  return layer.layout == v1::LAYOUT_NCHW && HasChannelsLast(layer) &&
          std::ranges::all_of(layer.kernel, is_one) && layer.input[1] > 1 &&
          !std::all_of(layer.input.begin() + 2, layer.input.end(), is_one);
 }

@@ -51,6 +51,9 @@ absl::StatusOr<v1::Problem> ToProblem(const Layer& given);
 // is never transposed: cuDNN cannot tell.
 Layer ToLayer(const v1::Problem& problem);
 
+// PyTorch has no channels-last format for 1D.
+bool HasChannelsLast(const Layer& layer);
+
 bool IsDepthwise(const Layer& layer);
 
 // Whether it is depthwise and channels first. PyTorch runs most such layers on

@@ -40,7 +40,7 @@ std::string LayoutAction(Scenario::Kind kind, absl::Span<const Case> cases) {
   for (const Case& c : cases) {
     if (kind == Scenario::kChannelsFirst) {
       formats.insert("contiguous_format");
-    } else if (c.layer.layout == v1::LAYOUT_NCHW && HasChannelsLast(c)) {
+    } else if (c.layer.layout == v1::LAYOUT_NCHW && HasChannelsLast(c.layer)) {
       formats.insert(c.layer.input.size() == 5 ? "channels_last_3d"
                                                : "channels_last");
     }
@@ -118,7 +118,7 @@ std::optional<Advice> AdviseOnWorkspace(const Report& report, size_t listed) {
 std::optional<Advice> AdviseOnDepthwise(absl::Span<const Advice> given,
                                         absl::Span<const Case> cases) {
   const auto bypasses = [](const Case& c) {
-    return BypassesCudnn(c.layer) && HasChannelsLast(c);
+    return BypassesCudnn(c.layer) && HasChannelsLast(c.layer);
   };
   const auto says_so = [](const Advice& advice) {
     return advice.saves && advice.scenario.kind == Scenario::kChannelsLast;

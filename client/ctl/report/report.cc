@@ -32,7 +32,7 @@ bool MoveToLayout(v1::Layout layout, std::vector<Case>& cases) {
   bool changed = false;
   for (Case& c : cases) {
     if (IsDepthwise(c.layer) ||
-        (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c)))
+        (layout == v1::LAYOUT_NHWC && !HasChannelsLast(c.layer)))
       continue;
     Layer layer = c.layer;
     layer.layout = layout;
@@ -198,7 +198,7 @@ std::vector<std::string> Caveats(absl::Span<const Case> cases,
     if (count == 0) return;
     notes.push_back(absl::StrCat(Counted(count, "case is", "cases are"), text));
   };
-  add(std::ranges::count_if(cases, std::not_fn(HasChannelsLast)),
+  add(std::ranges::count_if(cases, std::not_fn(HasChannelsLast), &Case::layer),
       " 1D, for which PyTorch has no channels-last format.");
   add(std::ranges::count_if(cases, BypassesCudnn, &Case::layer),
       " depthwise and channels first. PyTorch runs most such layers without "

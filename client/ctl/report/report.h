@@ -14,9 +14,6 @@
 
 namespace tunerd::ctl {
 
-// PyTorch has no channels-last format for 1D.
-inline bool HasChannelsLast(const Case& c) { return c.layer.input.size() > 3; }
-
 // Another way to run the list.
 struct Scenario {
   enum Kind {

@@ -1,9 +1,6 @@
 #include "client/ctl/run/advice.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -14,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "base/unique_fd.h"
 #include "client/ctl/run/shapes.h"
+#include "client/job/messages.h"
 #include "conv/key.h"
 #include "conv/names.h"
 #include "host/cudnn_install.h"
@@ -44,17 +41,19 @@ bool DeepSweepWouldHelp(const job::Record& record) {
           record.outcome() != v1::OUTCOME_PINNED);
 }
 
-// Files are named after what they are for, so a job that is run again adds
-// none.
-absl::StatusOr<std::string> FileFor(const std::set<std::string>& keys,
-                                    absl::string_view ending) {
+absl::StatusOr<std::string> ShapesFolder() {
   ASSIGN_OR_RETURN(const UserDbChoice db, UserDb());
-  const std::string folder = ParentFolder(db.path) + "/shapes";
+  std::string folder = ParentFolder(db.path) + "/shapes";
   std::error_code ignored;  // Writing the list reports it.
   std::filesystem::create_directories(folder, ignored);
-  return absl::StrFormat("%s/%016x%s", folder,
-                         std::hash<std::string>()(absl::StrJoin(keys, "")),
-                         ending);
+  return folder;
+}
+
+// Files are named after what they are for, so a job that is run again adds
+// none.
+std::string NameFor(const std::set<std::string>& keys) {
+  return absl::StrFormat("%016x",
+                         std::hash<std::string>()(absl::StrJoin(keys, "")));
 }
 
 }  // namespace
@@ -81,8 +80,9 @@ absl::StatusOr<std::vector<TuningAdvice>> TuningAdvice::For(
     advice.cases_ = problems.size();
     advice.deferred_ =
         std::ranges::any_of(records, &job::Record::sweep_deferred);
-    ASSIGN_OR_RETURN(advice.list_, FileFor(problems, ".csv"));
-    ASSIGN_OR_RETURN(advice.mark_, FileFor(model, ".advised"));
+    ASSIGN_OR_RETURN(const std::string folder, ShapesFolder());
+    advice.list_ = absl::StrCat(folder, "/", NameFor(problems), ".csv");
+    advice.mark_ = NameFor(model) + ".advised";
     RETURN_IF_ERROR(SaveShapes(records, advice.list_));
     all.push_back(std::move(advice));
   }
@@ -100,9 +100,7 @@ std::string TuningAdvice::ShortCommand() const {
 }
 
 bool TuningAdvice::TakeFirstTurn() const {
-  const UniqueFd mark(
-      open(mark_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  return mark.valid() || errno != EEXIST;
+  return MarkJob(ParentFolder(list_).c_str(), mark_.c_str());
 }
 
 std::string TuningAdvice::CommandLine(bool names_cudnn, bool names_gpu) const {

@@ -45,7 +45,7 @@ class TuningAdvice {
   size_t cases_ = 0;
   bool deferred_ = false;
   std::string list_;  // The path of the problem list.
-  std::string mark_;  // This file exists once the advice has been given.
+  std::string mark_;  // A file beside it, once the advice has been given.
 };
 
 }  // namespace tunerd::ctl

@@ -5,15 +5,6 @@
 
 namespace tunerd::ctl {
 
-std::map<std::string, const job::Record*> RoutesOf(
-    absl::Span<const job::Record> log) {
-  std::map<std::string, const job::Record*> routes;
-  for (const job::Record& record : log) {
-    if (!record.socket().empty()) routes[record.gpu_uuid()] = &record;
-  }
-  return routes;
-}
-
 absl::Status EnsureListening(const job::Record& route) {
   if (IsListening(route.socket())) return absl::OkStatus();
   if (UserSocket(route.gpu_uuid()).value_or("") != route.socket()) {

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <map>
-#include <string>
-
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "absl/types/span.h"
 #include "tunerd/job/job.pb.h"
 
 namespace tunerd::ctl {
@@ -13,11 +9,6 @@ namespace tunerd::ctl {
 // For each step of reaching a job's daemon. A job's end is not held up for
 // long.
 inline constexpr absl::Duration kRouteTimeout = absl::Seconds(3);
-
-// For each GPU's UUID, the last record of `log` that names its daemon. Those
-// that were answered from the job's memory name none.
-std::map<std::string, const job::Record*> RoutesOf(
-    absl::Span<const job::Record> log);
 
 // Makes sure that the daemon which answered `route` listens. The user's own is
 // started again: it exits when it is idle, as it is for most of a long job.

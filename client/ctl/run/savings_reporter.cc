@@ -11,8 +11,10 @@
 namespace tunerd::ctl {
 
 absl::Status SavingsReporter::Report(absl::Span<const job::Record> records) {
+  std::map<std::string, const job::Record*> routes;
   std::map<std::string, TimesByLayer> totals;
   for (const job::Record& record : records) {
+    if (!record.socket().empty()) routes[record.gpu_uuid()] = &record;
     if (record.served_ns() == 0) continue;
     Times& times = totals[record.gpu_uuid()]
                          [DescribeLayerAtAnySize(ToCase(record.problem()))];
@@ -20,7 +22,7 @@ absl::Status SavingsReporter::Report(absl::Span<const job::Record> records) {
     times.heuristic_ns += record.heuristic_ns();
   }
   absl::Status status;
-  for (const auto& [uuid, route] : RoutesOf(records)) {
+  for (const auto& [uuid, route] : routes) {
     status.Update(Send(*route, totals[uuid], sent_[uuid]));
   }
   return status;

@@ -186,8 +186,7 @@ std::string JobSummary::UnseenLine() const {
 std::string JobSummary::DepthwiseLine() const {
   if (!may_hide_depthwise) return "";
   return "if the model has depthwise layers, make it channels last: PyTorch "
-         "now "
-         "runs most without cuDNN, unseen by tunerd";
+         "now runs most without cuDNN, unseen by tunerd";
 }
 
 Record JobSummary::ToRecord() const {
